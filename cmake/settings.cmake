@@ -1,0 +1,42 @@
+# Compiler settings for every target of this project.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# The kernels are vectorised by hand, so -O3 would only lengthen the build.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+endif()
+
+# Only an explicit MulAdd fuses, so scalar code gives the same bits under every instruction set.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
+                    -fno-semantic-interposition)
+if(FERRULE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(FERRULE_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# One folder's worth of sources, which sees the project's private headers.
+function(ferrule_component name)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PUBLIC ferrule_internal)
+endfunction()
+
+# A component of the runtime's core, which must also suit a microcontroller.
+function(ferrule_core_component name)
+  ferrule_component(${name} ${ARGN})
+  target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti)
+  target_compile_definitions(${name} PRIVATE NDEBUG)
+endfunction()

@@ -1,0 +1,86 @@
+// Ferrule's compiler: turns models into a program. Every function throws ferrule::Error.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "ferrule/runtime.hpp"
+
+namespace ferrule {
+
+class CompileBackend;
+
+/// One model, which becomes one method.
+struct Source {
+  static Source file(std::filesystem::path path) { return {std::move(path), {}, {}}; }
+  /// The bytes must live until the compile returns. Such a model cannot have external weights.
+  static Source memory(std::span<const std::byte> bytes) { return {{}, bytes, {}}; }
+
+  std::filesystem::path path;
+  std::span<const std::byte> bytes;
+  /// By default the file's stem, or "forward" for bytes. A default that repeats gets a number.
+  std::string method;
+};
+
+/// A fixed size, or the name of a dimension.
+using Extent = std::variant<int64_t, std::string>;
+
+/// Both ends are included.
+struct Bounds {
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+/// Row-major values. They are converted to the input's type, and one value fills a whole input of known
+/// shape.
+struct ConstantInput {
+  ferrule_dtype dtype = FERRULE_FLOAT32;
+  std::vector<int64_t> shape;
+  std::vector<std::byte> bytes;
+};
+
+/// With several sources, an entry applies to each model that has its name. A name that none has is an error.
+struct CompileOptions {
+  std::map<std::string, std::vector<Extent>> shapes;  ///< by input
+  std::map<std::string, Bounds> dims;                 ///< by dimension
+  std::map<std::string, ConstantInput> constants;     ///< inputs that become constants
+  std::vector<std::string> outputs;  ///< values to keep, inner ones too; empty keeps the model's
+  /// Pairs of an output and the input that it feeds. Both leave the signature and stay in the instance.
+  std::vector<std::pair<std::string, std::string>> state;
+  std::vector<std::string> backends;  ///< in order of preference; the CPU takes what is left
+  std::string precision = "fp32";
+  /// Backends that `backends` may name, beside the built-in ones.
+  std::vector<std::shared_ptr<const CompileBackend>> extra_backends;
+  bool optimize = true;  ///< false leaves out every optional rewrite, to help find a fault
+  std::function<void(const std::string&)> on_warning;
+};
+
+Program compile(std::span<const Source> sources, const CompileOptions& options = {},
+                const ferrule_load_options* load_options = nullptr);
+
+inline Program compile(const std::filesystem::path& model, const CompileOptions& options = {}) {
+  const Source source = Source::file(model);
+  return compile({&source, 1}, options);
+}
+
+/// Never holds the whole program in memory. On failure a file that was at `output` stays whole.
+void compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,
+                     const CompileOptions& options = {});
+
+/// On failure a file that was at `output` stays whole.
+void save(const Program& program, const std::filesystem::path& output);
+
+/// Whether bytes begin as a .fer file does, so that they should be loaded and not compiled.
+bool is_program(std::span<const std::byte> bytes);
+
+}  // namespace ferrule

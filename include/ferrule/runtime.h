@@ -1,0 +1,229 @@
+/* Ferrule's runtime: loads a .fer file and runs it.
+ *
+ * A program is immutable and may be shared between threads. An instance runs one of its methods, for one
+ * thread at a time. A call that can fail returns a code, and describes the failure in `status`, which may be
+ * NULL. An object must outlive everything that was made from it or that borrows it.
+ *
+ * A call allocates only when a dimension without an upper bound takes a larger size than before.
+ */
+#ifndef FERRULE_RUNTIME_H_
+#define FERRULE_RUNTIME_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FERRULE_MAX_RANK 12
+
+typedef enum ferrule_code {
+  FERRULE_OK = 0,
+  FERRULE_INVALID_ARGUMENT = 1, /* a wrong input, index or option */
+  FERRULE_INVALID_FILE = 2,     /* damaged, or not a model at all */
+  FERRULE_UNSUPPORTED = 3,      /* valid, but beyond this version or this machine */
+  FERRULE_OUT_OF_MEMORY = 4,
+  FERRULE_IO_ERROR = 5,
+  FERRULE_BUSY = 6,         /* another thread is using the object */
+  FERRULE_BACKEND_FAULT = 7 /* a delegate failed, or left the state unusable */
+} ferrule_code;
+
+typedef struct ferrule_status {
+  ferrule_code code;
+  char message[1020]; /* UTF-8, with no control character except newline */
+} ferrule_status;
+
+/* Numbered as in ONNX. A bool is one byte that holds 0 or 1. */
+typedef enum ferrule_dtype {
+  FERRULE_FLOAT32 = 1,
+  FERRULE_UINT8 = 2,
+  FERRULE_INT8 = 3,
+  FERRULE_UINT16 = 4,
+  FERRULE_INT16 = 5,
+  FERRULE_INT32 = 6,
+  FERRULE_INT64 = 7,
+  FERRULE_BOOL = 9,
+  FERRULE_FLOAT16 = 10,
+  FERRULE_FLOAT64 = 11,
+  FERRULE_UINT32 = 12,
+  FERRULE_UINT64 = 13,
+  FERRULE_BFLOAT16 = 16
+} ferrule_dtype;
+
+/* A view of an array in the machine's byte order. It owns nothing. */
+typedef struct ferrule_tensor {
+  const void* data; /* the first element, at any alignment */
+  ferrule_dtype dtype;
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* byte_strides; /* NULL means row-major with no gaps */
+} ferrule_tensor;
+
+/* Memory of the caller's for one output, which is written row-major. */
+typedef struct ferrule_buffer {
+  void* data; /* NULL leaves the output in the instance's arena */
+  size_t bytes;
+} ferrule_buffer;
+
+typedef struct ferrule_allocator {
+  void* (*allocate)(void* context, size_t bytes, size_t alignment); /* may return NULL */
+  void (*release)(void* context, void* memory, size_t bytes);
+  void* context;
+} ferrule_allocator;
+
+typedef struct ferrule_program ferrule_program;
+typedef struct ferrule_instance ferrule_instance;
+typedef struct ferrule_arena ferrule_arena;
+typedef struct ferrule_state ferrule_state;
+typedef struct ferrule_thread_pool ferrule_thread_pool;
+typedef struct ferrule_backend ferrule_backend;
+
+const char* ferrule_version(void);
+const char* ferrule_dtype_name(ferrule_dtype dtype); /* as NumPy spells it; NULL if unknown */
+size_t ferrule_dtype_size(ferrule_dtype dtype);      /* 0 if unknown */
+
+/* The instruction sets that this machine can run, best first; NULL past the last. */
+const char* ferrule_available_isa(size_t index);
+
+/* ---- Programs ---- */
+
+typedef enum ferrule_weight_check {
+  FERRULE_CHECK_SMALL_WEIGHTS = 0, /* checksum the weights if they take at most 16 MB */
+  FERRULE_CHECK_ALL_WEIGHTS = 1,
+  FERRULE_CHECK_NO_WEIGHTS = 2
+} ferrule_weight_check;
+
+/* Zero it, then set `struct_size` to its size: zero is every field's default. NULL stands for all defaults.
+ */
+typedef struct ferrule_load_options {
+  size_t struct_size;
+  const ferrule_allocator* allocator; /* serves the program and all that is made from it; copied */
+  ferrule_weight_check weight_check;
+  const char* isa; /* NULL takes FERRULE_ISA from the environment, else the best */
+  const ferrule_backend* const* backends;
+  size_t backend_count;
+} ferrule_load_options;
+
+/* The file is mapped: while it is loaded, replace it by renaming, never by overwriting. */
+ferrule_code ferrule_program_load_file(const char* path, const ferrule_load_options* options,
+                                       ferrule_program** program, ferrule_status* status);
+/* Maps `bytes` bytes from `offset`, or all the rest if `bytes` is 0. The descriptor may be closed after. */
+ferrule_code ferrule_program_load_descriptor(int descriptor, uint64_t offset, uint64_t bytes,
+                                             const ferrule_load_options* options, ferrule_program** program,
+                                             ferrule_status* status);
+/* Memory aligned to 64 bytes is used in place, and other memory is copied. It must outlive the program. */
+ferrule_code ferrule_program_load_memory(const void* data, size_t bytes, const ferrule_load_options* options,
+                                         ferrule_program** program, ferrule_status* status);
+void ferrule_program_destroy(ferrule_program* program);
+
+/* The whole .fer file. */
+const void* ferrule_program_bytes(const ferrule_program* program, size_t* bytes);
+const char* ferrule_program_isa(const ferrule_program* program);
+size_t ferrule_program_method_count(const ferrule_program* program);
+/* NULL past the last method. */
+const char* ferrule_program_method_name(const ferrule_program* program, size_t method);
+ferrule_code ferrule_program_find_method(const ferrule_program* program, const char* name, size_t* method,
+                                         ferrule_status* status);
+
+typedef enum ferrule_port_kind { FERRULE_INPUT = 0, FERRULE_OUTPUT = 1, FERRULE_STATE = 2 } ferrule_port_kind;
+
+/* An input, an output or a state of a method. Its strings belong to the program. */
+typedef struct ferrule_port {
+  const char* name;
+  ferrule_dtype dtype;
+  size_t rank;
+  int64_t shape[FERRULE_MAX_RANK]; /* -1 where the size varies */
+  int64_t min_shape[FERRULE_MAX_RANK];
+  int64_t max_shape[FERRULE_MAX_RANK];  /* -1 where there is no bound */
+  const char* labels[FERRULE_MAX_RANK]; /* a varying size's name or formula; else NULL */
+  int64_t sample_min, sample_max;       /* for an integer input: values that the model is known to take */
+  const char* source_output;            /* for a state: the output of the source model that feeds it */
+} ferrule_port;
+
+size_t ferrule_program_port_count(const ferrule_program* program, size_t method, ferrule_port_kind kind);
+ferrule_code ferrule_program_port(const ferrule_program* program, size_t method, ferrule_port_kind kind,
+                                  size_t index, ferrule_port* port, ferrule_status* status);
+/* A miss lists the names that exist. */
+ferrule_code ferrule_program_find_port(const ferrule_program* program, size_t method, ferrule_port_kind kind,
+                                       const char* name, size_t* index, ferrule_status* status);
+
+/* ---- What an instance owns by default, and can borrow ---- */
+
+/* Working memory. Instances that share it run one at a time, and each call ends the others' outputs. */
+ferrule_code ferrule_arena_create(const ferrule_program* program, ferrule_arena** arena,
+                                  ferrule_status* status);
+void ferrule_arena_destroy(ferrule_arena* arena);
+
+/* The state of all of a program's methods. Methods that use one name share that value. */
+ferrule_code ferrule_state_create(const ferrule_program* program, ferrule_state** state,
+                                  ferrule_status* status);
+void ferrule_state_destroy(ferrule_state* state);
+
+/* `threads` counts the calling thread. A call that finds the pool in use runs on its own thread alone. */
+ferrule_code ferrule_thread_pool_create(size_t threads, const ferrule_allocator* allocator,
+                                        ferrule_thread_pool** pool, ferrule_status* status);
+void ferrule_thread_pool_destroy(ferrule_thread_pool* pool);
+
+/* ---- Instances ---- */
+
+/* Set up like ferrule_load_options. */
+typedef struct ferrule_instance_options {
+  size_t struct_size;
+  size_t method;
+  size_t threads; /* 0 means 1; ignored with `pool` */
+  ferrule_thread_pool* pool;
+  ferrule_arena* arena;
+  ferrule_state* state;
+} ferrule_instance_options;
+
+ferrule_code ferrule_instance_create(const ferrule_program* program, const ferrule_instance_options* options,
+                                     ferrule_instance** instance, ferrule_status* status);
+void ferrule_instance_destroy(ferrule_instance* instance);
+
+/* Runs the method on `inputs`, given in the method's order. `buffers` is NULL or has an entry for each
+ * output; a buffer may overlap an input. A call that fails leaves the state as it was. The exception is a
+ * failure in or after a delegate with state: calls are then refused until the state is reset or set. */
+ferrule_code ferrule_instance_run(ferrule_instance* instance, const ferrule_tensor* inputs,
+                                  size_t input_count, const ferrule_buffer* buffers, size_t buffer_count,
+                                  ferrule_status* status);
+
+/* Optional: checks the inputs' types and shapes without reading their data, and works out the outputs'
+ * shapes. ferrule_instance_output then gives those, with NULL data, and -1 for a size that depends on data.
+ */
+ferrule_code ferrule_instance_prepare(ferrule_instance* instance, const ferrule_tensor* inputs,
+                                      size_t input_count, ferrule_status* status);
+
+/* An output of the last call, valid until the next. */
+ferrule_code ferrule_instance_output(ferrule_instance* instance, size_t index, ferrule_tensor* output,
+                                     ferrule_status* status);
+
+/* State starts as zeros. `value` is valid until the next call on the instance or its state. */
+ferrule_code ferrule_instance_get_state(ferrule_instance* instance, size_t index, ferrule_tensor* value,
+                                        ferrule_status* status);
+ferrule_code ferrule_instance_set_state(ferrule_instance* instance, size_t index, const ferrule_tensor* value,
+                                        ferrule_status* status);
+ferrule_code ferrule_instance_reset(ferrule_instance* instance, ferrule_status* status);
+
+/* The working memory that the instance needs for the shapes seen so far, or for its bounds. */
+size_t ferrule_instance_arena_bytes(const ferrule_instance* instance);
+
+typedef struct ferrule_step_event {
+  size_t step;
+  const char* kernel;
+  const char* origin; /* the source model's node; text from its file, unescaped */
+  int64_t flops;
+  uint64_t begin_ns, end_ns;
+} ferrule_step_event;
+
+typedef void (*ferrule_step_observer)(void* context, const ferrule_step_event* event);
+
+/* Times each step of later calls, and reports it on the calling thread. NULL ends that. */
+ferrule_code ferrule_instance_observe(ferrule_instance* instance, ferrule_step_observer observer,
+                                      void* context, ferrule_status* status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* FERRULE_RUNTIME_H_ */

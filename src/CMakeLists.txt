@@ -1,0 +1,28 @@
+set(generated ${PROJECT_BINARY_DIR}/generated)
+set(schemas ${CMAKE_CURRENT_SOURCE_DIR}/format/kernels.fbs ${CMAKE_CURRENT_SOURCE_DIR}/format/program.fbs)
+set(schema_headers ${generated}/format/kernels_generated.h ${generated}/format/program_generated.h)
+add_custom_command(
+  OUTPUT ${schema_headers}
+  COMMAND ${FLATC} --cpp --cpp-std c++17 --scoped-enums --gen-object-api -o ${generated}/format ${schemas}
+  DEPENDS ${schemas})
+add_custom_target(ferrule_schemas DEPENDS ${schema_headers})
+
+add_library(ferrule_internal INTERFACE)
+add_dependencies(ferrule_internal ferrule_schemas)
+target_include_directories(ferrule_internal INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(ferrule_internal SYSTEM INTERFACE ${generated} ${FLATBUFFERS_INCLUDE_DIR}
+                           ${HIGHWAY_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(ferrule_internal INTERFACE FERRULE_VERSION="${PROJECT_VERSION}")
+
+# ---- ferrule::runtime ----
+
+ferrule_core_component(ferrule_base
+  base/dtype.cpp base/memory.cpp base/status.cpp base/text.cpp
+  format/header.cpp
+  platform/posix.cpp platform/thread_pool.cpp)
+add_subdirectory(backends/cpu/run)
+
+add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJECTS:ferrule_cpu_kernels>)
+add_library(ferrule::runtime ALIAS ferrule_runtime)
+target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(ferrule_runtime PUBLIC Threads::Threads)

@@ -1,0 +1,11 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+ferrule_core_component(ferrule_cpu_kernels ${sources})
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Highway then compiles exactly the three tiers of isa.h, and assumes no more of them than isa.cpp checks.
+  target_compile_options(ferrule_cpu_kernels PUBLIC -mssse3)
+  target_compile_definitions(ferrule_cpu_kernels PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)"
+                             HWY_DISABLE_PCLMUL_AES)
+else()
+  target_compile_definitions(ferrule_cpu_kernels PUBLIC HWY_COMPILE_ONLY_STATIC)
+endif()

@@ -1,0 +1,28 @@
+#include "backends/cpu/run/kernel.h"
+
+// One row for each table of fb::Kernel that the CPU runs. Row Name is defined as kNameKernel.
+// clang-format off
+#define FERRULE_KERNELS(ROW) \
+  /* movement */             \
+                             \
+  /* elementwise */          \
+                             \
+  /* products */             \
+  ROW(PackPanels)            \
+                             \
+  /* reductions */
+// clang-format on
+
+namespace ferrule::cpu {
+
+#define FERRULE_DECLARE(name) extern const Kernel k##name##Kernel;
+FERRULE_KERNELS(FERRULE_DECLARE)
+
+const Kernel* find_kernel(fb::Kernel type) {
+#define FERRULE_FIND(name) \
+  if (type == fb::Kernel::name) return &k##name##Kernel;
+  FERRULE_KERNELS(FERRULE_FIND)
+  return nullptr;
+}
+
+}  // namespace ferrule::cpu

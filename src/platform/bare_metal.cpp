@@ -1,0 +1,45 @@
+// A machine with a C library but no files, threads or clock.
+#include <malloc.h>
+
+#include <cstdlib>
+
+#include "platform/platform.h"
+
+namespace ferrule::platform {
+namespace {
+
+void* allocate(void* /*context*/, size_t bytes, size_t alignment) { return memalign(alignment, bytes); }
+
+void release(void* /*context*/, void* memory, size_t /*bytes*/) { std::free(memory); }
+
+constexpr Allocator kDefaultAllocator{allocate, release, nullptr};
+
+}  // namespace
+
+const Allocator& default_allocator() { return kDefaultAllocator; }
+
+const char* environment_variable(const char* /*name*/) { return nullptr; }
+
+uint64_t now_ns() { return 0; }
+
+Mapping::~Mapping() = default;
+
+bool Mapping::open(const char* /*path*/, Status& status) { return open(-1, 0, 0, status); }
+
+bool Mapping::open(int /*descriptor*/, uint64_t /*offset*/, uint64_t /*size*/, Status& status) {
+  return status.fail(FERRULE_UNSUPPORTED, "this platform has no files: load the program from memory");
+}
+
+bool Thread::start(void (* /*body*/)(void*), void* /*argument*/, Status& status) {
+  return status.fail(FERRULE_UNSUPPORTED, "this platform has no threads");
+}
+
+void Thread::join() {}
+
+void wait_while(std::atomic<uint32_t>& /*word*/, uint32_t /*value*/) {}
+
+void wake_all(std::atomic<uint32_t>& /*word*/) {}
+
+void yield() {}
+
+}  // namespace ferrule::platform

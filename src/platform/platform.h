@@ -1,0 +1,61 @@
+// All that the runtime asks of an operating system. posix.cpp and bare_metal.cpp each give the whole of it.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/memory.h"
+#include "base/status.h"
+
+namespace ferrule::platform {
+
+const Allocator& default_allocator();
+
+/// Null if it is not set.
+const char* environment_variable(const char* name);
+
+/// From a clock that never goes back.
+uint64_t now_ns();
+
+/// Part of a file, mapped for reading.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping();
+
+  /// A failure's message does not name the file.
+  [[nodiscard]] bool open(const char* path, Status& status);
+  /// `size` 0 maps to the end.
+  [[nodiscard]] bool open(int descriptor, uint64_t offset, uint64_t size, Status& status);
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<std::byte> pages_;
+  std::span<const std::byte> bytes_;
+};
+
+class Thread {
+ public:
+  /// The object must not move until join().
+  [[nodiscard]] bool start(void (*body)(void*), void* argument, Status& status);
+  /// Does nothing if the thread never started.
+  void join();
+
+ private:
+  void (*body_)(void*) = nullptr;
+  void* argument_ = nullptr;
+  alignas(8) std::byte handle_[16] = {};
+};
+
+/// Sleeps while `word` holds `value`, and may return early.
+void wait_while(std::atomic<uint32_t>& word, uint32_t value);
+void wake_all(std::atomic<uint32_t>& word);
+/// Lets another thread have this core.
+void yield();
+
+}  // namespace ferrule::platform
