@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ferrule/compiler.hpp"
+#include "ir/builder.h"
+
+namespace ferrule {
+
+/// One graph for each source, with a unique name, and with the options that shape a signature applied:
+/// shapes, dims, constants, outputs and state. A state's input and output have the same type and rank. Each
+/// extent of an input is a constant or a dimension. An error names its file.
+std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> sources,
+                                                      const CompileOptions& options,
+                                                      const ir::Evaluator& evaluator);
+
+}  // namespace ferrule
