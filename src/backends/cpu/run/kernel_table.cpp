@@ -4,6 +4,12 @@
 // clang-format off
 #define FERRULE_KERNELS(ROW) \
   /* movement */             \
+  ROW(Copy)                  \
+  ROW(WriteSizes)            \
+  ROW(Iota)                  \
+  ROW(Pad)                   \
+  ROW(Gather)                \
+  ROW(Scatter)               \
                              \
   /* elementwise */          \
                              \
