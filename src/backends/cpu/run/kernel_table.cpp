@@ -15,6 +15,10 @@
                              \
   /* products */             \
   ROW(PackPanels)            \
+  ROW(Dense)                 \
+  ROW(Conv)                  \
+  ROW(MatMul)                \
+  ROW(Attention)             \
                              \
   /* reductions */
 // clang-format on

@@ -1,0 +1,176 @@
+// Attention, a few queries at a time: their scores against all the keys, the softmax, and the product with
+// the values. Whole rows of scores exist, though never many, so the softmax is the plain one and needs no
+// rescaling.
+#include <algorithm>
+#include <new>
+
+#include "backends/cpu/run/products/packing.h"
+#include "backends/cpu/run/products/range.h"
+#include "backends/cpu/run/products/scores.h"
+#include "backends/cpu/run/products/tiles.h"
+
+namespace ferrule::cpu {
+namespace {
+
+enum View : uint8_t { kQ, kK, kV, kMask, kY, kViews };
+enum Axis : uint8_t { kBatch, kHead, kRow, kColumn, kAxes };
+
+/// Whole tiles for the products, and whole bundles for the softmax.
+constexpr int64_t kQueriesAtOnce = 2 * kTileRows;
+static_assert(kQueriesAtOnce % Scores::kRowsAtOnce == 0);
+
+/// One thread's scratch, in floats: the packed keys come first. Every part is a whole number of cache lines.
+struct ScratchLayout {
+  int64_t score_stride;
+  int64_t values;
+  int64_t scores;
+  int64_t size;
+
+  ScratchLayout(const Operand& k, const Operand& v) {
+    const auto padded = [](int64_t extent) {
+      return saturating_mul(ceil_div(extent, kPanelWidth), kPanelWidth);
+    };
+    // The extra line keeps rows whose length is a power of two out of each other's cache sets.
+    score_stride = saturating_add(padded(k.shape[kRow]), kPanelWidth);
+    values = saturating_mul(padded(k.shape[kRow]), k.shape[kColumn]);
+    scores = saturating_add(values, saturating_mul(k.shape[kRow], padded(v.shape[kColumn])));
+    size = saturating_add(scores, saturating_mul(kQueriesAtOnce, score_stride));
+  }
+};
+
+struct AttentionPlan {
+  ScratchLayout layout;
+  int64_t heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t key_width;
+  int64_t value_width;
+  float scale;
+  const Multiplier* multiplier;
+  PackMatrix pack;
+  ScoreFunctions softmax;
+  /// A piece of the work is kQueriesAtOnce queries of one head.
+  int64_t pieces_per_head;
+  int64_t pieces;
+  int64_t tasks;
+  int64_t strides[kViews][kAxes];
+};
+
+/// Does some queries of one head, counted through all the batches.
+void attend(const AttentionPlan& plan, const StepCall& call, float* scratch, int64_t head, Range queries) {
+  const auto& strides = plan.strides;
+  const int64_t batch = head / plan.heads;
+  const auto row_of = [&](View view, int64_t row) {
+    return call.operand<float>(view) +
+           (batch * strides[view][kBatch] + (head - batch * plan.heads) * strides[view][kHead] +
+            row * strides[view][kRow]);
+  };
+  float* values = scratch + plan.layout.values;
+  plan.pack({row_of(kK, 0), plan.key_width, plan.keys, strides[kK][kColumn], strides[kK][kRow]}, scratch);
+  plan.pack({row_of(kV, 0), plan.keys, plan.value_width, strides[kV][kRow], 1}, values);
+
+  float factors[kQueriesAtOnce];
+  Scores scores{scratch + plan.layout.scores, 0, plan.keys, plan.layout.score_stride, factors};
+  const Run along_key{0, 0, plan.key_width};
+  const Run across_keys{0, 0, plan.keys};
+  // The scores have room for the padding of the last panel, so no tile of them is ragged.
+  Product scoring{.a_stride = strides[kQ][kRow],
+                  .panels = scratch,
+                  .panel_stride = plan.key_width * kPanelWidth,
+                  .columns = round_up(plan.keys, kPanelWidth),
+                  .runs = {&along_key, 1},
+                  .depth = plan.key_width,
+                  .lookahead = Lookahead::none(scratch),
+                  .sink = {scores.data, scores.stride}};
+  Product mixing{.a = scores.data,
+                 .a_stride = scores.stride,
+                 .panels = values,
+                 .panel_stride = plan.keys * kPanelWidth,
+                 .columns = plan.value_width,
+                 .runs = {&across_keys, 1},
+                 .depth = plan.keys,
+                 .lookahead = Lookahead::none(values),
+                 .sink = {nullptr, strides[kY][kRow]}};
+  for (int64_t row = queries.begin; row < queries.end; row += kQueriesAtOnce) {
+    scoring.rows = mixing.rows = scores.rows = std::min(kQueriesAtOnce, queries.end - row);
+    scoring.a = row_of(kQ, row);
+    mixing.sink.y = row_of(kY, row);
+    const float* mask = call.data[kMask] != nullptr ? row_of(kMask, row) : nullptr;
+    plan.multiplier->multiply(scoring);
+    plan.softmax.exponentiate(scores, plan.scale, {mask, strides[kMask][kRow], strides[kMask][kColumn]});
+    plan.multiplier->multiply(mixing);
+    // With no keys the result is an empty sum.
+    if (plan.keys > 0) plan.softmax.normalise(scores, mixing.sink.y, plan.value_width, mixing.sink.y_stride);
+  }
+}
+
+bool execute(const void* opaque, const StepCall& call) {
+  const auto& plan = *static_cast<const AttentionPlan*>(opaque);
+  parallel_for(call.pool, plan.tasks, [&](int64_t task, size_t thread) {
+    float* scratch = reinterpret_cast<float*>(call.scratch) + static_cast<int64_t>(thread) * plan.layout.size;
+    const Range share = task_share(task, plan.tasks, plan.pieces, 1);
+    for (int64_t head = share.begin / plan.pieces_per_head; head * plan.pieces_per_head < share.end; ++head) {
+      const int64_t first = head * plan.pieces_per_head;
+      attend(plan, call, scratch, head,
+             {std::max<int64_t>(share.begin - first, 0) * kQueriesAtOnce,
+              std::min((share.end - first) * kQueriesAtOnce, plan.queries)});
+    }
+  });
+  return true;
+}
+
+bool are_valid(const Operand& q, const Operand& k, const Operand& v, const Operand& mask, const Operand& y) {
+  const auto fits = [&](const Operand& operand, int64_t rows, int64_t columns) {
+    return operand.dtype == DType::kFloat32 &&
+           operand.has_shape({y.shape[kBatch], y.shape[kHead], rows, columns});
+  };
+  const int64_t queries = y.shape[kRow];
+  const int64_t keys = k.shape[kRow];
+  return fits(y, queries, y.shape[kColumn]) && fits(q, queries, k.shape[kColumn]) &&
+         fits(k, keys, k.shape[kColumn]) && fits(v, keys, y.shape[kColumn]) &&
+         (!mask.present() || fits(mask, queries, keys)) && q.is_unit(kColumn) && v.is_unit(kColumn) &&
+         y.is_unit(kColumn);
+}
+
+Execute prepare(const StepSetup& step, void* memory, Status& status) {
+  const Operand& k = step.inputs[kK];
+  const Operand& y = step.outputs[0];
+  if (!are_valid(step.inputs[kQ], k, step.inputs[kV], step.inputs[kMask], y)) {
+    return malformed(status, "the operands of Attention do not fit each other");
+  }
+  auto& plan = *new (memory) AttentionPlan{.layout = {k, step.inputs[kV]},
+                                           .heads = y.shape[kHead],
+                                           .queries = y.shape[kRow],
+                                           .keys = k.shape[kRow],
+                                           .key_width = k.shape[kColumn],
+                                           .value_width = y.shape[kColumn],
+                                           .scale = step.as<fb::Attention>().scale(),
+                                           .multiplier = &multiplier_for(step.isa),
+                                           .pack = matrix_packer(step.isa),
+                                           .softmax = score_functions(step.isa),
+                                           .pieces_per_head = ceil_div(y.shape[kRow], kQueriesAtOnce)};
+  for (size_t view = 0; view < kViews; ++view) {
+    std::copy_n(view == kY ? y.strides : step.inputs[view].strides, kAxes, plan.strides[view]);
+  }
+  const int64_t heads = y.shape[kBatch] * plan.heads;
+  plan.pieces = heads * plan.pieces_per_head;
+  // The softmax costs about as much as this many more terms of a product.
+  constexpr int64_t kSoftmaxTerms = 20;
+  const int64_t cycles =
+      plan.multiplier->cycles(plan.queries, plan.key_width + plan.value_width + kSoftmaxTerms, plan.keys);
+  plan.tasks = task_count(step.threads, plan.pieces, saturating_mul(heads, cycles));
+  return execute;
+}
+
+int64_t scratch(const StepSetup& step) {
+  const Operand& k = step.inputs[kK];
+  const Operand& v = step.inputs[kV];
+  if (k.rank != kAxes || v.rank != kAxes) return 0;
+  return saturating_mul(ScratchLayout(k, v).size, static_cast<int64_t>(step.threads * sizeof(float)));
+}
+
+}  // namespace
+
+extern constexpr Kernel kAttentionKernel{sizeof(AttentionPlan), kY, 1, prepare, scratch};
+
+}  // namespace ferrule::cpu

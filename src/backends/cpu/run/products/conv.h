@@ -1,0 +1,57 @@
+// What Conv's prepare shares with the three ways of running it.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/run/kernel.h"
+#include "backends/cpu/run/products/regions.h"
+#include "backends/cpu/run/products/tiles.h"
+
+namespace ferrule::cpu {
+
+struct ConvPlan {
+  ConvGeometry geometry;
+  Activation activation;
+  int64_t groups;
+  /// The channels of one group.
+  int64_t group_inputs;
+  int64_t group_outputs;
+  int64_t taps;
+
+  /// The work is cut either into bands along one axis, or into shares of the output channels.
+  size_t band_axis;
+  int64_t bands;
+  int64_t channel_shares;
+  bool is_threaded;
+
+  /// For panels.
+  const Multiplier* multiplier;
+  int64_t block_columns;
+  /// For plain weights: the strides of their first two axes.
+  int64_t weight_output_stride;
+  int64_t weight_input_stride;
+
+  Sink sink(const StepCall& call) const {
+    Sink bound{.activation = activation};
+    bound.bind(call);
+    return bound;
+  }
+
+  /// Calls `body(band, share)` for each piece of the work.
+  template <class Body>
+  void for_each_task(const StepCall& call, const Body& body) const {
+    const int64_t extent = geometry.axes[band_axis].outputs;
+    parallel_for(
+        is_threaded ? call.pool : nullptr, bands * channel_shares, [&](int64_t task, size_t /*thread*/) {
+          const bool by_band = channel_shares == 1;
+          body(Band{band_axis, task_share(by_band ? task : 0, bands, extent, 1)}, by_band ? 0 : task);
+        });
+  }
+};
+
+bool convolve_with_panels(const void* opaque, const StepCall& call);
+Execute depthwise_convolution(Isa isa);
+/// Null unless `dtype` is float64 or an integer.
+Execute plain_convolution(DType dtype);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,205 @@
+#include "backends/cpu/run/products/tiles.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/run/products/tiles.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/run/products/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr bool kHas32Registers = kLanes == 16 || HWY_ARCH_ARM_A64;
+/// The usual tile is kTileRows by this many vectors.
+constexpr int kTileVectors = kHas32Registers ? 4 : 2;
+constexpr int kWidestTile = 8;
+
+/// The most rows of a tile that is `vectors` wide.
+constexpr int tallest(int vectors) {
+  if (vectors == kWidestTile) return 1;
+  if (vectors < kTileVectors) return 8;
+  return kTileRows * kTileVectors / vectors;
+}
+
+alignas(kAlignment) constexpr float kNoBias[kWidestTile * kLanes] = {};
+
+/// Adds term `k` of each row of a, times the row of the panels at b.
+template <int kRows, int kVectors>
+HWY_INLINE void add_term(Vec (&sums)[kRows][kVectors], const float* const (&a)[kRows], int64_t k,
+                         const float* b, int64_t panel_stride) {
+  // The shorter side stays in registers while the longer one passes through.
+  if constexpr (kRows >= kVectors) {
+    Vec weights[kVectors];
+    FERRULE_UNROLLED(v, kVectors) weights[v] = load(b + panel_offset(v * kLanes, panel_stride));
+    FERRULE_UNROLLED(r, kRows) {
+      const Vec x = splat(a[r][k]);
+      FERRULE_UNROLLED(v, kVectors) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+    }
+  } else {
+    Vec x[kRows];
+    FERRULE_UNROLLED(r, kRows) x[r] = splat(a[r][k]);
+    FERRULE_UNROLLED(v, kVectors) {
+      const Vec weight = load(b + panel_offset(v * kLanes, panel_stride));
+      FERRULE_UNROLLED(r, kRows) sums[r][v] = hn::MulAdd(x[r], weight, sums[r][v]);
+    }
+  }
+}
+
+/// Finishes a tile that reaches past the last column. One copy serves every shape of tile.
+HWY_NOINLINE void finish_ragged(const Product& product, const float* sums, int64_t row, int rows,
+                                int64_t column, int vectors) {
+  const Sink sink = product.sink;
+  for (int v = 0; v < vectors; ++v, column += kLanes) {
+    const int64_t lanes = std::min(kLanes, product.columns - column);
+    const Vec bias = load_first(sink.bias != nullptr ? sink.bias + column : kNoBias, lanes);
+    for (int r = 0; r < rows; ++r) {
+      Vec sum[1][1] = {{hn::Add(load(sums + (r * vectors + v) * kLanes), bias)}};
+      finish_tile<true>(sum, sink, row + r, column, lanes);
+    }
+  }
+}
+
+/// Adds every run to the tile whose first row is at `rows`. The terms take turns among the `sums`.
+template <int kTurns, int kRows, int kVectors>
+HWY_INLINE void add_runs(Vec (&sums)[kTurns][kRows][kVectors], const Product& product, const float* rows,
+                         const float* panels, uintptr_t& ahead) {
+  const int64_t panel_stride = product.panel_stride;
+  const float* a[kRows];
+  FERRULE_UNROLLED(r, kRows) a[r] = rows + r * product.a_stride;
+  for (const Run& run : product.runs) {
+    const float* b = panels + run.b;
+    int64_t k = run.a;
+    const int64_t end = k + run.depth;
+    if constexpr (kTurns > 1) {
+      for (; k + kTurns <= end; k += kTurns, b += kTurns * kPanelWidth) {
+        FERRULE_UNROLLED(turn, kTurns)
+        add_term(sums[turn], a, k + turn, b + turn * kPanelWidth, panel_stride);
+      }
+    }
+    // Not unrolled: GCC then spills sums, and the loop's own instructions hide behind the multiplications.
+    for (; k < end; ++k, b += kPanelWidth) {
+      if constexpr (kRows >= 4 && kLanes > 1) {
+        FERRULE_UNROLLED(panel, ceil_div(kVectors * kLanes, kPanelWidth)) {
+          const auto offset = static_cast<uintptr_t>(panel * panel_stride) * sizeof(float);
+          __builtin_prefetch(reinterpret_cast<const void*>(ahead + offset), 0, 2);
+        }
+        ahead += product.lookahead.bytes_per_term;
+      }
+      add_term(sums[0], a, k, b, panel_stride);
+    }
+  }
+}
+
+/// Computes the tiles at `column` from `row` down to `end`.
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_tiles(const Product& product, int64_t row, int64_t end, int64_t column) {
+  // It takes eight independent sums to hide the latency of a multiply-add, so a small tile keeps several
+  // sets.
+  constexpr int kTurns = std::clamp(8 / (kRows * kVectors), 1, 4);
+  const int64_t offset = panel_offset(column, product.panel_stride);
+  const bool ragged = column + kVectors * kLanes > product.columns;
+  const float* bias = product.sink.bias == nullptr || ragged ? kNoBias : product.sink.bias + column;
+  uintptr_t ahead = product.lookahead.address + static_cast<uintptr_t>(offset) * sizeof(float) +
+                    static_cast<uintptr_t>(row) * product.lookahead.bytes_per_row;
+  for (; row < end; row += kRows) {
+    Vec sums[kTurns][kRows][kVectors];
+    FERRULE_UNROLLED(turn, kTurns) {
+      FERRULE_FOR_TILE(r, v) sums[turn][r][v] = turn == 0 ? load(bias + v * kLanes) : hn::Zero(kFloats);
+    }
+    add_runs(sums, product, product.a + row * product.a_stride, product.panels + offset, ahead);
+    FERRULE_UNROLLED(turn, kTurns - 1) {
+      FERRULE_FOR_TILE(r, v) sums[0][r][v] = hn::Add(sums[0][r][v], sums[turn + 1][r][v]);
+    }
+    if (ragged) {
+      HWY_ALIGN float spilled[kRows * kVectors * kLanes];
+      FERRULE_FOR_TILE(r, v) store(sums[0][r][v], spilled + (r * kVectors + v) * kLanes);
+      finish_ragged(product, spilled, row, kRows, column, kVectors);
+    } else {
+      finish_tile<false>(sums[0], product.sink, row, column, kLanes);
+    }
+  }
+}
+
+template <int kVectors, int... kLessOne>
+constexpr auto tiles_by_height(std::integer_sequence<int, kLessOne...> /*heights*/) {
+  return std::array{&multiply_tiles<kLessOne + 1, kVectors>...};
+}
+
+/// Covers `rows` rows from `column` on: with tiles of this width while they fit, then with narrower ones.
+template <int kVectors>
+HWY_INLINE void multiply_strip(const Product& product, int64_t row, int64_t rows, int64_t column) {
+  constexpr int kTallest = tallest(kVectors);
+  static constexpr auto kTiles = tiles_by_height<kVectors>(std::make_integer_sequence<int, kTallest>());
+  // Tiles wider than the usual one are for products with too few rows to fill that.
+  if (kVectors <= kTileVectors || rows <= kTallest) {
+    // A remainder of a few rows would make a slow tile, so it shares rows with the tile before.
+    int64_t rest = rows % kTallest;
+    if (rest > 0 && rest < 4 && rows > kTallest) rest += kTallest;
+    const int64_t last = rest > kTallest ? rest / 2 : rest;
+    const int64_t end = row + rows;
+    for (; column + (kVectors - 1) * kLanes < product.columns; column += kVectors * kLanes) {
+      if (rest < rows) multiply_tiles<kTallest, kVectors>(product, row, end - rest, column);
+      if (last < rest) kTiles[static_cast<size_t>(rest - last - 1)](product, end - rest, end - last, column);
+      if (last > 0) kTiles[static_cast<size_t>(last - 1)](product, end - last, end, column);
+    }
+  }
+  if constexpr (kVectors > 1) {
+    if (column < product.columns) multiply_strip<kVectors / 2>(product, row, rows, column);
+  }
+}
+
+/// A strip of rows stays in L1 while the panels pass, and its results until they are activated.
+void multiply(const Product& product) {
+  constexpr int64_t kStripFloats = 4096;
+  const int64_t height = product.columns > (kTileVectors - 1) * kLanes ? kTileRows : tallest(1);
+  const int64_t row_floats = product.depth + product.columns;
+  int64_t strip = product.rows;
+  if (strip > height && strip * row_floats > kStripFloats) {
+    strip = std::max<int64_t>(kStripFloats / (height * row_floats), 1) * height;
+  }
+  for (int64_t row = 0; row < product.rows;) {
+    const int64_t rows = product.rows - row < strip + 4 ? product.rows - row : strip;
+    multiply_strip<kWidestTile>(product, row, rows, 0);
+    finish_called(product.sink, row, rows, product.columns);
+    row += rows;
+  }
+}
+
+constexpr Multiplier kMultiplier{multiply, std::max(kPanelWidth, kTileVectors* kLanes),
+                                 kLanes == 16 ? 65536 : 32768, 2 * kLanes};
+
+}  // namespace
+}  // namespace ferrule::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::cpu {
+
+Lookahead Lookahead::over(const float* panels, int64_t depth, int64_t rows) {
+  constexpr int64_t kRowBytes = kPanelWidth * sizeof(float);
+  return {reinterpret_cast<uintptr_t>(panels), static_cast<uintptr_t>(depth * kRowBytes / rows),
+          static_cast<uintptr_t>(std::min(kRowBytes, ceil_div(kRowBytes * kTileRows, rows)))};
+}
+
+int64_t Multiplier::block_columns(int64_t depth) const {
+  // Any more, and a strip's results would leave L1 before they are activated.
+  constexpr int64_t kMostColumns = 512;
+  const int64_t fitting = block_floats / std::max<int64_t>(depth, 1);
+  return std::clamp(fitting / tile_columns * tile_columns, tile_columns, kMostColumns);
+}
+
+int64_t Multiplier::cycles(int64_t rows, int64_t depth, int64_t columns) const {
+  // Reading the panels takes about as long as three rows, and storing a sum as long as four terms.
+  return saturating_mul(saturating_mul(rows + 3, depth + 4), round_up(columns, kPanelWidth)) /
+         products_per_cycle;
+}
+
+const Multiplier& multiplier_for(Isa isa) { return FERRULE_FOR_ISA(isa, kMultiplier); }
+
+}  // namespace ferrule::cpu
+#endif

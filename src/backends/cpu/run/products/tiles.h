@@ -1,0 +1,76 @@
+// The register-tiled micro-kernels under Dense, Conv, MatMul and Attention.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "backends/cpu/run/isa.h"
+#include "backends/cpu/run/panels.h"
+#include "backends/cpu/run/products/epilogue.h"
+
+namespace ferrule::cpu {
+
+/// The height of the usual tile. Rows are best handed out in multiples of it.
+inline constexpr int64_t kTileRows = 6;
+
+/// Where `column` is in the first row of the panels.
+constexpr int64_t panel_offset(int64_t column, int64_t panel_stride) {
+  const auto index = static_cast<uint64_t>(column);
+  return static_cast<int64_t>(index / kPanelWidth) * panel_stride + static_cast<int64_t>(index % kPanelWidth);
+}
+
+/// Terms of a sum that are consecutive in memory: `depth` floats from offset `a` of each row, against as many
+/// rows from offset `b` of each panel. A matrix product has one run, and a convolution up to one for each
+/// tap.
+struct Run {
+  int64_t a;
+  int64_t b;
+  int64_t depth;
+};
+
+/// Brings the panels that come next into the cache, a little with each row, so that no row waits for memory.
+struct Lookahead {
+  /// Only a hint, so it is an address that need not point at anything.
+  uintptr_t address = 0;
+  uintptr_t bytes_per_row = 0;
+  /// How far a tile moves on with each term.
+  uintptr_t bytes_per_term = 0;
+
+  /// Spreads the first `depth` rows of each panel from `panels` over `rows` rows of the product.
+  static Lookahead over(const float* panels, int64_t depth, int64_t rows);
+  /// Asks only for a line that is needed anyway.
+  static Lookahead none(const float* panels) { return {reinterpret_cast<uintptr_t>(panels)}; }
+};
+
+/// Evenly spaced rows, times panels that fit the cache.
+struct Product {
+  const float* a = nullptr;
+  int64_t a_stride = 0;
+  int64_t rows = 0;
+  const float* panels = nullptr;
+  int64_t panel_stride = 0;
+  int64_t columns = 0;
+  std::span<const Run> runs;
+  /// Of all the runs together.
+  int64_t depth = 0;
+  Lookahead lookahead;
+  Sink sink;
+};
+
+struct Multiplier {
+  void (*multiply)(const Product& product);
+  /// Columns are best handed out in multiples of this, a power of two and at least kPanelWidth.
+  int64_t tile_columns;
+  /// How many floats of panels to work on at once: L2 must hold these, the next ones, and some rows.
+  int64_t block_floats;
+  int64_t products_per_cycle;
+
+  /// How many columns to take at once, given the rows of each panel.
+  int64_t block_columns(int64_t depth) const;
+  /// About how long a product takes.
+  int64_t cycles(int64_t rows, int64_t depth, int64_t columns) const;
+};
+
+const Multiplier& multiplier_for(Isa isa);
+
+}  // namespace ferrule::cpu
