@@ -10,6 +10,7 @@
   ROW(Pad)                   \
   ROW(Gather)                \
   ROW(Scatter)               \
+  ROW(Resize)                \
                              \
   /* elementwise */          \
                              \
@@ -20,7 +21,10 @@
   ROW(MatMul)                \
   ROW(Attention)             \
                              \
-  /* reductions */
+  /* reductions */           \
+  ROW(Reduce)                \
+  ROW(ArgReduce)             \
+  ROW(Pool)
 // clang-format on
 
 namespace ferrule::cpu {

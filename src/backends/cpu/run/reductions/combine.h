@@ -20,6 +20,12 @@ constexpr bool is_nan(T value) {
   return false;
 }
 
+/// Wide enough that a sum of float32 stays accurate, and that the mean of narrow integers is exact.
+template <class T>
+using WideTotal = std::conditional_t<
+    std::is_floating_point_v<T>, double,
+    std::conditional_t<std::is_signed_v<T>, int64_t, std::conditional_t<std::is_integral_v<T>, uint64_t, T>>>;
+
 /// Integers wrap, and NaN is kept. For bool, a sum is "or" and a product "and". kMean folds as kSum does.
 template <ReduceKind kKind, class T>
 constexpr T combine(T a, T b) {
