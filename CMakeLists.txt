@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ferrule VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FERRULE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(FERRULE_PYTHON "Build the Python package" OFF)
 option(FERRULE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
 
@@ -9,6 +10,11 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+
+if(FERRULE_PYTHON)
+  add_subdirectory(src/tools)
+  add_subdirectory(python)
+endif()
 
 if(FERRULE_TESTS)
   enable_testing()

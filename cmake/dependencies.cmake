@@ -1,7 +1,51 @@
+# Each library comes from the system if it is there, and otherwise from the release that Debian 12 has.
+
+include(FetchContent)
+
+function(ferrule_download name repository tag)
+  message(STATUS "${name} is not installed: downloading ${repository} ${tag}")
+  FetchContent_Declare(${name} GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${tag} GIT_SHALLOW ON
+                       ${ARGN})
+  FetchContent_MakeAvailable(${name})
+  set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)
+endfunction()
+
+# Sets `variable` to the folder in which `header` is found, for a library of which only headers are used.
+function(ferrule_headers variable header name repository tag folder)
+  find_path(${variable} ${header})
+  if(NOT ${variable})
+    # A folder with no CMakeLists.txt keeps the library's own build out of ours.
+    ferrule_download(${name} ${repository} ${tag} SOURCE_SUBDIR headers-only)
+    set(${variable} ${${name}_SOURCE_DIR}/${folder} PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(ferrule_require found what package)
+  if(NOT ${found})
+    message(FATAL_ERROR "${what} is missing. On Debian or Ubuntu, install ${package} or run `make setup`.")
+  endif()
+endfunction()
+
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_program(FLATC flatc REQUIRED)
-find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
-find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+find_package(fmt QUIET)
+if(NOT fmt_FOUND)
+  ferrule_download(fmt fmtlib/fmt 9.1.0)
+endif()
+
+ferrule_headers(HIGHWAY_INCLUDE_DIR hwy/highway.h highway google/highway 1.0.3 .)
+ferrule_headers(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp protozero mapbox/protozero v1.7.1 include)
+ferrule_headers(XXHASH_INCLUDE_DIR xxhash.h xxhash Cyan4973/xxHash v0.8.1 .)
+ferrule_headers(JSON_INCLUDE_DIR nlohmann/json.hpp json nlohmann/json v3.11.2 include)
+ferrule_headers(CLI11_INCLUDE_DIR CLI/CLI.hpp cli11 CLIUtils/CLI11 v2.1.2 include)
+
+# These two must be installed: flatc has to match its headers, and libzip has dependencies of its own.
+find_program(FLATC flatc)
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)
+ferrule_require(FLATC "FlatBuffers' compiler" flatbuffers-compiler)
+ferrule_require(FLATBUFFERS_INCLUDE_DIR FlatBuffers libflatbuffers-dev)
+
+# Debian's CMake files for libzip name programs that its package lacks.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBZIP QUIET IMPORTED_TARGET libzip)
+ferrule_require(LIBZIP_FOUND libzip libzip-dev)

@@ -1,0 +1,173 @@
+"""Checks what users pass, and puts it in the one form that the extension takes."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ferrule._native import Error, printable
+
+
+class ModelProto(Protocol):
+    """What Ferrule needs of an `onnx.ModelProto`."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+Array: TypeAlias = NDArray[Any]
+Path: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = Path | bytes | bytearray | memoryview | ModelProto
+Sources: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
+
+_T = TypeVar("_T")
+_INT64_MAX = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Model:
+    """A file or else bytes, and the name for its method if the user gave one."""
+
+    path: bytes | None
+    data: bytes = b""
+    method: str = ""
+
+    def path_or_data(self) -> str | bytes:
+        return self.data if self.path is None else os.fsdecode(self.path)
+
+
+@dataclass(frozen=True)
+class Options:
+    shapes: dict[str, list[int | str]]
+    dims: dict[str, tuple[int, int]]
+    constants: dict[str, Array]
+    outputs: list[str]
+    state: dict[str, str]
+    backends: list[str]
+    precision: str
+    optimize: bool
+
+
+def quoted(name: str) -> str:
+    return f'"{printable(name)}"'
+
+
+def _refusal(what: str, expected: str, value: object) -> Error:
+    is_brief = value is None or isinstance(value, int | float | str | tuple)
+    shown = repr(value)[:80] if is_brief else f"of type {type(value).__name__}"
+    return Error(f"{what} must be {expected}, but is {printable(shown)}")
+
+
+def as_int(value: Any, what: str, least: int = 0) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise _refusal(what, "an integer", value) from None
+    if not least <= number <= _INT64_MAX:
+        raise _refusal(what, f"at least {least}" if number < least else "less than 2**63", number)
+    return number
+
+
+def as_amount(value: object, what: str) -> float:
+    if not isinstance(value, int | float | np.floating) or not 0 <= value < float("inf"):
+        raise _refusal(what, "a number that is not negative", value)
+    return float(value)
+
+
+def as_name(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise _refusal(what, "a string", value)
+    return value
+
+
+def as_path(value: object, what: str) -> bytes:
+    if not isinstance(value, str | os.PathLike) or b"\0" in os.fsencode(value):
+        raise _refusal(what, "a path", value)
+    return os.fsencode(value)
+
+
+def as_names(value: object, what: str) -> list[str]:
+    if value is None:
+        return []
+    names = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return [as_name(name, f"a name in {what}") for name in names]
+
+
+def _as_dict(value: object, what: str, convert: Callable[[Any, str], _T]) -> dict[str, _T]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise _refusal(what, "a dict", value)
+    return {as_name(k, f"a key of {what}"): convert(v, f"{what}[{quoted(k)}]") for k, v in value.items()}
+
+
+def _as_shape(value: object, what: str) -> list[int | str]:
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes):
+        raise _refusal(what, "a tuple of sizes and names", value)
+    return [size if isinstance(size, str) else as_int(size, f"a size in {what}") for size in value]
+
+
+def _as_bounds(value: object, what: str) -> tuple[int, int]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise _refusal(what, "a pair (min, max)", value)
+    return as_int(value[0], f"the min of {what}"), as_int(value[1], f"the max of {what}")
+
+
+def _as_constant(value: object, what: str) -> Array:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError):
+        raise _refusal(what, "a number or an array", value) from None
+
+
+def as_options(
+    *,
+    shapes: object = None,
+    dims: object = None,
+    constants: object = None,
+    outputs: object = None,
+    state: object = None,
+    backend: object = "cpu",
+    precision: object = "fp32",
+    optimize: object = True,
+) -> Options:
+    return Options(
+        shapes=_as_dict(shapes, "shapes", _as_shape),
+        dims=_as_dict(dims, "dims", _as_bounds),
+        constants=_as_dict(constants, "constants", _as_constant),
+        outputs=as_names(outputs, "outputs"),
+        state=_as_dict(state, "state", as_name),
+        backends=as_names(backend, "backend"),
+        precision=as_name(precision, "precision"),
+        optimize=bool(optimize),
+    )
+
+
+def _as_model(source: object, method: str = "") -> Model:
+    if isinstance(source, str | os.PathLike):
+        return Model(as_path(source, "a model"), method=method)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Model(None, bytes(source), method)
+    if not hasattr(source, "SerializeToString"):
+        raise _refusal("a model", "a path, bytes or an onnx.ModelProto", source)
+    try:
+        return Model(None, source.SerializeToString(), method)
+    except Exception as error:
+        raise Error(
+            f"cannot serialise the model ({error}): save one over 2 GB with external data, and pass its path"
+        ) from error
+
+
+def as_models(source: object) -> list[Model]:
+    if isinstance(source, Mapping):
+        models = [_as_model(each, as_name(method, "a method's name")) for method, each in source.items()]
+    else:
+        models = [_as_model(each) for each in (source if isinstance(source, list | tuple) else [source])]
+    if not models:
+        raise Error("no model was given")
+    return models

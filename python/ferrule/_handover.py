@@ -1,0 +1,81 @@
+"""The verbs that the native command hands over, because they need another engine.
+
+The command has parsed the flags and read the arrays. It passes paths as arguments: the file for a trace or a
+program, which may be empty, then the models. Standard input has one line of JSON, then each array's bytes.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import math
+import os
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ferrule._arguments import Array
+from ferrule._bench import bench_trial
+from ferrule._check import check
+from ferrule._native import Error, version
+from ferrule._trial import NamedInputs, make_trial
+
+
+def _read_array(header: dict[str, Any]) -> Array:
+    if header["dtype"] == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")
+        except ImportError:
+            raise Error("NumPy has no bfloat16 of its own: pip install ml_dtypes") from None
+    dtype = np.dtype(header["dtype"])
+    data = sys.stdin.buffer.read(math.prod(header["shape"]) * dtype.itemsize)
+    return np.frombuffer(data, dtype).reshape(header["shape"])
+
+
+def _tell(kind: str, message: object) -> None:
+    if message:
+        print(f"{kind}: {message}", file=sys.stderr)
+
+
+def _run(request: dict[str, Any], file: str | None, models: list[str]) -> int:
+    if request["version"] != version:
+        raise Error(
+            f"the command is Ferrule {request['version']}, but {sys.executable} has Ferrule {version}"
+        )
+    inputs = NamedInputs((header["name"], _read_array(header)) for header in request["inputs"])
+    options = request["options"]
+    options["constants"] = {header["name"]: _read_array(header) for header in request["constants"]}
+    method, seed, settings = request["method"], request["seed"], request["settings"]
+
+    if request["verb"] == "check":
+        result = check(models, file, inputs=inputs, method=method, seed=seed, **settings, **options)
+        _tell("note", result.note)
+        print(result, flush=True)
+        _tell("error", "" if result else "the program does not agree with the reference")
+        return 0 if result else 1
+
+    trial = make_trial(models, None, method, inputs, seed, options)
+    _tell("note", trial.samples.note())
+    as_json = settings.pop("json")
+    report, text = bench_trial(trial, trace=file, **settings)
+    for name, reason in report["skipped"].items():
+        _tell(f"skipped {name}", reason)
+    print(json.dumps(report, indent=2) if as_json else text.rstrip("\n"), flush=True)
+    return 0
+
+
+def main() -> int:
+    warnings.showwarning = lambda message, *_: _tell("warning", message)
+    try:
+        return _run(json.loads(sys.stdin.buffer.readline()), sys.argv[1] or None, sys.argv[2:])
+    except Error as error:
+        _tell("error", error)
+    except OSError as error:
+        _tell("error", f"cannot write the results: {error.strerror}")
+        # Python would try again at exit, and complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    return 1

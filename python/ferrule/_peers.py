@@ -1,0 +1,222 @@
+"""Other engines, set up to run the source model as Ferrule runs the program."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ferrule._arguments import Array, Model, quoted
+from ferrule._native import Error, printable
+from ferrule._trial import Trial
+
+
+def _import(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise Error(f"{name} is not installed for {sys.executable}: pip install {name}") from error
+
+
+@contextmanager
+def _blamed_on(action: str) -> Iterator[None]:
+    """The engines' exceptions have no common base."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        raise Error(f"{action}: {printable(' '.join(str(error).split()))}") from error
+
+
+@dataclass(frozen=True)
+class _Input:
+    dtype: str
+    shape: Sequence[object]
+    is_required: bool = True
+
+
+class Peer(ABC):
+    """Holds its own state, and feeds it back from call to call."""
+
+    name: str
+    version: str
+
+    def __init__(self, trial: Trial, threads: int, *, optimize: bool = True) -> None:
+        if trial.model is None:
+            raise Error(f"{self.name} cannot read a .fer program: give the model that it was compiled from")
+        self._state_inputs = trial.state_inputs
+        self._outputs = list(dict.fromkeys([*trial.output_names, *self._state_inputs]))
+        with _blamed_on(f"{self.name} cannot load the model"):
+            inputs = self._load(trial.model, threads, optimize)
+        self._first_feeds = trial.first_state() | _constants(trial, inputs)
+        fed = {*self._first_feeds, *(port["name"] for port in trial.signature["inputs"])}
+        if missing := [name for name, port in inputs.items() if port.is_required and name not in fed]:
+            raise Error(
+                f"the model has inputs that the program lacks: {', '.join(map(quoted, missing))}\n"
+                "  if they were compiled as constants, give their values again with --const or constants="
+            )
+        self.reset()
+
+    def reset(self) -> None:
+        self._feeds = dict(self._first_feeds)
+
+    @property
+    def state(self) -> dict[str, Array]:
+        return {name: self._feeds[name] for name in self._state_inputs.values()}
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        with _blamed_on(f"{self.name} failed to run the model"):
+            self.feed(inputs)
+            return dict(zip(self._outputs, self.step(), strict=True))
+
+    def feed(self, inputs: Mapping[str, Array]) -> None:
+        self._feeds.update(inputs)
+
+    def step(self) -> Sequence[Array]:
+        """One call on the inputs last fed, with no more Python around it than a user would need."""
+        results = self._infer()
+        for output, name in self._state_inputs.items():
+            self._feeds[name] = results[self._outputs.index(output)]
+        return results
+
+    @abstractmethod
+    def _load(self, model: Model, threads: int, optimize: bool) -> dict[str, _Input]:
+        """Loads the model, and returns its inputs."""
+
+    @abstractmethod
+    def _infer(self) -> Sequence[Array]: ...
+
+
+def _constants(trial: Trial, inputs: dict[str, _Input]) -> dict[str, Array]:
+    """The values that the compiler makes of the constants: of the input's type, and filling its shape."""
+    feeds = {}
+    for name in trial.options.constants.keys() & inputs.keys():
+        value = trial.options.constants[name].astype(inputs[name].dtype)
+        shape = trial.options.shapes.get(name, inputs[name].shape)
+        sizes = [size for size in shape if isinstance(size, int)]
+        if len(sizes) == len(shape) and value.size in (1, np.prod(sizes)):
+            value = np.resize(value, sizes)
+        feeds[name] = value
+    return feeds
+
+
+class OnnxRuntime(Peer):
+    name = "onnxruntime"
+
+    def _load(self, model: Model, threads: int, optimize: bool) -> dict[str, _Input]:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        ort = _import("onnxruntime")
+        ort.disable_telemetry_events()
+        self.version = ort.__version__
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        # Its errors come back as exceptions, and its log would print the model's names unescaped.
+        options.log_severity_level = 4
+        if not optimize:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+
+        def open_session(source: str | bytes) -> Any:
+            return ort.InferenceSession(
+                source, options, providers=["CPUExecutionProvider"], enable_fallback=0
+            )
+
+        self._session = open_session(model.path_or_data())
+        if {output.name for output in self._session.get_outputs()} != set(self._outputs):
+            self._session = open_session(_with_outputs(model, self._outputs))
+
+        def describe(port: Any, is_required: bool) -> _Input:
+            dtype = port.type.removeprefix("tensor(").removesuffix(")")
+            return _Input(
+                {"float": "float32", "double": "float64"}.get(dtype, dtype), port.shape, is_required
+            )
+
+        optional = {port.name: describe(port, False) for port in self._session.get_overridable_initializers()}
+        return optional | {port.name: describe(port, True) for port in self._session.get_inputs()}
+
+    def _infer(self) -> Sequence[Array]:
+        results: Sequence[Array] = self._session.run(self._outputs, self._feeds)
+        return results
+
+
+def _with_outputs(model: Model, outputs: list[str]) -> bytes:
+    """The model with these outputs, inner values too, and without the nodes that they do not need."""
+    onnx = _import("onnx")
+    source = model.path_or_data()
+    proto = onnx.load(source) if isinstance(source, str) else onnx.load_from_string(source)
+    graph = proto.graph
+    del graph.output[:]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
+
+    def reads(node: Any) -> Iterator[str]:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from (value.name for value in attribute.g.output)
+            for inner in attribute.g.node:
+                yield from reads(inner)
+
+    producers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    needed: set[int] = set()
+    pending = list(outputs)
+    while pending:
+        producer = producers.get(pending.pop())
+        if producer is not None and producer not in needed:
+            needed.add(producer)
+            pending.extend(reads(graph.node[producer]))
+    for index in sorted(set(range(len(graph.node))) - needed, reverse=True):
+        del graph.node[index]
+    serialised: bytes = proto.SerializeToString()
+    return serialised
+
+
+class OpenVino(Peer):
+    name = "openvino"
+
+    def _load(self, model: Model, threads: int, optimize: bool) -> dict[str, _Input]:
+        # Importing OpenVINO reports to its makers, unless its telemetry package cannot be imported.
+        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+        openvino = _import("openvino")
+        self.version = openvino.__version__.split("-")[0]
+        core = openvino.Core()
+        graph = core.read_model(model.path_or_data())
+        if not all(any(name in port.get_names() for port in graph.outputs) for name in self._outputs):
+            graph = core.read_model(_with_outputs(model, self._outputs))
+        # Left to itself it computes in bf16 wherever the CPU can.
+        settings = {
+            "INFERENCE_PRECISION_HINT": "f32",
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        compiled = core.compile_model(graph, "CPU", settings)
+        self._request = compiled.create_infer_request()
+        self._ports = [compiled.output(name) for name in self._outputs]
+        inputs = {}
+        for port in compiled.inputs:
+            shape = list(port.shape) if port.partial_shape.is_static else [None]
+            described = _Input(port.element_type.to_dtype().name, shape, len(port.get_names()) == 1)
+            inputs.update(dict.fromkeys(port.get_names(), described))
+        return inputs
+
+    def _infer(self) -> Sequence[Array]:
+        results = self._request.infer(self._feeds, share_inputs=True)
+        return [results[port] for port in self._ports]
+
+
+_PEERS: dict[str, type[Peer]] = {peer.name: peer for peer in (OnnxRuntime, OpenVino)}
+_READERS_OF_OTHER_FORMATS = {"executorch": ".pte files", "torch": "PyTorch's exported programs"}
+PEER_NAMES = [*_PEERS, *_READERS_OF_OTHER_FORMATS]
+
+
+def open_peer(name: str, trial: Trial, threads: int) -> Peer:
+    if name in _READERS_OF_OTHER_FORMATS:
+        kind = "a .fer program" if trial.model is None else "an ONNX model"
+        raise Error(f"{name} cannot read {kind}: it runs {_READERS_OF_OTHER_FORMATS[name]}")
+    return _PEERS[name](trial, threads)

@@ -1,0 +1,170 @@
+"""Programs, their instances, and the two ways to get a program."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from ferrule import _native
+from ferrule._arguments import (
+    Array,
+    Model,
+    Options,
+    Path,
+    Sources,
+    as_int,
+    as_models,
+    as_options,
+    as_path,
+    quoted,
+)
+from ferrule._native import Error
+
+
+class CompileWarning(UserWarning):
+    """The model compiled, but perhaps not as its user meant."""
+
+
+class State(dict[str, Array]):
+    """A copy of an instance's state. Assigning to one of its keys also changes the instance."""
+
+    def __init__(self, instance: _native.Instance) -> None:
+        super().__init__(instance._read_state())
+        self._instance = instance
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.update({name: value})
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        values = dict(*args, **kwargs)
+        self._instance._write_state(values)
+        written = self._instance._read_state()
+        super().update({name: written[name] for name in values})
+
+    def _refuse_removal(self, *args: Any) -> NoReturn:
+        raise Error("state cannot be removed: assign to it, or call reset()")
+
+    __delitem__ = pop = popitem = clear = _refuse_removal
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class Instance(_native.Instance):
+    """One method of a program, with its own state and working memory, for one thread at a time."""
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """A copy of the state, by input name. Assign to it whole or by key; names left out are kept."""
+        return State(self)
+
+    @state.setter
+    def state(self, values: Mapping[str, Any]) -> None:
+        self._write_state(values)
+
+
+class Program:
+    """A compiled model. It never changes, so threads can share it. Get one from `compile` or `load`."""
+
+    def __init__(self, native: _native.Program) -> None:
+        if not isinstance(native, _native.Program):
+            raise Error("get a Program from ferrule.compile or ferrule.load")
+        self._native = native
+
+    @property
+    def methods(self) -> list[str]:
+        return self._native.methods()
+
+    @property
+    def isa(self) -> str:
+        """The instruction set that its kernels use."""
+        return self._native.isa()
+
+    def instance(self, method: int | str = 0, threads: int = 1) -> Instance:
+        """Makes an instance of a method, given by index or name. `threads` counts the calling thread."""
+        return Instance(self._native, self._method_index(method), as_int(threads, "threads", least=1))
+
+    def save(self, path: Path) -> None:
+        """Writes a .fer file. If that fails, a file that was there stays whole."""
+        self._native.save(as_path(path, "path"))
+
+    def summary(self) -> dict[str, Any]:
+        """What `ferrule inspect --json` prints."""
+        summary: dict[str, Any] = json.loads(self._native.summary_json())
+        return summary
+
+    def dot(self) -> str:
+        """What `ferrule inspect --dot` prints: the steps, for Graphviz to draw."""
+        return self._native.dot()
+
+    def _method_index(self, method: int | str) -> int:
+        names = self.methods
+        if method in names:
+            return names.index(method)
+        if not isinstance(method, str) and as_int(method, "method") < len(names):
+            return int(method)
+        wanted = quoted(method) if isinstance(method, str) else method
+        raise Error(f"the program has no method {wanted}; it has: {', '.join(map(quoted, names))}")
+
+    def __bytes__(self) -> bytes:
+        return self._native.to_bytes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (bytes(self),)
+
+    def __repr__(self) -> str:
+        return f"<ferrule.Program with methods {self.methods}>"
+
+
+def compile_models(models: list[Model], options: Options, stacklevel: int) -> Program:
+    native, messages = _native.compile(models, options)
+    for message in messages:
+        warnings.warn(message, CompileWarning, stacklevel=stacklevel + 1)
+    return Program(native)
+
+
+def compile(
+    source: Sources,
+    *,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    dims: Mapping[str, tuple[int, int]] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    state: Mapping[str, str] | None = None,
+    backend: str | Sequence[str] = "cpu",
+    precision: str = "fp32",
+    optimize: bool = True,
+) -> Program:
+    """Compiles a model.
+
+    Args:
+        source: A path, bytes or an `onnx.ModelProto`. A list gives one method each, and a dict names them.
+        shapes: Fixes inputs' shapes. An entry may be a dimension's name.
+        dims: Bounds named dimensions, both ends included.
+        constants: Turns inputs into constants.
+        outputs: Keeps these values, inner ones too, and drops the rest.
+        state: Maps an output to the input that it feeds. Both leave the signature and stay in the instance.
+        backend: A backend, or several in order of preference.
+        precision: The precision of the arithmetic.
+        optimize: False leaves out every optional rewrite, to help find a fault.
+    """
+    options = as_options(
+        shapes=shapes,
+        dims=dims,
+        constants=constants,
+        outputs=outputs,
+        state=state,
+        backend=backend,
+        precision=precision,
+        optimize=optimize,
+    )
+    return compile_models(as_models(source), options, stacklevel=2)
+
+
+def load(source: Path | bytes | bytearray | memoryview, *, check_weights: bool = False) -> Program:
+    """Loads a .fer file, or its bytes. Weights over 16 MB are checksummed only with `check_weights`."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Program(_native.load_bytes(bytes(source), bool(check_weights)))
+    return Program(_native.load_file(as_path(source, "a program"), bool(check_weights)))

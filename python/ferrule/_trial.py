@@ -1,0 +1,144 @@
+"""What `check` and `bench` both start from: a program, the model that it came from, and inputs for both."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ferrule import _native
+from ferrule._arguments import Array, Model, Options, as_int, as_models, as_name, as_options
+from ferrule._native import Error
+from ferrule._program import Instance, Program, compile_models, load
+
+Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | None
+
+
+class NamedInputs(list[tuple[str, Any]]):
+    """Inputs as the command gives them, where one with an empty name is for the first that has none."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    program: Program
+    method: int
+    signature: dict[str, Any]
+    samples: _native.Samples
+    model: Model | None
+    options: Options
+
+    @property
+    def output_names(self) -> list[str]:
+        return [port["name"] for port in self.signature["outputs"]]
+
+    @property
+    def state_inputs(self) -> dict[str, str]:
+        """The source model's inputs that are state, by the output that feeds each."""
+        return {port["source_output"]: port["name"] for port in self.signature["state"]}
+
+    def instance(self, threads: int) -> Instance:
+        instance = self.program.instance(self.method, threads)
+        instance.state = self.samples.given_state()
+        return instance
+
+    def first_state(self) -> dict[str, Array]:
+        """Where another engine's state starts: as given, else zeros that fit the inputs."""
+        inputs = self.samples.inputs(0)
+        sizes: dict[int | str, int] = {}
+        for port in self.signature["inputs"]:
+            sizes.update(zip(port["shape"], inputs[port["name"]].shape, strict=False))
+        fresh = self.program.instance(self.method).state
+        state = {}
+        for port in self.signature["state"]:
+            own = fresh[port["name"]]
+            shape = [sizes.get(label, size) for label, size in zip(port["shape"], own.shape, strict=True)]
+            state[port["name"]] = np.zeros(shape, own.dtype)
+        return state | self.samples.given_state()
+
+
+def _is_program(model: Model) -> bool:
+    if model.path is None:
+        return _native.is_program(model.data)
+    if model.path.endswith(b".fer"):
+        return True
+    if not os.path.isfile(model.path) or not os.access(model.path, os.R_OK):
+        return False
+    with open(model.path, "rb") as file:
+        return _native.is_program(file.read(64))
+
+
+def _named(inputs: Inputs) -> list[tuple[str, Any]]:
+    if inputs is None or isinstance(inputs, NamedInputs):
+        return list(inputs or [])
+    if isinstance(inputs, Mapping):
+        return [(as_name(name, "an input's name"), value) for name, value in inputs.items()]
+    if isinstance(inputs, list | tuple):
+        return [("", value) for value in inputs]
+    raise Error(f"inputs must be a dict by name or a list in order, but is of type {type(inputs).__name__}")
+
+
+def _refuse_unmet_options(trial: Trial) -> None:
+    """A compiled program cannot take options, but it is no fault to repeat those that it was made with."""
+    options = trial.options
+    unmet = {
+        "state": options.state and options.state != trial.state_inputs,
+        "outputs": options.outputs and set(options.outputs) - set(options.state) != set(trial.output_names),
+        "constants": options.constants and trial.model is None,
+        "dims": options.dims,
+        "backend": set(options.backends) - set(trial.program.summary()["backends"]) - {"cpu"},
+        "precision": options.precision != "fp32",
+        "optimize": not options.optimize,
+    }
+    if names := [name for name, is_unmet in unmet.items() if is_unmet]:
+        raise Error(f"the program is already compiled, so these options cannot apply: {', '.join(names)}")
+
+
+def _default_method(program: Program, models: list[Model]) -> int | str:
+    if len(models) == 1 and models[0].path is not None:
+        stem = os.path.splitext(os.path.basename(os.fsdecode(models[0].path)))[0]
+        if stem in program.methods:
+            return stem
+    return 0
+
+
+def make_trial(
+    source: object,
+    program: Any,
+    method: int | str | None,
+    inputs: Inputs,
+    seed: int,
+    compile_options: dict[str, Any],
+) -> Trial:
+    """`source` is compiled unless there is a `program`, or it is one."""
+    options = as_options(**compile_options)
+    models = [] if isinstance(source, Program) else as_models(source)
+    if program is None and not models:
+        program = source
+    elif program is None and len(models) == 1 and _is_program(models[0]):
+        program = models.pop().path_or_data()
+
+    is_compiled = program is not None
+    if not is_compiled:
+        program = compile_models(models, options, stacklevel=3)
+    elif not isinstance(program, Program):
+        program = load(program, check_weights=True)
+    if len(models) > 1 and len(models) != len(program.methods):
+        raise Error(f"{len(models)} models were given for a program of {len(program.methods)} methods")
+
+    index = program._method_index(_default_method(program, models) if method is None else method)
+    signature = program.summary()["methods"][index]
+    shapes = {
+        name: [as_int(size, "a size for a compiled program") for size in shape]
+        for name, shape in options.shapes.items()
+        if is_compiled and name not in options.constants and name not in options.state.values()
+    }
+    samples = _native.make_samples(program._native, index, _named(inputs), shapes, as_int(seed, "seed"))
+    trial = Trial(program, index, signature, samples, None, options)
+    if models:
+        trial = replace(trial, model=models[index if len(models) > 1 else 0])
+    if is_compiled:
+        _refuse_unmet_options(trial)
+    return trial

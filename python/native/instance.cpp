@@ -1,0 +1,263 @@
+// Instance.run is the hot path of models that take microseconds, so it looks names up by identity and reuses
+// its lists from call to call.
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "tools/wording.h"
+
+namespace ferrule::python {
+namespace {
+
+struct Port {
+  ferrule_port info;
+  nb::object name;
+  /// The caller's array for this port, during a call.
+  nb::object given;
+};
+
+struct Ports {
+  Ports(const Program& program, size_t method, ferrule_port_kind kind) : kind(kind) {
+    for (const ferrule_port& port : program.ports(kind, method)) {
+      PyObject* name = to_python(port.name).release().ptr();
+      PyUnicode_InternInPlace(&name);
+      list.push_back({port, nb::steal(name), {}});
+    }
+  }
+
+  std::string names() const {
+    std::vector<std::string> quoted;
+    for (const Port& port : list) quoted.push_back(tools::in_quotes(port.info.name));
+    return quoted.empty() ? "none" : tools::joined(quoted, ", ");
+  }
+
+  const char* noun() const {
+    return kind == FERRULE_INPUT ? "input" : kind == FERRULE_OUTPUT ? "output" : "state";
+  }
+
+  /// Fills `given` from a dict by name, which may leave some out, or from a list of all of them in order.
+  void match(nb::handle arrays, const char* argument) {
+    if (PyDict_Check(arrays.ptr())) return match_names(arrays);
+    if (!PyList_Check(arrays.ptr()) && !PyTuple_Check(arrays.ptr())) {
+      if (nb::hasattr(arrays, "keys")) return match_names(nb::handle(&PyDict_Type)(arrays));
+      throw Error(std::string(argument) + " must be a dict by name or a list in order, but is of type " +
+                  tools::printable(Py_TYPE(arrays.ptr())->tp_name));
+    }
+    const auto count = static_cast<size_t>(PySequence_Fast_GET_SIZE(arrays.ptr()));
+    if (count != list.size()) {
+      throw Error(std::string(argument) + " is a list of " + std::to_string(count) +
+                  ", but the model needs " + std::to_string(list.size()) + ": " + names());
+    }
+    for (size_t i = 0; i < count; ++i) list[i].given = nb::borrow(PySequence_Fast_ITEMS(arrays.ptr())[i]);
+  }
+
+  void match_names(nb::handle arrays) {
+    Py_ssize_t found = 0;
+    for (Port& port : list) {
+      port.given = nb::borrow(PyDict_GetItem(arrays.ptr(), port.name.ptr()));
+      found += port.given.is_valid() ? 1 : 0;
+    }
+    if (found == PyDict_GET_SIZE(arrays.ptr())) return;
+    for (const auto& [name, array] : nb::borrow<nb::dict>(arrays)) {
+      const nb::handle key = name;
+      if (std::ranges::none_of(list, [&](const Port& port) { return port.name.equal(key); })) {
+        throw Error(std::string("the model has no ") + noun() + ' ' +
+                    tools::in_quotes(to_text(nb::str(key))) + "; it has: " + names());
+      }
+    }
+  }
+
+  ferrule_port_kind kind;
+  std::vector<Port> list;
+};
+
+bool overlap(const ferrule_buffer& a, const ferrule_buffer& b) {
+  const auto a_begin = reinterpret_cast<uintptr_t>(a.data);
+  const auto b_begin = reinterpret_cast<uintptr_t>(b.data);
+  return std::max(a_begin, b_begin) < std::min(a_begin + a.bytes, b_begin + b.bytes);
+}
+
+bool is_known(std::span<const int64_t> shape) {
+  return std::ranges::none_of(shape, [](int64_t size) { return size < 0; });
+}
+
+class BoundInstance {
+ public:
+  BoundInstance(const Program& program, size_t method, size_t threads)
+      : instance_(program, {.method = method, .threads = threads}),
+        inputs_(program, method, FERRULE_INPUT),
+        outputs_(program, method, FERRULE_OUTPUT),
+        states_(program, method, FERRULE_STATE),
+        borrowed_(inputs_.list.size()),
+        tensors_(inputs_.list.size()),
+        results_(outputs_.list.size()),
+        buffers_(outputs_.list.size()) {
+    for (const Port& output : outputs_.list) {
+      require_dtype(output.info.dtype);
+      has_fixed_outputs_ &= is_known({output.info.shape, output.info.rank});
+    }
+  }
+
+  nb::object run(nb::handle inputs, nb::handle out) {
+    const Turn turn(*this);
+    borrow_inputs(inputs);
+    if (!out.is_none()) outputs_.match(out, "out");
+    if (!has_fixed_outputs_) instance_.prepare(tensors_);
+    for (size_t i = 0; i < results_.size(); ++i) place_output(i);
+    if (!out.is_none()) refuse_shared_outputs();
+    without_gil([&] { instance_.run(tensors_, buffers_); });
+    nb::object results = checked(PyDict_New());
+    for (size_t i = 0; i < results_.size(); ++i) {
+      if (PyDict_SetItem(results.ptr(), outputs_.list[i].name.ptr(), finish_output(i).ptr()) < 0) {
+        throw nb::python_error();
+      }
+    }
+    return results;
+  }
+
+  nb::dict read_state() {
+    const Turn turn(*this);
+    nb::dict state;
+    for (size_t i = 0; i < states_.list.size(); ++i)
+      state[states_.list[i].name] = to_numpy(instance_.state(i));
+    return state;
+  }
+
+  void write_state(nb::handle values) {
+    const Turn turn(*this);
+    states_.match(values, "the state");
+    std::vector<std::pair<size_t, tools::Array>> replaced;
+    try {
+      for (size_t i = 0; i < states_.list.size(); ++i) {
+        const Port& port = states_.list[i];
+        if (!port.given.is_valid()) continue;
+        BorrowedArray borrowed;
+        const ferrule_tensor value = borrowed.borrow(port.given, {"state", port.info.name}, &port.info);
+        // After a delegate's fault the state cannot be read, and there is nothing to put back.
+        if (ferrule_tensor old; ferrule_instance_get_state(instance_.get(), i, &old, nullptr) == FERRULE_OK) {
+          replaced.emplace_back(i, tools::Array::copy_of(old));
+        }
+        instance_.set_state(i, value);
+      }
+    } catch (...) {
+      for (const auto& [index, old] : replaced) instance_.set_state(index, old.view());
+      throw;
+    }
+  }
+
+  void reset() {
+    const Turn turn(*this);
+    instance_.reset();
+  }
+
+ private:
+  /// The runtime guards each of its calls, but one of ours makes several, and fills this object's lists.
+  class Turn {
+   public:
+    explicit Turn(BoundInstance& owner) : owner_(owner) {
+      if (owner.is_busy_.exchange(true, std::memory_order_acquire)) {
+        throw Error("another thread is using this instance: give each thread its own", FERRULE_BUSY);
+      }
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+
+    ~Turn() {
+      for (Ports* ports : {&owner_.inputs_, &owner_.outputs_, &owner_.states_}) {
+        for (Port& port : ports->list) port.given.reset();
+      }
+      for (BorrowedArray& borrowed : owner_.borrowed_) borrowed.release();
+      for (OutputArray& result : owner_.results_) result.array.reset();
+      owner_.is_busy_.store(false, std::memory_order_release);
+    }
+
+   private:
+    BoundInstance& owner_;
+  };
+
+  void borrow_inputs(nb::handle inputs) {
+    inputs_.match(inputs, "inputs");
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      const Port& port = inputs_.list[i];
+      const Role role{"input", port.info.name};
+      if (!port.given.is_valid())
+        throw Error(role.text() + " is missing; the model needs: " + inputs_.names());
+      tensors_[i] = borrowed_[i].borrow(port.given, role, &port.info);
+    }
+  }
+
+  void place_output(size_t index) {
+    const Port& port = outputs_.list[index];
+    const std::span shape(has_fixed_outputs_ ? port.info.shape : instance_.output(index).shape,
+                          port.info.rank);
+    OutputArray& result = results_[index];
+    if (port.given.is_valid()) {
+      const Role role{"the array for output", port.info.name};
+      result = OutputArray::reuse(port.given, port.info.dtype, role);
+      if (is_known(shape) && !std::ranges::equal(shape, result.shape())) {
+        throw Error(role.text() + " must have shape " + tools::shape_text(shape) + ", but has " +
+                    tools::shape_text(result.shape()));
+      }
+    } else if (is_known(shape)) {
+      result = OutputArray::fresh(port.info.dtype, shape);
+    }
+    buffers_[index] = is_known(shape) ? result.buffer() : ferrule_buffer{};
+  }
+
+  void refuse_shared_outputs() const {
+    for (size_t a = 0; a < buffers_.size(); ++a) {
+      for (size_t b = 0; b < a; ++b) {
+        const nb::object& given = outputs_.list[a].given;
+        if (overlap(buffers_[a], buffers_[b]) || (given.is_valid() && given.is(outputs_.list[b].given))) {
+          throw Error("the arrays for outputs " + tools::in_quotes(outputs_.list[b].info.name) + " and " +
+                      tools::in_quotes(outputs_.list[a].info.name) + " share memory");
+        }
+      }
+    }
+  }
+
+  nb::object finish_output(size_t index) {
+    const OutputArray& result = results_[index];
+    if (buffers_[index].data == nullptr) {
+      const ferrule_tensor value = instance_.output(index);
+      // The call has succeeded by now, so an array that turns out not to fit is replaced, not refused.
+      if (!result.array.is_valid() ||
+          !std::ranges::equal(result.shape(), std::span(value.shape, value.rank))) {
+        return to_numpy(value);
+      }
+      result.assign(value);
+    }
+    const nb::object& given = outputs_.list[index].given;
+    return given.is_valid() ? given : result.array;
+  }
+
+  Instance instance_;
+  Ports inputs_, outputs_, states_;
+  std::vector<BorrowedArray> borrowed_;
+  std::vector<ferrule_tensor> tensors_;
+  std::vector<OutputArray> results_;
+  std::vector<ferrule_buffer> buffers_;
+  bool has_fixed_outputs_ = true;
+  std::atomic<bool> is_busy_ = false;
+};
+
+constexpr const char* kRunDoc = R"(Runs the method, and returns its outputs by name, in order.
+
+`inputs` is a dict by name or a list in order. Each output is a new array, unless `out`, a dict or a list too,
+has one for it. A call that raises leaves the state as it was.)";
+
+}  // namespace
+
+void bind_instance(nb::module_& module) {
+  nb::class_<BoundInstance>(module, "Instance")
+      .def(nb::init<const Program&, size_t, size_t>(), nb::arg("program"), nb::arg("method"),
+           nb::arg("threads"))
+      .def("run", &BoundInstance::run, nb::arg("inputs").none(), nb::arg("out") = nb::none(), kRunDoc)
+      .def("reset", &BoundInstance::reset, "Sets the state back to zeros.")
+      .def("_read_state", &BoundInstance::read_state)
+      .def("_write_state", &BoundInstance::write_state, nb::arg("values").none());
+}
+
+}  // namespace ferrule::python

@@ -1,0 +1,105 @@
+#include <memory>
+#include <vector>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "ferrule/compiler.hpp"
+#include "tools/summary.h"
+
+namespace ferrule::python {
+namespace {
+
+std::span<const std::byte> span_of(const nb::bytes& bytes) {
+  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
+}
+
+CompileOptions options_of(nb::handle given) {
+  CompileOptions options;
+  for (const auto& [name, shape] : nb::cast<nb::dict>(given.attr("shapes"))) {
+    std::vector<Extent>& extents = options.shapes[to_text(name)];
+    for (const nb::handle size : shape) {
+      extents.push_back(nb::isinstance<nb::str>(size) ? Extent(to_text(size))
+                                                      : Extent(nb::cast<int64_t>(size)));
+    }
+  }
+  for (const auto& [name, bounds] : nb::cast<nb::dict>(given.attr("dims"))) {
+    options.dims[to_text(name)] = {nb::cast<int64_t>(bounds[0]), nb::cast<int64_t>(bounds[1])};
+  }
+  for (const auto& [key, value] : nb::cast<nb::dict>(given.attr("constants"))) {
+    const std::string name = to_text(key);
+    tools::Array array = to_array(value, {"constant", name.c_str()});
+    options.constants[name] = {array.dtype, std::move(array.shape), std::move(array.bytes)};
+  }
+  for (const nb::handle name : given.attr("outputs")) options.outputs.push_back(to_text(name));
+  for (const auto& [output, input] : nb::cast<nb::dict>(given.attr("state"))) {
+    options.state.emplace_back(to_text(output), to_text(input));
+  }
+  for (const nb::handle name : given.attr("backends")) options.backends.push_back(to_text(name));
+  options.precision = to_text(given.attr("precision"));
+  options.optimize = nb::cast<bool>(given.attr("optimize"));
+  return options;
+}
+
+/// Returns the program and the compiler's warnings.
+nb::tuple compile_models(const nb::list& models, nb::handle given_options) {
+  std::vector<Source> sources;
+  for (const nb::handle model : models) {
+    const nb::object path = model.attr("path");
+    sources.push_back(path.is_none() ? Source::memory(span_of(nb::cast<nb::bytes>(model.attr("data"))))
+                                     : Source::file(to_text(path)));
+    sources.back().method = to_text(model.attr("method"));
+  }
+  CompileOptions options = options_of(given_options);
+  std::vector<std::string> warnings;
+  options.on_warning = [&](const std::string& warning) { warnings.push_back(warning); };
+  Program program = without_gil([&] { return compile(sources, options); });
+  nb::list texts;
+  for (const std::string& warning : warnings) texts.append(to_python(warning));
+  return nb::make_tuple(std::move(program), texts);
+}
+
+ferrule_load_options load_options(bool check_weights) {
+  return {.struct_size = sizeof(ferrule_load_options),
+          .weight_check = check_weights ? FERRULE_CHECK_ALL_WEIGHTS : FERRULE_CHECK_SMALL_WEIGHTS};
+}
+
+Program load_file(nb::handle path, bool check_weights) {
+  const ferrule_load_options options = load_options(check_weights);
+  return without_gil([&, text = to_text(path)] { return Program::load(text, &options); });
+}
+
+Program load_bytes(const nb::bytes& bytes, bool check_weights) {
+  const ferrule_load_options options = load_options(check_weights);
+  const std::shared_ptr<PyObject> owner(bytes.inc_ref().ptr(), [](PyObject* object) {
+    const nb::gil_scoped_acquire acquire;
+    Py_DECREF(object);
+  });
+  return without_gil([&, data = span_of(bytes)] { return Program::load_memory(data, &options, owner); });
+}
+
+}  // namespace
+
+void bind_program(nb::module_& module) {
+  nb::class_<Program>(module, "Program")
+      .def("isa", &Program::isa)
+      .def("methods",
+           [](const Program& program) {
+             nb::list names;
+             for (size_t i = 0; i < program.method_count(); ++i)
+               names.append(to_python(program.method_name(i)));
+             return names;
+           })
+      .def("to_bytes",
+           [](const Program& program) { return nb::bytes(program.bytes().data(), program.bytes().size()); })
+      .def("save", [](const Program& program,
+                      nb::handle path) { without_gil([&, text = to_text(path)] { save(program, text); }); })
+      .def("summary_json",
+           [](const Program& program) { return to_python(to_json(tools::summarise(program))); })
+      .def("dot", [](const Program& program) { return to_python(tools::to_dot(program)); });
+  module.def("compile", &compile_models);
+  module.def("load_file", &load_file);
+  module.def("load_bytes", &load_bytes);
+  module.def("is_program", [](const nb::bytes& bytes) { return is_program(span_of(bytes)); });
+}
+
+}  // namespace ferrule::python

@@ -1,0 +1,60 @@
+#include "tools/array.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/checked.h"
+#include "base/limits.h"
+#include "tools/wording.h"
+
+namespace ferrule::tools {
+namespace {
+
+void gather(const ferrule_tensor& tensor, size_t axis, const std::byte* from, std::byte*& to) {
+  if (axis == tensor.rank) {
+    to = std::copy_n(from, ferrule_dtype_size(tensor.dtype), to);
+    return;
+  }
+  for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
+    gather(tensor, axis + 1, from + i * tensor.byte_strides[axis], to);
+  }
+}
+
+}  // namespace
+
+size_t byte_count(ferrule_dtype dtype, std::span<const int64_t> shape) {
+  auto bytes = static_cast<int64_t>(ferrule_dtype_size(dtype));
+  for (const int64_t size : shape) {
+    if (size < 0) throw Error("the shape " + shape_text(shape) + " has a negative size");
+    bytes = saturating_mul(bytes, size);
+  }
+  if (bytes > kMaxElements) throw Error("an array of shape " + shape_text(shape) + " is too large");
+  return static_cast<size_t>(bytes);
+}
+
+Array Array::zeros(ferrule_dtype dtype, Shape shape) {
+  std::vector<std::byte> bytes(byte_count(dtype, shape));
+  return {dtype, std::move(shape), std::move(bytes)};
+}
+
+Array Array::copy_of(const ferrule_tensor& tensor) {
+  Array array = zeros(tensor.dtype, {tensor.shape, tensor.shape + tensor.rank});
+  if (array.bytes.empty()) return array;
+  std::byte* to = array.bytes.data();
+  if (tensor.byte_strides == nullptr) {
+    std::memcpy(to, tensor.data, array.bytes.size());
+  } else {
+    gather(tensor, 0, static_cast<const std::byte*>(tensor.data), to);
+  }
+  return array;
+}
+
+std::vector<ferrule_tensor> views_of(std::span<const Array> arrays) {
+  std::vector<ferrule_tensor> views;
+  views.reserve(arrays.size());
+  for (const Array& array : arrays) views.push_back(array.view());
+  return views;
+}
+
+}  // namespace ferrule::tools

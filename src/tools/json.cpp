@@ -1,0 +1,116 @@
+// Every report's JSON form is here, because the JSON library is slow to compile.
+#include "tools/json.h"
+
+#include "tools/benchmark.h"
+#include "tools/summary.h"
+
+namespace ferrule::tools {
+namespace {
+
+Json or_null(const std::optional<int64_t>& value) { return value ? Json(*value) : Json(); }
+
+Json value_of(const Cost& cost) { return cost.formula.empty() ? or_null(cost.exact) : Json(cost.formula); }
+
+Json ports_json(const std::vector<ferrule_port>& ports, ferrule_port_kind kind) {
+  Json list = Json::array();
+  for (const ferrule_port& port : ports) {
+    Json shape = Json::array();
+    for (size_t axis = 0; axis < port.rank; ++axis) {
+      shape.push_back(port.shape[axis] < 0 ? Json(port.labels[axis]) : Json(port.shape[axis]));
+    }
+    list.push_back({{"name", port.name}, {"dtype", ferrule_dtype_name(port.dtype)}, {"shape", shape}});
+    if (kind == FERRULE_STATE) list.back()["source_output"] = port.source_output;
+  }
+  return list;
+}
+
+Json method_json(const MethodSummary& method) {
+  Json dimensions = Json::array();
+  for (const auto& [name, min, max] : method.dimensions) {
+    dimensions.push_back({{"name", name}, {"min", min}, {"max", or_null(max)}});
+  }
+  return {{"name", method.name},
+          {"inputs", ports_json(method.inputs, FERRULE_INPUT)},
+          {"outputs", ports_json(method.outputs, FERRULE_OUTPUT)},
+          {"state", ports_json(method.state, FERRULE_STATE)},
+          {"dimensions", dimensions},
+          {"steps", method.steps},
+          {"kernels", method.steps_by_kernel},
+          {"flops", value_of(method.flops)},
+          {"max_flops", or_null(method.flops.bound)},
+          {"arena_bytes", value_of(method.arena_bytes)},
+          {"max_arena_bytes", or_null(method.arena_bytes.bound)}};
+}
+
+}  // namespace
+
+std::string to_json(const Summary& summary) {
+  Json methods = Json::array();
+  for (const MethodSummary& method : summary.methods) methods.push_back(method_json(method));
+  Json backends = Json::object();
+  for (const auto& [name, use] : summary.backends) {
+    backends[name] = {{"subgraphs", use.subgraphs}, {"nodes", use.nodes}, {"flops_share", use.flops_share}};
+  }
+  return json_text({{"producer", summary.producer},
+                    {"format_version", summary.format_version},
+                    {"file_bytes", summary.file_bytes},
+                    {"weight_bytes", summary.weight_bytes},
+                    {"backends", backends},
+                    {"methods", methods}},
+                   2);
+}
+
+std::string to_json(const Benchmark& benchmark) {
+  Json inputs = Json::object();
+  for (const auto& [name, shape] : benchmark.inputs) inputs[name] = shape;
+  Json report = {{"method", benchmark.method},
+                 {"isa", benchmark.isa},
+                 {"threads", benchmark.threads},
+                 {"inputs", inputs},
+                 {"warmup_calls", benchmark.warmup_calls},
+                 {"calls", benchmark.calls},
+                 {"min_us", benchmark.min_us},
+                 {"median_us", benchmark.median_us},
+                 {"p99_us", benchmark.p99_us},
+                 {"calls_per_second", benchmark.calls_per_second},
+                 {"arena_bytes", benchmark.arena_bytes}};
+  if (benchmark.is_profiled) report["profile"] = Json::array();
+  for (const StepProfile& step : benchmark.profile) {
+    report["profile"].push_back({{"step", step.step},
+                                 {"kernel", step.kernel},
+                                 {"time_us", step.time_us},
+                                 {"share", step.share},
+                                 {"flops", step.flops},
+                                 {"gflops", step.gflops()},
+                                 {"node", step.origin}});
+  }
+  return json_text(report, 2);
+}
+
+std::string to_trace(const std::vector<CallEvents>& calls) {
+  Json events = Json::array();
+  std::optional<uint64_t> origin_ns;
+  const auto slice = [&](const char* name, const char* category, uint64_t begin_ns, uint64_t end_ns,
+                         const Json& args) {
+    origin_ns = origin_ns.value_or(begin_ns);
+    events.push_back({{"name", name},
+                      {"cat", category},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"ts", static_cast<double>(begin_ns - *origin_ns) / 1e3},
+                      {"dur", static_cast<double>(end_ns - begin_ns) / 1e3},
+                      {"args", args}});
+  };
+  for (const CallEvents& call : calls) {
+    if (call.empty()) continue;
+    slice("call", "call", call.front().begin_ns, call.back().end_ns, Json::object());
+    for (const ferrule_step_event& step : call) {
+      slice(step.kernel, "step", step.begin_ns, step.end_ns,
+            {{"step", step.step}, {"node", step.origin}, {"flops", step.flops}});
+    }
+  }
+  return json_text({{"displayTimeUnit", "ns"}, {"traceEvents", events}}, -1);
+}
+
+}  // namespace ferrule::tools

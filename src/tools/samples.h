@@ -1,0 +1,62 @@
+// Inputs for trying a program out: the user's own arrays, and seeded noise for the rest.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferrule/runtime.hpp"
+#include "tools/array.h"
+
+namespace ferrule::tools {
+
+struct SampleRequest {
+  size_t method = 0;
+  /// Inputs, and values for state to start from. One with no name is for the first input that has none.
+  std::vector<NamedArray> given;
+  /// Shapes for the noise of some inputs.
+  std::map<std::string, Shape> shapes;
+  uint64_t seed = 0;
+};
+
+class Samples {
+ public:
+  /// Where sizes vary and nothing fixes them, calls the program until it finds some that it accepts.
+  Samples(Program program, SampleRequest request);
+
+  /// The inputs of a call, in order. The noise depends on the seed and on `call`, and its shape on neither.
+  std::vector<Array> inputs(uint64_t call) const;
+  /// An instance whose state is where a sequence of calls starts.
+  Instance instance(size_t threads) const;
+  void restart(Instance& instance) const;
+
+  const Program& program() const { return program_; }
+  size_t method() const { return method_; }
+  const std::vector<NamedArray>& given_state() const { return given_state_; }
+  /// A printable sentence that tells which shapes were picked; empty if there was nothing to pick.
+  const std::string& note() const { return note_; }
+
+ private:
+  struct Input {
+    ferrule_port port;
+    std::optional<Array> given;
+    /// -1 for a size that is still to be picked.
+    Shape shape;
+  };
+
+  void take(NamedArray given);
+  void follow_known_sizes();
+  void pick_sizes();
+  void try_shapes(Instance& instance) const;
+
+  Program program_;
+  size_t method_;
+  uint64_t seed_;
+  std::vector<Input> inputs_;
+  std::vector<NamedArray> given_state_;
+  std::string note_;
+};
+
+}  // namespace ferrule::tools

@@ -1,0 +1,79 @@
+#include "tools/wording.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace ferrule::tools {
+namespace {
+
+/// One long name should not push a whole column off the screen.
+constexpr size_t kWidestColumn = 60;
+
+size_t character_count(std::string_view text) {
+  return static_cast<size_t>(std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }));
+}
+
+std::string three_digits(double value) {
+  return fmt::format("{:.{}f}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  write_printable(text, [&](std::string_view piece) { result += piece; });
+  return result;
+}
+
+std::string in_quotes(std::string_view text) { return '"' + printable(text) + '"'; }
+
+std::string joined(std::span<const std::string> parts, std::string_view separator) {
+  std::string result;
+  for (size_t i = 0; i < parts.size(); ++i) result.append(i > 0 ? separator : "").append(parts[i]);
+  return result;
+}
+
+std::string shape_text(std::span<const int64_t> shape) {
+  std::vector<std::string> sizes;
+  for (const int64_t size : shape) sizes.push_back(std::to_string(size));
+  return shape.empty() ? "scalar" : joined(sizes, "x");
+}
+
+std::string quantity_text(double value, std::string_view unit) {
+  if (value < 999.5) return fmt::format("{:.0f} {}", value, unit);
+  std::string_view prefixes = "kMGTPE";
+  for (value /= 1000; value >= 999.5 && prefixes.size() > 1; value /= 1000) prefixes.remove_prefix(1);
+  return fmt::format("{} {}{}", three_digits(value), prefixes.front(), unit);
+}
+
+std::string duration_text(double microseconds) {
+  if (microseconds < 999.5) return three_digits(microseconds) + " us";
+  if (microseconds < 999.5e3) return three_digits(microseconds / 1e3) + " ms";
+  return three_digits(microseconds / 1e6) + " s";
+}
+
+std::string table_text(const std::vector<std::vector<std::string>>& rows, std::string_view alignments,
+                       std::string_view indent) {
+  std::vector<size_t> widths(alignments.size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      widths.at(i) = std::clamp(character_count(printable(row[i])), widths.at(i), kWidestColumn);
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line(indent);
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = printable(row[i]);
+      const std::string padding(widths[i] - std::min(widths[i], character_count(cell)), ' ');
+      line += (alignments[i] == '<' ? cell + padding : padding + cell) + "  ";
+    }
+    text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+}  // namespace ferrule::tools

@@ -1,0 +1,28 @@
+// Names, shapes, quantities and tables as people read them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ferrule::tools {
+
+/// Safe to print on a terminal, and on one line.
+std::string printable(std::string_view text);
+/// Printable, between double quotes.
+std::string in_quotes(std::string_view text);
+std::string joined(std::span<const std::string> parts, std::string_view separator);
+
+/// "1x3x224x224", or "scalar".
+std::string shape_text(std::span<const int64_t> shape);
+/// Three digits and a decimal prefix: "1.50 MB".
+std::string quantity_text(double value, std::string_view unit);
+std::string duration_text(double microseconds);
+
+/// Printable cells in aligned columns. `alignments` has '<' or '>' for each column.
+std::string table_text(const std::vector<std::vector<std::string>>& rows, std::string_view alignments,
+                       std::string_view indent = "");
+
+}  // namespace ferrule::tools
