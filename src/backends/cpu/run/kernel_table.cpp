@@ -13,6 +13,14 @@
   ROW(Resize)                \
                              \
   /* elementwise */          \
+  ROW(Cast)                  \
+  ROW(Unary)                 \
+  ROW(Binary)                \
+  ROW(Compare)               \
+  ROW(Select)                \
+  ROW(Chain)                 \
+  ROW(Softmax)               \
+  ROW(Norm)                  \
                              \
   /* products */             \
   ROW(PackPanels)            \

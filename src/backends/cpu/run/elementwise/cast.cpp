@@ -1,0 +1,85 @@
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "backends/cpu/run/elementwise/row_kernel.h"
+
+namespace ferrule::cpu {
+namespace {
+
+template <class T>
+constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+/// Truncates to a float, and sets its last bit if anything was lost. Rounding that to fewer bits gives what
+/// rounding x itself would.
+float round_to_odd(double x) {
+  const auto nearest = static_cast<float>(x);
+  if (nearest == x || std::isnan(x)) return nearest;
+  const uint32_t truncated = std::bit_cast<uint32_t>(nearest) - (std::abs(nearest) > std::abs(x) ? 1 : 0);
+  return std::bit_cast<float>(truncated | 1U);
+}
+
+template <std::integral T>
+float round_to_odd(T x) {
+  const bool is_negative = std::cmp_less(x, 0);
+  uint64_t magnitude = is_negative ? 0 - static_cast<uint64_t>(x) : static_cast<uint64_t>(x);
+  // The same rule first makes it exact as a double.
+  constexpr uint64_t kLowBits = 0x7FF;
+  if (magnitude >> 53 != 0 && (magnitude & kLowBits) != 0)
+    magnitude = (magnitude & ~kLowBits) | (kLowBits + 1);
+  const float rounded = round_to_odd(static_cast<double>(magnitude));
+  return is_negative ? -rounded : rounded;
+}
+
+template <class To, class From>
+To truncate(From x) {
+  constexpr auto kSignedEnd = static_cast<From>(0x1p63);
+  if (x >= -kSignedEnd && x < kSignedEnd) return static_cast<To>(static_cast<int64_t>(x));
+  if (x > 0)
+    return x < 2 * kSignedEnd ? static_cast<To>(static_cast<uint64_t>(x)) : std::numeric_limits<To>::max();
+  return x < 0 ? std::numeric_limits<To>::min() : To{0};
+}
+
+template <class To, class From>
+To convert(From x) {
+  if constexpr (std::is_same_v<From, Bool>) {
+    return convert<To, uint8_t>(x.byte != 0 ? 1 : 0);
+  } else if constexpr (kIsHalf<From>) {
+    return convert<To>(static_cast<float>(x));
+  } else if constexpr (std::is_same_v<To, Bool>) {
+    return Bool(x != 0);
+  } else if constexpr (kIsHalf<To> && (sizeof(From) < 4 || std::is_same_v<From, float>)) {
+    return To(static_cast<float>(x));
+  } else if constexpr (kIsHalf<To>) {
+    return To(round_to_odd(x));
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    return truncate<To>(x);
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+template <class To, class From>
+RowFunction find_conversion() {
+  if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+    // Wrapping gives the same bits whatever the result's sign.
+    return map_row<convert<std::make_unsigned_t<To>, From>>;
+  } else {
+    return map_row<convert<To, From>>;
+  }
+}
+
+Execute prepare(const StepSetup& step, void* plan, Status& status) {
+  RowFunction function = nullptr;
+  visit_dtype(step.inputs[0].dtype, [&]<class From>(From) {
+    visit_dtype(step.outputs[0].dtype, [&]<class To>(To) { function = find_conversion<To, From>(); });
+  });
+  return prepare_rows(step, function, plan, status);
+}
+
+}  // namespace
+
+extern constexpr Kernel kCastKernel{sizeof(RowPlan), 1, 1, prepare, nullptr};
+
+}  // namespace ferrule::cpu
