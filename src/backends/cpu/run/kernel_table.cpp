@@ -21,6 +21,7 @@
   ROW(Chain)                 \
   ROW(Softmax)               \
   ROW(Norm)                  \
+  ROW(Recurrent)             \
                              \
   /* products */             \
   ROW(PackPanels)            \
