@@ -1,0 +1,244 @@
+// The field numbers are those of onnx.proto.
+#include "import/onnx/model.h"
+
+#include <algorithm>
+
+#include "import/onnx/wire.h"
+#include "import/source_file.h"
+#include "ir/error.h"
+
+namespace ferrule::onnx {
+namespace {
+
+/// Graphs are read, ordered and built by recursion.
+constexpr int kMaxNesting = 64;
+
+void read_graph(std::string_view message, int depth, GraphDef& graph);
+
+std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
+
+TensorDef read_tensor(std::string_view message) {
+  constexpr uint32_t kName = 8;
+  return {find_text(message, kName), message, false};
+}
+
+TensorDef read_sparse_tensor(std::string_view message) {
+  constexpr uint32_t kValues = 1;
+  return {read_tensor(find_text(message, kValues)).name, message, true};
+}
+
+AttributeDef read_attribute(std::string_view message, int depth) {
+  using Kind = AttributeDef::Kind;
+  AttributeDef attribute;
+  Kind declared = Kind::kUnknown;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.field()) {
+      case delimited(1):
+        attribute.name = fields.get_text();
+        break;
+      case fixed32(2):
+        attribute.kind = Kind::kReal;
+        attribute.real = fields.get_float();
+        break;
+      case varint(3):
+        attribute.kind = Kind::kInteger;
+        attribute.integer = fields.get_int64();
+        break;
+      case delimited(4):
+        attribute.kind = Kind::kText;
+        attribute.text = fields.get_text();
+        break;
+      case delimited(5):
+        attribute.kind = Kind::kTensor;
+        attribute.tensor = read_tensor(fields.get_text());
+        break;
+      case delimited(6):
+        attribute.kind = Kind::kGraph;
+        attribute.graph = std::make_unique<GraphDef>();
+        read_graph(fields.get_text(), depth + 1, *attribute.graph);
+        break;
+      case fixed32(7):
+        attribute.kind = Kind::kReals;
+        attribute.reals.push_back(fields.get_float());
+        break;
+      case delimited(7):
+        attribute.kind = Kind::kReals;
+        for (const float value : fields.get_packed_float()) attribute.reals.push_back(value);
+        break;
+      case varint(8):
+      case delimited(8):
+        attribute.kind = Kind::kIntegers;
+        fields.append_integers(attribute.integers);
+        break;
+      case delimited(9):
+        attribute.kind = Kind::kTexts;
+        attribute.texts.push_back(fields.get_text());
+        break;
+      case varint(20):
+        declared = static_cast<Kind>(fields.get_int32());
+        break;
+      case delimited(22):
+        attribute.kind = Kind::kSparseTensor;
+        attribute.tensor = read_sparse_tensor(fields.get_text());
+        break;
+      default:
+        fields.skip();
+    }
+  }
+  // Early files declare no kind, and a writer may leave out a zero or an empty list.
+  if (declared != Kind::kUnknown) attribute.kind = declared;
+  return attribute;
+}
+
+NodeDef read_node(std::string_view message, int depth) {
+  NodeDef node;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.field()) {
+      case delimited(1):
+        node.inputs.push_back(fields.get_text());
+        break;
+      case delimited(2):
+        node.outputs.push_back(fields.get_text());
+        break;
+      case delimited(3):
+        node.name = fields.get_text();
+        break;
+      case delimited(4):
+        node.op = fields.get_text();
+        break;
+      case delimited(5):
+        node.attributes.push_back(read_attribute(fields.get_text(), depth));
+        break;
+      case delimited(7):
+        node.domain = plain_domain(fields.get_text());
+        break;
+      default:
+        fields.skip();
+    }
+  }
+  for (const std::string_view output : node.outputs) {
+    if (node.name.empty()) node.name = output;
+  }
+  return node;
+}
+
+Extent read_extent(std::string_view message) {
+  constexpr uint32_t kValue = 1;
+  constexpr uint32_t kName = 2;
+  if (const int64_t size = find_integer(message, kValue, -1); size >= 0) return size;
+  // Exporters write these for "unknown", and do not mean that all such extents are equal.
+  constexpr std::string_view kPlaceholders[] = {"?", "*", "-1", "None"};
+  const std::string_view name = find_text(message, kName);
+  return std::string(std::ranges::count(kPlaceholders, name) > 0 ? "" : name);
+}
+
+void read_tensor_type(std::string_view message, ValueDef& value) {
+  constexpr uint32_t kElementType = 1;
+  constexpr uint32_t kShape = 2;
+  constexpr uint32_t kExtent = 1;
+  constexpr auto kMessage = protozero::pbf_wire_type::length_delimited;
+  value.element_type = static_cast<int32_t>(find_integer(message, kElementType));
+  for (Fields fields(message); fields.next(kShape, kMessage);) {
+    std::vector<Extent>& shape = value.shape.emplace();
+    for (Fields extents(fields.get_text()); extents.next(kExtent, kMessage);) {
+      shape.push_back(read_extent(extents.get_text()));
+    }
+  }
+}
+
+ValueDef read_value(std::string_view message) {
+  constexpr uint32_t kName = 1;
+  constexpr uint32_t kType = 2;
+  ValueDef value{find_text(message, kName)};
+  for (Fields fields(find_text(message, kType)); fields.next();) {
+    switch (fields.field()) {
+      case delimited(1):
+        read_tensor_type(fields.get_text(), value);
+        continue;
+      case delimited(4):
+        value.container = "sequence";
+        break;
+      case delimited(5):
+        value.container = "map";
+        break;
+      case delimited(8):
+        value.container = "sparse tensor";
+        break;
+      case delimited(9):
+        value.container = "optional";
+        break;
+      default:
+        break;
+    }
+    fields.skip();
+  }
+  return value;
+}
+
+void read_graph(std::string_view message, int depth, GraphDef& graph) {
+  if (depth > kMaxNesting) unsupported("graphs are nested more than {} deep", kMaxNesting);
+  for (Fields fields(message); fields.next();) {
+    switch (fields.field()) {
+      case delimited(1):
+        graph.nodes.push_back(read_node(fields.get_text(), depth));
+        break;
+      case delimited(5):
+        graph.initializers.push_back(read_tensor(fields.get_text()));
+        break;
+      case delimited(11):
+        graph.inputs.push_back(read_value(fields.get_text()));
+        break;
+      case delimited(12):
+        graph.outputs.push_back(read_value(fields.get_text()));
+        break;
+      case delimited(15):
+        graph.initializers.push_back(read_sparse_tensor(fields.get_text()));
+        break;
+      default:
+        fields.skip();
+    }
+  }
+}
+
+/// Nothing unless it has a graph and an opset. A file that is cut between two fields lacks one of them.
+std::optional<ModelDef> read_whole_model(std::string_view message) {
+  constexpr uint32_t kDomain = 1;
+  constexpr uint32_t kVersion = 2;
+  ModelDef model;
+  bool has_graph = false;
+  for (Fields fields(message); fields.next();) {
+    if (fields.field() == delimited(7)) {
+      read_graph(fields.get_text(), 0, model.graph);
+      has_graph = true;
+    } else if (fields.field() == delimited(8)) {
+      const std::string_view opset = fields.get_text();
+      model.opsets[plain_domain(find_text(opset, kDomain))] = find_integer(opset, kVersion);
+    } else {
+      fields.skip();
+    }
+  }
+  if (!has_graph || model.opsets.empty()) return std::nullopt;
+  return model;
+}
+
+[[noreturn]] void refuse(std::span<const std::byte> bytes, std::string_view symptom) {
+  if (const char* foreign = describe_foreign_file(bytes)) invalid_file("{}", foreign);
+  // Every writer begins with field 1, the format's version.
+  if (bytes.front() != std::byte{varint(1)}) invalid_file("this is not an ONNX model");
+  invalid_file("the file is cut off or damaged: its {} bytes {}", bytes.size(), symptom);
+}
+
+}  // namespace
+
+ModelDef read_model(std::span<const std::byte> bytes) {
+  std::optional<ModelDef> model;
+  try {
+    model = read_whole_model({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  } catch (const protozero::exception&) {
+    refuse(bytes, "hold a field that is unfinished or malformed");
+  }
+  if (!model) refuse(bytes, "lack a graph or its opset");
+  return std::move(*model);
+}
+
+}  // namespace ferrule::onnx

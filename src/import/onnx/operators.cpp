@@ -1,0 +1,47 @@
+#include "import/onnx/operators.h"
+
+#include <map>
+#include <utility>
+
+namespace ferrule::onnx {
+
+extern const Family kActivationsFamily;
+extern const Family kArithmeticFamily;
+extern const Family kConstantsFamily;
+extern const Family kControlFamily;
+extern const Family kConvolutionsFamily;
+extern const Family kEinsumFamily;
+extern const Family kIndexingFamily;
+extern const Family kLogicFamily;
+extern const Family kNormsFamily;
+extern const Family kPoolsFamily;
+extern const Family kProductsFamily;
+extern const Family kRecurrentFamily;
+extern const Family kReductionsFamily;
+extern const Family kReshapesFamily;
+extern const Family kResizingFamily;
+extern const Family kSlicesFamily;
+
+std::span<const Family* const> operator_families() {
+  static constexpr const Family* kFamilies[] = {
+      &kActivationsFamily,  &kArithmeticFamily, &kConstantsFamily, &kControlFamily,
+      &kConvolutionsFamily, &kEinsumFamily,     &kIndexingFamily,  &kLogicFamily,
+      &kNormsFamily,        &kPoolsFamily,      &kProductsFamily,  &kRecurrentFamily,
+      &kReductionsFamily,   &kReshapesFamily,   &kResizingFamily,  &kSlicesFamily,
+  };
+  return kFamilies;
+}
+
+const Operator* find_operator(std::string_view domain, std::string_view name) {
+  static const auto by_name = [] {
+    std::map<std::pair<std::string_view, std::string_view>, const Operator*> table;
+    for (const Family* family : operator_families()) {
+      for (const Operator& row : family->operators) table[{row.name, family->domain}] = &row;
+    }
+    return table;
+  }();
+  const auto found = by_name.find({name, domain});
+  return found != by_name.end() ? found->second : nullptr;
+}
+
+}  // namespace ferrule::onnx

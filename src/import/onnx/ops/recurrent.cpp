@@ -1,0 +1,122 @@
+#include <algorithm>
+
+#include "import/onnx/ops/common.h"
+#include "ir/ops/recurrent.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using ir::Recurrent;
+
+struct Activation {
+  std::string_view name;
+  /// With the parameters' defaults.
+  ir::Function function;
+  int parameters = 0;
+};
+
+constexpr Activation kActivations[] = {
+    {"sigmoid", {UnaryKind::kSigmoid}},
+    {"tanh", {UnaryKind::kTanh}},
+    {"relu", {UnaryKind::kRelu}},
+    {"softplus", {UnaryKind::kSoftplus}},
+    {"leakyrelu", {UnaryKind::kLeakyRelu, 0.01F}, 1},
+    {"elu", {UnaryKind::kElu, 1}, 1},
+    {"hardsigmoid", {UnaryKind::kHardSigmoid, 0.2F, 0.5F}, 2},
+};
+
+const Activation& find_activation(std::string_view name) {
+  const auto same_letter = [](char given, char lower) {
+    return given == lower || given + ('a' - 'A') == lower;
+  };
+  for (const Activation& activation : kActivations) {
+    if (std::ranges::equal(name, activation.name, same_letter)) return activation;
+  }
+  unsupported("the activation {} is not supported in a recurrent layer", in_quotes(name));
+}
+
+/// Each function that has parameters takes the next from their lists.
+std::vector<ir::Function> read_activations(Node& n, const std::vector<std::string_view>& defaults,
+                                           size_t directions) {
+  std::vector<std::string_view> names = n.texts("activations");
+  const size_t needed = defaults.size() * directions;
+  if (names.empty()) {
+    for (size_t i = 0; i < needed; ++i) names.push_back(defaults[i % defaults.size()]);
+  }
+  // The specification's own default for RNN lists two, whatever the direction.
+  if (needed == 1 && names.size() == 2) names.pop_back();
+  if (names.size() != needed) fail("there are {} activations, but {} are needed", names.size(), needed);
+
+  const std::vector<double> alphas = n.reals("activation_alpha");
+  const std::vector<double> betas = n.reals("activation_beta");
+  auto alpha = alphas.begin();
+  auto beta = betas.begin();
+  std::vector<ir::Function> functions;
+  for (const std::string_view name : names) {
+    const Activation& activation = find_activation(name);
+    ir::Function& function = functions.emplace_back(activation.function);
+    if (activation.parameters > 0 && alpha != alphas.end()) function.alpha = static_cast<float>(*alpha++);
+    if (activation.parameters > 1 && beta != betas.end()) function.beta = static_cast<float>(*beta++);
+  }
+  return functions;
+}
+
+Values layer(Node& n, Recurrent attributes, const std::vector<std::string_view>& default_activations) {
+  attributes.direction = n.choice<Direction>("direction", {{"forward", Direction::kForward},
+                                                           {"reverse", Direction::kReverse},
+                                                           {"bidirectional", Direction::kBoth}});
+  attributes.activations =
+      read_activations(n, default_activations, static_cast<size_t>(attributes.directions()));
+  attributes.clip = n.real("clip", 0);
+  if (n.has("clip") && !(attributes.clip > 0)) fail("clip is {}, but must be above 0", attributes.clip);
+
+  Values inputs(Recurrent::kInputCount);
+  const size_t count = attributes.cell == CellKind::kLstm ? Recurrent::kInputCount : Recurrent::kFirstC;
+  for (size_t i = 0; i < count; ++i) inputs[i] = i <= Recurrent::kFeedback ? n.input(i) : n.optional_input(i);
+  require_rank(inputs[Recurrent::kX], 3, "the input");
+  require_rank(inputs[Recurrent::kFeedback], 3, "the recurrence's weights");
+  if (n.has("hidden_size")) {
+    n.builder().require_equal(n.integer("hidden_size"), inputs[Recurrent::kFeedback].extent(2),
+                              "hidden_size is {}, but the weights have {} units");
+  }
+  if (!n.flag("layout")) return recurrent(inputs, attributes);
+
+  for (const size_t batch_first : {Recurrent::kX, Recurrent::kFirstH, Recurrent::kFirstC}) {
+    if (inputs[batch_first]) inputs[batch_first] = move_axis(inputs[batch_first], 0, 1);
+  }
+  Values outputs = recurrent(inputs, attributes);
+  for (Value& output : outputs) output = move_axis(output, -2, 0);
+  return outputs;
+}
+
+Values lstm(Node& n) {
+  Recurrent attributes;
+  attributes.cell = CellKind::kLstm;
+  attributes.couple_input_forget = n.flag("input_forget");
+  return layer(n, attributes, {"Sigmoid", "Tanh", "Tanh"});
+}
+
+Values gru(Node& n) {
+  Recurrent attributes;
+  attributes.cell = CellKind::kGru;
+  attributes.linear_before_reset = n.flag("linear_before_reset");
+  return layer(n, attributes, {"Sigmoid", "Tanh"});
+}
+
+Values rnn(Node& n) {
+  Recurrent attributes;
+  attributes.cell = CellKind::kSimple;
+  return layer(n, attributes, {"Tanh"});
+}
+
+constexpr Operator kOperators[] = {
+    {"GRU", 7, gru},
+    {"LSTM", 7, lstm},
+    {"RNN", 7, rnn},
+};
+
+}  // namespace
+
+extern constexpr Family kRecurrentFamily{"Recurrent layers", kOperators};
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,49 @@
+// What an importer offers, whatever its format. signature.h applies a user's options to it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/compiler.hpp"
+#include "ir/builder.h"
+
+namespace ferrule {
+
+using Warn = std::function<void(const std::string&)>;
+
+struct DeclaredInput {
+  std::string name;
+  /// kNone for a type that Ferrule lacks, which `foreign_type` then names.
+  DType dtype = DType::kNone;
+  std::string foreign_type;
+  /// Nothing if even the rank is unknown. An extent that is neither fixed nor named has an empty name.
+  std::optional<std::vector<Extent>> shape;
+  /// The model holds a value for it, so it is no input of the method, but `constants` may replace it.
+  bool has_default = false;
+};
+
+struct BoundInput {
+  std::string name;
+  ir::Value value;
+  /// The flag that settled its shape or its value, if one did.
+  std::string_view set_by;
+};
+
+class SourceModel {
+ public:
+  virtual ~SourceModel() = default;
+
+  virtual std::vector<DeclaredInput> inputs() const = 0;
+  virtual std::vector<std::string> outputs() const = 0;
+  /// Inner values count too.
+  virtual bool has_value(std::string_view name) const = 0;
+
+  /// Chooses what build() returns. Fails if that needs something unsupported.
+  virtual void select(const std::vector<std::string>& values) = 0;
+  virtual ir::Values build(ir::Builder& builder, const std::vector<BoundInput>& inputs) = 0;
+};
+
+}  // namespace ferrule
