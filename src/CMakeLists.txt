@@ -17,7 +17,7 @@ target_compile_definitions(ferrule_internal INTERFACE FERRULE_VERSION="${PROJECT
 # ---- ferrule::runtime ----
 
 ferrule_core_component(ferrule_base
-  base/dtype.cpp base/memory.cpp base/status.cpp base/text.cpp
+  base/dtype.cpp base/memory.cpp base/status.cpp base/strided_copy.cpp base/text.cpp
   format/header.cpp
   platform/posix.cpp platform/thread_pool.cpp)
 add_subdirectory(backends/cpu/run)
@@ -26,3 +26,15 @@ add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJEC
 add_library(ferrule::runtime ALIAS ferrule_runtime)
 target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ferrule_runtime PUBLIC Threads::Threads)
+
+# ---- ferrule::compiler ----
+
+# A folder's sources are compiled together: most of each one's time would go to the same headers.
+function(ferrule_compiler_component name folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  ferrule_component(${name} ${sources})
+  target_link_libraries(${name} PUBLIC fmt::fmt)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+endfunction()
+
+ferrule_compiler_component(ferrule_ir ir)

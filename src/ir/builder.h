@@ -39,7 +39,7 @@ class Builder {
     return add(std::make_shared<const T>(std::move(op)), std::move(inputs)).front();
   }
   /// Appends a node that exists already.
-  void keep(Node* node) { scopes_.back().block.nodes.push_back(node); }
+  void keep(Node* node) { scopes_.back().block->nodes.push_back(node); }
 
   Value constant(Tensor tensor);
   /// Of rank 0.
@@ -64,7 +64,7 @@ class Builder {
 
  private:
   struct Scope {
-    Block block;
+    Block* block = nullptr;
     std::map<Digest, Node*> nodes;
     /// By a size's terms: the least that they add up to.
     std::map<Digest, int64_t> least;

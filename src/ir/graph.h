@@ -140,7 +140,7 @@ class Graph {
   /// An empty name is replaced with a made-up one.
   Size new_dimension(std::string dimension_name, Range range = {0, kInt64Max});
   Value new_value(Type type, Node* node);
-  Node* new_node();
+  Node* new_node() { return &nodes_.emplace_back(); }
 
   size_t value_count() const { return values_.size(); }
   /// Every node ever made, dead ones too.

@@ -107,6 +107,10 @@ Size select(const Size& condition, const Size& a, const Size& b);
 /// The extent that two broadcast to, given that they do.
 Size broadcast_extent(const Size& a, const Size& b);
 
+/// Whether its numbers are small enough to compute with freely. Exporters write "to the end" as the largest
+/// int64.
+bool is_moderate(const Size& size);
+
 /// False if it is negative or cannot be shown not to be.
 bool is_nonnegative(const Size& size);
 

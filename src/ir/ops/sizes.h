@@ -29,12 +29,12 @@ struct Sizes final : Op {
   std::vector<Type> infer(const Values& inputs, Builder& builder) const override;
 };
 
-/// Binds a new dimension to its input's one int64 element.
+/// Binds a new dimension to its input's one int64 element. Its output serves only to find an equal node.
 struct ReadSize final : Op {
   Size dimension;
 
   std::string_view name() const override { return "read_size"; }
-  Shape sizes() const override { return {dimension}; }
+  std::string attributes() const override;
   std::vector<Type> infer(const Values& inputs, Builder& builder) const override;
   bool has_effect() const override { return true; }
 };

@@ -1,0 +1,54 @@
+#include "ir/ops/attention.h"
+
+#include "ir/ops.h"
+
+namespace ferrule::ir {
+
+std::string Attention::attributes() const { return fmt::format("scale={}", scale); }
+
+std::vector<Type> Attention::infer(const Values& inputs, Builder& builder) const {
+  const Value q = inputs[0];
+  const Value k = inputs[1];
+  const Value v = inputs[2];
+  require_float(q);
+  require_same_dtype(inputs);
+  for (const Value x : {q, k, v}) {
+    if (x.rank() != 4) fail("attention takes [batch, heads, length, size], not {}", to_string(x.shape()));
+    builder.require_equal(q.extent(0), x.extent(0), "the batch sizes differ: {} and {}");
+    builder.require_equal(q.extent(1), x.extent(1), "the numbers of heads differ: {} and {}");
+  }
+  builder.require_equal(q.extent(3), k.extent(3), "queries have size {}, but keys {}");
+  builder.require_equal(k.extent(2), v.extent(2), "there are {} keys for {} values");
+  if (const Value mask = inputs[3]) {
+    Broadcast to_scores;
+    to_scores.shape = {q.extent(0), q.extent(1), q.extent(2), k.extent(2)};
+    to_scores.infer({mask}, builder);
+  }
+  return {{q.dtype(), {q.extent(0), q.extent(1), q.extent(2), v.extent(3)}}};
+}
+
+AxisMap Attention::axes(const Node& node) const {
+  AxisMap map{{1, 2, -1, AxisLink::Kind::kReduced}, {2, 2, -1, AxisLink::Kind::kReduced}};
+  keep_axes(map, node, 0, {3});
+  keep_axes(map, node, 1, {2, 3});
+  keep_axes(map, node, 2, {2});
+  if (node.input(3)) keep_axes(map, node, 3, {node.input(3).rank() - 1});
+  return map;
+}
+
+Size Attention::flops(const Node& node) const {
+  return 2 * node.input(1).extent(2) * (product(node.input(0).shape()) + product(node.output().shape()));
+}
+
+Values Attention::decompose(const Node& node) const {
+  const Value scores = matmul(node.input(0), move_axis(node.input(1), 2, 3)) * scale;
+  return {matmul(softmax(node.input(3) ? scores + node.input(3) : scores, -1), node.input(2))};
+}
+
+Value attention(Value q, Value k, Value v, Value mask, float scale) {
+  Attention op;
+  op.scale = scale;
+  return q.builder().add_one(std::move(op), {q, k, v, mask});
+}
+
+}  // namespace ferrule::ir
