@@ -35,6 +35,14 @@ TEST(Copy, TransposesAroundEachTileSize) {
   }
 }
 
+TEST(Copy, TransposesColumnsThatConflictInTheCache) {
+  for (const int64_t columns : {9, 33}) {
+    const Tensor whole = Tensor::random({columns, 256});
+    for (const int64_t rows : {63, 64, 65})
+      expect_copies(whole.sliced(1, 256 - rows, rows).transposed({1, 0}));
+  }
+}
+
 TEST(Copy, RunsAndFillsLeaveTheirNeighboursAlone) {
   for (const DType dtype : {DType::kUInt8, DType::kInt16, DType::kInt32, DType::kFloat64}) {
     for (const int64_t width : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 257}) {

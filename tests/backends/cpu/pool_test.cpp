@@ -112,6 +112,7 @@ TEST(Pool, TakesOddWindows) {
     }
   }
   expect_pools({{{}, {}, {2, 1, 1, 1, 1}}}, Tensor({1, 1, 2, 0, 3}));
+  expect_pools({{{}, {}, kOverlap}}, Tensor::random({1, 1, 1, 347, 3}));
   expect_pools({{{}, {}, {1100, 1}}}, Tensor::random({1, 1, 1, 1101, 1}));
 }
 

@@ -139,6 +139,17 @@ TEST(Resize, RoundsTiesAsAsked) {
   }
 }
 
+TEST(Resize, SeesTiesThroughAnInexactScale) {
+  const Tensor x = Tensor::random({6});
+  const Tensor y({7});
+  fb::ResizeT rule = resize(kNearest, {0});
+  for (const Rounding rounding : {Rounding::kHalfDown, Rounding::kHalfUp}) {
+    rule.rounding = static_cast<uint8_t>(rounding);
+    ASSERT_EQ(run(kPlainTarget, rule, {x, {}, {}}, {y}), "");
+    EXPECT_EQ(y.get({3}), x.get({rounding == Rounding::kHalfUp ? 3 : 2}));
+  }
+}
+
 TEST(Resize, TakesAnyAxesLayoutsAndTypes) {
   for (const Layout from : kLayouts) {
     for (const Layout to : {Layout::kColumnMajor, Layout::kSliced, Layout::kBackwards}) {
@@ -163,6 +174,9 @@ TEST(Resize, TakesChannelsAroundEachVectorSize) {
   fb::ResizeT rule = resize(kCubic, {0, 1});
   rule.antialias = true;
   expect_resizes(rule, Tensor::random({23, 5, 17}), {2, 3, 17});
+  rule = resize(kLinear, {0, 1}, Coordinates::kHalfPixelSymmetric);
+  rule.antialias = true;
+  expect_resizes(rule, Tensor::random({21, 12}), {5, 12}, Layout::kDense, Tensor::of({2}, {0.25, 1.0101095}));
 }
 
 TEST(Resize, SplitsAcrossThreads) {

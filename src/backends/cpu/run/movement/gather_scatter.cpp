@@ -35,25 +35,28 @@ struct Plan {
   Nest nest;
 };
 
-/// Adds each index's share to its offset. `status` may be null.
-template <class Index>
+[[gnu::cold, gnu::noinline]] bool refuse(int64_t index, int64_t extent, Status& status) {
+  status.fail(FERRULE_INVALID_ARGUMENT, "index ", index, " is out of range: ");
+  if (extent == 0) return status.add("the axis is empty");
+  return status.add("an axis of ", extent, " takes ", -extent, " to ", extent - 1);
+}
+
+/// Adds each index's share to its offset, which for the first axis starts at 0. `status` may be null.
+template <bool kIsFirst, class Index>
 bool add_offsets(const Index* indices, int64_t stride, IndexedAxis axis, std::span<int64_t> offsets,
                  Status* status) {
   for (size_t i = 0; i < offsets.size(); ++i) {
     const int64_t index = indices[static_cast<int64_t>(i) * stride];
-    const int64_t place = index < 0 ? index + axis.extent : index;
-    if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(axis.extent)) [[unlikely]] {
-      if (status == nullptr) return false;
-      status->fail(FERRULE_INVALID_ARGUMENT, "index ", index, " is out of range: ");
-      if (axis.extent == 0) return status->add("the axis is empty");
-      return status->add("an axis of ", axis.extent, " takes ", -axis.extent, " to ", axis.extent - 1);
-    }
-    offsets[i] += place * axis.step;
+    const int64_t place = index + (axis.extent & (index >> 63));
+    if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(axis.extent))
+      return status != nullptr && refuse(index, axis.extent, *status);
+    offsets[i] = (kIsFirst ? 0 : offsets[i]) + place * axis.step;
   }
   return true;
 }
 
 /// Moves runs [begin, end) of the inner loop whose views start at `at`.
+template <class Index>
 bool move_row(const Plan& plan, const StepCall& call, const int64_t* at, int64_t begin, int64_t end,
               Status* status) {
   constexpr int64_t kBatch = 128;
@@ -61,30 +64,31 @@ bool move_row(const Plan& plan, const StepCall& call, const int64_t* at, int64_t
   int64_t batch[kBatch];
   for (int64_t first = begin; first < end; first += kBatch) {
     const std::span offsets(batch, static_cast<size_t>(std::min(kBatch, end - first)));
-    int64_t next = at[kIndexed] + first * strides[kIndexed];
-    for (int64_t& offset : offsets) offset = std::exchange(next, next + strides[kIndexed]);
+    if (plan.index_count == 0) std::fill(offsets.begin(), offsets.end(), 0);
     for (size_t k = 0; k < plan.index_count; ++k) {
       const int64_t stride = strides[kFirstIndex + k];
-      const int64_t start = at[kFirstIndex + k] + first * stride;
-      const bool in_range =
-          plan.has_wide_indices
-              ? add_offsets(call.operand<int64_t>(1 + k) + start, stride, plan.axes[k], offsets, status)
-              : add_offsets(call.operand<int32_t>(1 + k) + start, stride, plan.axes[k], offsets, status);
-      if (!in_range) return false;
+      const Index* indices = call.operand<Index>(1 + k) + at[kFirstIndex + k] + first * stride;
+      const auto add = k == 0 ? add_offsets<true, Index> : add_offsets<false, Index>;
+      if (!add(indices, stride, plan.axes[k], offsets, status)) return false;
     }
+    const int64_t step = strides[kIndexed];
+    for (size_t i = 0; step != 0 && i < offsets.size(); ++i) offsets[i] += static_cast<int64_t>(i) * step;
     plan.move(plan.runs, call.operand<std::byte>(plan.even_operand) + at[kEven] + first * strides[kEven],
-              call.operand<std::byte>(plan.indexed_operand), offsets);
+              call.operand<std::byte>(plan.indexed_operand) + at[kIndexed] + first * step, offsets);
   }
   return true;
 }
 
 bool move_runs(const Plan& plan, const StepCall& call, int64_t begin, int64_t end, Status* status) {
   const int64_t width = plan.nest.inner().extent;
+  const auto move = plan.has_wide_indices ? move_row<int64_t> : move_row<int32_t>;
+  static constexpr int64_t kOrigin[kFirstIndex + kMaxRank] = {};
+  if (plan.nest.rank == 1) return move(plan, call, kOrigin, begin, end, status);
   int64_t row_start = begin / width * width;
   bool in_range = true;
   plan.nest.for_each(plan.nest.rank - 1, begin / width, ceil_div(end, width), [&](const int64_t* at) {
-    in_range = in_range && move_row(plan, call, at, std::max<int64_t>(begin - row_start, 0),
-                                    std::min(end - row_start, width), status);
+    in_range = in_range && move(plan, call, at, std::max<int64_t>(begin - row_start, 0),
+                                std::min(end - row_start, width), status);
     row_start += width;
   });
   return in_range;

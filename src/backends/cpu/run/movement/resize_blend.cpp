@@ -57,11 +57,32 @@ HWY_NOINLINE void blend_vectors(const Blend blend, int64_t end, float* to, const
   }
 }
 
+/// Channels from `first` on, which are fewer than a vector.
+template <int64_t kTaps>
+HWY_NOINLINE void blend_last_lanes(const Blend blend, int64_t first, float* to, const float* from) {
+  const int64_t count = blend.channels - first;
+  for (int64_t pixel = 0; pixel < blend.pixels; ++pixel) {
+    const int64_t* offsets = blend.offsets + pixel * blend.table_step;
+    const float* weights = static_cast<const float*>(blend.weights) + pixel * blend.table_step;
+    const float* source = from + pixel * blend.from_step + first;
+    float* target = to + pixel * blend.to_step + first;
+    Vec sum = kTaps == 0 && blend.accumulates ? load_first(target, count) : hn::Zero(kFloats);
+    HWY_UNROLL(4)
+    for (int64_t tap = 0; tap < (kTaps > 0 ? kTaps : blend.taps); ++tap)
+      sum = hn::MulAdd(load_first(source + offsets[tap], count), splat(weights[tap]), sum);
+    // In a dense row, the spare lanes of a whole store fall on pixels that are written later.
+    const bool stores_whole =
+        !blend.accumulates && blend.to_step == count && (blend.pixels - pixel) * count >= kLanes;
+    stores_whole ? store(sum, target) : store_first(sum, target, count);
+  }
+}
+
 template <int64_t kTaps>
 void blend_floats_with(const Blend& blend, float* to, const float* from) {
   const bool is_unit = blend.to_channel_step == 1 && blend.from_channel_step == 1;
   const int64_t end = is_unit ? blend.channels / kLanes * kLanes : 0;
   if (end > 0) blend_vectors<kTaps>(blend, end, to, from);
+  if (is_unit && end + 1 < blend.channels) return blend_last_lanes<kTaps>(blend, end, to, from);
   if (end < blend.channels) blend_elements<float, kTaps>(blend, end, to, from);
 }
 

@@ -55,7 +55,8 @@ Layout lay_out(const ResizeJob& job) {
   return layout;
 }
 
-/// Calls `body(index, y_offset, thread)` for each row, with its index along the outer axes.
+/// Calls `body(index, y_offset, thread)` for each row, with its index along the outer axes. Each task calls a
+/// copy of its own.
 template <class Body>
 void for_each_row(const ResizeJob& job, const Layout& layout, ThreadPool* pool, int64_t cycles,
                   const Body& body) {
@@ -64,13 +65,14 @@ void for_each_row(const ResizeJob& job, const Layout& layout, ThreadPool* pool, 
   parallel_for(pool, tasks, [&](int64_t task, size_t thread) {
     const int64_t begin = task_begin(task, tasks, rows);
     int64_t index[kMaxRank] = {};
+    Body own_body = body;
     int64_t rest = begin;
     for (size_t i = layout.outer_count; i-- > 0; rest /= layout.outer[i].y_extent)
       index[i] = rest % layout.outer[i].y_extent;
     for (int64_t left = task_begin(task + 1, tasks, rows) - begin; left > 0; --left) {
       int64_t offset = 0;
       for (size_t i = 0; i < layout.outer_count; ++i) offset += index[i] * layout.outer[i].y_stride;
-      body(index, offset, thread);
+      own_body(index, offset, thread);
       for (size_t i = layout.outer_count; i-- > 0 && ++index[i] == layout.outer[i].y_extent;) index[i] = 0;
     }
   });
@@ -86,14 +88,27 @@ void resize_nearest(const ResizeJob& job, const Layout& layout, std::byte* y, st
   const std::span offsets(layout.row.taps->places, static_cast<size_t>(layout.row.y_extent));
   for (int64_t& offset : offsets) offset *= layout.row.x_stride * size;
   const int64_t cycles = job.y.count() / std::min<int64_t>(channels.y_extent, 4);
-  for_each_row(job, layout, pool, cycles, [&](const int64_t* index, int64_t y_offset, size_t /*thread*/) {
-    int64_t x_offset = 0;
-    for (const Axis& axis : layout.outer_axes()) {
-      const int64_t output = *index++;
-      x_offset += (axis.taps != nullptr ? axis.taps->places[output] : output) * axis.x_stride;
-    }
-    gather(runs, y + y_offset * size, x + x_offset * size, offsets);
-  });
+  const bool is_dense = channels.y_stride == 1 && layout.row.y_stride == channels.y_extent;
+  const auto row_bytes = static_cast<size_t>(layout.row.y_extent * channels.y_extent * size);
+  const std::byte* last_from = nullptr;
+  const std::byte* last_to = nullptr;
+  for_each_row(job, layout, pool, cycles,
+               [&, last_from, last_to](const int64_t* index, int64_t y_offset, size_t /*thread*/) mutable {
+                 int64_t x_offset = 0;
+                 for (const Axis& axis : layout.outer_axes()) {
+                   const int64_t output = *index++;
+                   x_offset += (axis.taps != nullptr ? axis.taps->places[output] : output) * axis.x_stride;
+                 }
+                 std::byte* to = y + y_offset * size;
+                 std::byte* from = x + x_offset * size;
+                 if (is_dense && from == last_from) {
+                   std::memmove(to, last_to, row_bytes);
+                 } else {
+                   gather(runs, to, from, offsets);
+                 }
+                 last_from = from;
+                 last_to = to;
+               });
 }
 
 /// Writes weight `i` of a table of float32 or float64.

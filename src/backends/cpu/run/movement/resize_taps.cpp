@@ -35,8 +35,6 @@ Real coordinate_of(Coordinates coordinates, const ResizeAxis& axis, int64_t outp
       const Real start = axis.region_start;
       const Real end = axis.region_end;
       if (is_single) return kHalf * (start + end) * (x_extent - 1);
-      // Rounding must not push the last output of a region that ends with x outside it.
-      if (end == 1 && output == axis.y_extent - 1) return x_extent - 1;
       return start * (x_extent - 1) + place * (end - start) * (x_extent - 1) / (y_extent - 1);
     }
     default:
@@ -61,8 +59,10 @@ double clamp_coordinate(double coordinate, double low, double high) {
 int64_t nearest_place(Rounding rounding, double coordinate) {
   const auto below = static_cast<int64_t>(coordinate);
   const double fraction = coordinate - static_cast<double>(below);
-  const bool rounds_up = (rounding == Rounding::kHalfDown && fraction > 0.5) ||
-                         (rounding == Rounding::kHalfUp && fraction >= 0.5) ||
+  // A scale such as 7 / 6 is not exact, so a tie comes out only nearly as one. ONNX Runtime allows as much.
+  constexpr double kTieMargin = 1e-6;
+  const bool rounds_up = (rounding == Rounding::kHalfDown && fraction > 0.5 + kTieMargin) ||
+                         (rounding == Rounding::kHalfUp && fraction >= 0.5 - kTieMargin) ||
                          (rounding == Rounding::kCeil && fraction > 0);
   return rounds_up ? below + 1 : below;
 }

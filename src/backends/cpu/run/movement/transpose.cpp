@@ -77,6 +77,32 @@ void transpose(const CopyBlock& block, std::byte* to, const std::byte* from) {
   }
 }
 
+/// Columns that lie a multiple of this apart compete for a few sets of the L1 cache.
+constexpr int64_t kConflictingStep = 1024;
+
+/// Reads each such column only once, into a buffer that has no conflicts.
+void transpose_through_buffer(const CopyBlock& block, std::byte* to, const std::byte* from) {
+  constexpr int64_t kHeight = 64;
+  constexpr int64_t kWidth = 32;
+  const auto [rows, columns] = block;
+  if (rows.extent < kHeight) return transpose<8>(block, to, from);
+  const int64_t width = std::min(kWidth, columns.extent);
+  const CopyBlock tile{{kHeight, rows.to_step, kSize}, {width, kSize, kHeight * kSize}};
+  HWY_ALIGN float buffer[kWidth * kHeight];
+  for (int64_t next_row = 0; next_row < rows.extent; next_row += kHeight) {
+    const int64_t top = std::min(next_row, rows.extent - kHeight);
+    for (int64_t next_column = 0; next_column < columns.extent; next_column += width) {
+      const int64_t left = std::min(next_column, columns.extent - width);
+      for (int64_t column = 0; column < width; ++column) {
+        const float* source = floats(from + (left + column) * columns.from_step) + top;
+        HWY_UNROLL(8)
+        for (int64_t i = 0; i < kHeight; i += kLanes) store(load(source + i), buffer + column * kHeight + i);
+      }
+      transpose<8>(tile, to + top * rows.to_step + left * kSize, reinterpret_cast<const std::byte*>(buffer));
+    }
+  }
+}
+
 /// From planes to pixels of kChannels adjacent elements.
 template <int64_t kChannels>
 void interleave(const CopyBlock& block, std::byte* to, const std::byte* from) {
@@ -118,6 +144,7 @@ void deinterleave(const CopyBlock& block, std::byte* to, const std::byte* from) 
 CopyBlockFunction transposer_for(const CopyBlock& block) {
   const auto [rows, columns] = block;
   if (rows.extent >= 4) {
+    if (columns.extent > 8 && columns.from_step % kConflictingStep == 0) return transpose_through_buffer;
     if (columns.extent >= 4) return columns.extent >= 8 ? transpose<8> : transpose<4>;
     if (rows.to_step != columns.extent * kSize) return nullptr;
     return columns.extent == 2 ? interleave<2> : interleave<3>;

@@ -124,6 +124,32 @@ HWY_INLINE void fold(Stretch stretch, float* to, const float* from) {
   fold_long_pixels<kKind>(stretch, to, from);
 }
 
+/// For pixels that are a fraction of a vector, in a row with no gaps: folds a window at every float, a vector
+/// at a time, and keeps those that the stride selects.
+template <ReduceKind kKind>
+HWY_NOINLINE void fold_all_and_pick(const Stretch stretch, float* to, const float* from) {
+  constexpr int64_t kBatch = 512;
+  HWY_ALIGN float folded[kBatch + kLanes];
+  const int64_t batch = kBatch / stretch.from_step;
+  for (int64_t first = 0; first < stretch.pixels; first += batch) {
+    const int64_t pixels = std::min(batch, stretch.pixels - first);
+    Stretch all = stretch;
+    all.pixels = 1;
+    all.length += (pixels - 1) * stretch.from_step;
+    store(hn::Zero(kFloats), folded + all.length);
+    fold<kKind>(all, folded, from + first * stretch.from_step);
+    float* picked = to + first * stretch.to_step;
+    int64_t pixel = 0;
+    if (stretch.length == 1) {
+      for (; pixel < pixels; ++pixel) picked[pixel * stretch.to_step] = folded[pixel * stretch.from_step];
+    }
+    for (; stretch.to_step == stretch.length && (pixels - pixel) * stretch.length >= kLanes; ++pixel)
+      store(load(folded + pixel * stretch.from_step), picked + pixel * stretch.to_step);
+    for (; pixel < pixels; ++pixel)
+      store_first(load(folded + pixel * stretch.from_step), picked + pixel * stretch.to_step, stretch.length);
+  }
+}
+
 template <ReduceKind kKind>
 void pool_row(const PoolPlan& plan, const PoolRow& row, const StepCall& call, float* scratch) {
   const PoolAxis& width = plan.width;
@@ -153,9 +179,18 @@ void pool_row(const PoolPlan& plan, const PoolRow& row, const StepCall& call, fl
     float* y = call.operand<float>(1) + row.y + w * width.y_stride;
     const float divisor = area * static_cast<float>(taps.divisor);
     if (lines > 0 && taps.count > 0 && divisor > 0) {
-      fold<kKind>({pixels, width.y_stride, pixels > 1 ? width.stride * x_stride : 0, plan.channels, depth,
-                   height, steps(taps, width, x_stride), kKind == ReduceKind::kSum ? 1 / divisor : 1},
-                  y, x + taps.first * x_stride);
+      const Stretch stretch{pixels,
+                            width.y_stride,
+                            pixels > 1 ? width.stride * x_stride : 0,
+                            plan.channels,
+                            depth,
+                            height,
+                            steps(taps, width, x_stride),
+                            kKind == ReduceKind::kSum ? 1 / divisor : 1};
+      const bool picks = pixels > 4 && width.stride > 1 && x_stride == plan.channels &&
+                         plan.channels < kLanes && stretch.from_step <= 2 * kLanes;
+      const float* first = x + taps.first * x_stride;
+      picks ? fold_all_and_pick<kKind>(stretch, y, first) : fold<kKind>(stretch, y, first);
     } else {
       const float empty = kKind == ReduceKind::kMax ? std::numeric_limits<float>::lowest() : 0;
       for (int64_t i = 0; i < pixels; ++i) std::fill_n(y + i * width.y_stride, plan.channels, empty);

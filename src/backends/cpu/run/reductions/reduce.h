@@ -12,7 +12,7 @@ namespace ferrule::cpu {
 struct ReducePlan {
   ReduceKind kind;
   int64_t tasks;
-  /// What the tasks share out: outputs, or tiles of them.
+  /// What the tasks share out: outputs, or rows or tiles of them.
   int64_t pieces;
   /// How many elements fold into each of y's.
   int64_t count;

@@ -88,6 +88,22 @@ void reduce_runs(const ReducePlan& plan, const float* x, float* y, int64_t begin
   });
 }
 
+/// Makes rows [begin, end) of the outputs, from runs too short to pay for folding a vector's lanes.
+template <ReduceKind kKind>
+void reduce_short_runs(const ReducePlan& plan, const float* x, float* y, int64_t begin, int64_t end) {
+  const auto outputs = plan.kept.inner();
+  const auto run = plan.reduced.inner();
+  const auto factor = static_cast<float>(factor_of(plan));
+  plan.kept.for_each(plan.kept.rank - 1, begin, end, [&](const int64_t* at) {
+    for (int64_t i = 0; i < outputs.extent; ++i) {
+      const float* first = x + at[0] + i * outputs.strides[0];
+      float total = first[0];
+      for (int64_t j = 1; j < run.extent; ++j) total = combine<kKind>(total, first[j * run.strides[0]]);
+      y[at[1] + i * outputs.strides[1]] = total * factor;
+    }
+  });
+}
+
 /// Folds `rows` rows of `width` columns, at most kTileWidth, into the first `width` of `lanes`.
 template <ReduceKind kKind>
 HWY_INLINE void fold_rows(const float* x, int64_t stride, int64_t rows, int64_t width, float* lanes) {
@@ -184,7 +200,11 @@ bool execute(const void* prepared, const StepCall& call) {
 template <ReduceKind kKind>
 Execute choose_direction(ReducePlan& plan) {
   const auto& run = plan.reduced.inner();
-  if (run.strides[0] == 1 && (run.extent >= 4 || plan.reduced.rank == 1)) {
+  if (plan.count == run.extent && run.extent <= 4 && plan.kept.inner().strides[0] != 1) {
+    plan.pieces = plan.kept.count(plan.kept.rank - 1);
+    return execute<reduce_short_runs<kKind>>;
+  }
+  if (run.strides[0] == 1 && run.extent >= 4) {
     plan.pieces = plan.kept.count();
     return execute<reduce_runs<kKind>>;
   }
