@@ -1,6 +1,8 @@
 // Pools float32 with vectors across channels, and across neighbouring pixels where their windows are
 // adjacent.
+#include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "backends/cpu/run/reductions/pool.h"
 
@@ -199,6 +201,10 @@ void pool_row(const PoolPlan& plan, const PoolRow& row, const StepCall& call, fl
   }
 }
 
+auto pool_row_for(PoolKind kind) {
+  return kind == PoolKind::kMax ? &pool_row<ReduceKind::kMax> : &pool_row<ReduceKind::kSum>;
+}
+
 }  // namespace
 }  // namespace ferrule::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -207,8 +213,7 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::cpu {
 
 decltype(PoolPlan::pool_row) find_vector_pool(PoolKind kind, Isa isa) {
-  return kind == PoolKind::kMax ? FERRULE_FOR_ISA(isa, pool_row<ReduceKind::kMax>)
-                                : FERRULE_FOR_ISA(isa, pool_row<ReduceKind::kSum>);
+  return FERRULE_FOR_ISA(isa, pool_row_for(kind));
 }
 
 }  // namespace ferrule::cpu
