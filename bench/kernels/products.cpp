@@ -46,6 +46,8 @@ void add_dense(const std::string& family, int64_t m, int64_t k, int64_t n) {
                  static_cast<double>(2 * m * k * n)};
   step.kernel.Set(std::move(attributes));
   add("dense/" + family + "/" + joined({m, k, n}), step);
+  step.has_cold_weights = true;
+  if (family == "bert") add("dense/cold/" + joined({m, k, n}), step);
 }
 
 void add_matmul(int64_t batch, int64_t m, int64_t k, int64_t n) {
@@ -151,6 +153,8 @@ void add_small_products() {
              {40, 40, 64, 64, 3, 1, 64},
              {13, 13, 128, 128, 3, 1, 128},
              {104, 104, 32, 32, 3, 2, 32},
+             {56, 56, 144, 144, 3, 1, 144},
+             {14, 14, 512, 512, 3, 1, 512},
              {28, 28, 240, 240, 5, 1, 240},
              {40, 40, 1, 1, 3},
              {40, 40, 10, 10, 3, 1, 10}});

@@ -36,19 +36,34 @@ class ReadyStep {
       if (!add_noise(input, status)) return false;
     }
     if (!add_noise(step.output, status)) return false;
+    if (step.has_cold_weights && !copy_weights(status)) return false;
     call_ = {data_.data(), scratch_.data(), nullptr, &status};
     execute_ = prepare_step(kernel, setup, plan_.data(), status);
     return execute_ != nullptr;
   }
 
-  double seconds_per_call(int64_t calls) const {
+  double seconds_per_call(int64_t calls) {
     const auto start = std::chrono::steady_clock::now();
-    for (int64_t i = 0; i < calls; ++i) execute_(plan_.data(), call_);
+    for (int64_t i = 0; i < calls; ++i) {
+      if (!weight_copies_.empty()) data_[1] = weight_copies_[next_copy_++ % weight_copies_.size()].data();
+      execute_(plan_.data(), call_);
+    }
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
            static_cast<double>(calls);
   }
 
  private:
+  bool copy_weights(Status& status) {
+    constexpr size_t kMoreThanCaches = size_t{96} << 20;
+    const Bytes& weights = buffers_[1];
+    weight_copies_.resize(kMoreThanCaches / weights.size() + 1);
+    for (Bytes& copy : weight_copies_) {
+      if (!copy.allocate(platform::default_allocator(), weights.size(), status)) return false;
+      std::copy_n(weights.data(), weights.size(), copy.data());
+    }
+    return true;
+  }
+
   bool add_noise(const Operand& operand, Status& status) {
     data_.push_back(nullptr);
     if (!operand.present()) return true;
@@ -68,6 +83,8 @@ class ReadyStep {
   Bytes plan_;
   Bytes scratch_;
   std::vector<Bytes> buffers_;
+  std::vector<Bytes> weight_copies_;
+  size_t next_copy_ = 0;
   std::vector<void*> data_;
   std::minstd_rand engine_;
   std::uniform_real_distribution<float> noise_{-1, 1};

@@ -20,6 +20,8 @@ struct TimedStep {
   Operand output;
   std::vector<int64_t> sizes;
   double flops = 0;
+  /// The second input comes from main memory on every call, as the weights of a large model do.
+  bool has_cold_weights = false;
 };
 
 /// Runs the step on noise, under the instruction set that FERRULE_ISA names or else the best. The clock

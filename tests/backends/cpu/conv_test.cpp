@@ -179,6 +179,29 @@ TEST(Conv, SlidesDepthwiseTilesAlongLinesOfEveryLength) {
   check_conv(depthwise({}, padded(45, 3), 130), 5);
 }
 
+TEST(Conv, StreamsThreeByThreeDepthwiseWindowsWithEveryEpilogue) {
+  for (int variant = 0; variant < EpilogueCase::kVariants; ++variant) {
+    check_conv(depthwise(padded(5, 3), padded(6, 3), 17), variant);
+    check_conv(depthwise(padded(5, 3, 2), padded(11, 3, 2), 16), variant);
+    Case transposed = depthwise(Axis{5, 3, 3, 1, 2, 4}, padded(7, 3), 16);
+    transposed.transposed = true;
+    check_conv(transposed, variant);
+  }
+  check_conv(depthwise(padded(3, 3), padded(37, 3), 128), 7);
+}
+
+TEST(Conv, GoesTapByTapOverFewPositions) {
+  for (int variant = 0; variant < EpilogueCase::kVariants; ++variant) {
+    check_conv({{Axis{}, Axis{}, padded(4, 3, 1 + variant % 2)}, 65, 64}, variant);
+  }
+  check_conv({{Axis{}, padded(2, 3), Axis{3, 5, 2, 1, 2, 2}}, 64, 70, 2, fb::ConvWeights::Panels, true}, 5);
+}
+
+TEST(Conv, TakesDotProductsForVeryFewOutputs) {
+  for (const int outputs : {1, 2, 4})
+    check_conv({{Axis{}, padded(3, 3), padded(21, 3)}, 11, outputs}, outputs + 3);
+}
+
 TEST(Conv, TakesSeveralPassesOverManyTaps) {
   for (int variant = 0; variant < EpilogueCase::kVariants; ++variant) {
     check_conv({{Axis{}, Axis{12, 1, 12}, Axis{30, 7, 12, 1, 2, 1}}, 1, 9}, variant);

@@ -16,7 +16,7 @@ inline constexpr double kProductTolerance = 2e-5;
 /// A result whose rows are slices of longer ones, and an epilogue for it.
 class EpilogueCase {
  public:
-  static constexpr int kVariants = 8;
+  static constexpr int kVariants = 10;
 
   /// Variant 0 is the empty epilogue.
   EpilogueCase(const Shape& shape, int variant, DType dtype = DType::kFloat32)
@@ -30,9 +30,9 @@ class EpilogueCase {
     wider[last] += 2;
     if (variant_ != 0 && variant_ != 3) bias_ = Tensor::random({channels});
     if (variant_ == 4) slope_ = Tensor::random({channels});
-    if (variant_ % 2 == 1) before_ = Tensor::random(wider).sliced(last, 1, channels);
+    if (variant_ % 2 == 1 && variant_ != 9) before_ = Tensor::random(wider).sliced(last, 1, channels);
     if (variant_ == 3) after_ = Tensor::random({channels}).broadcast(shape);
-    if (variant_ == 4 || variant_ == 5) after_ = Tensor::random(shape);
+    if (variant_ == 4 || variant_ == 5 || variant_ == 9) after_ = Tensor::random(shape);
   }
 
   std::unique_ptr<fb::EpilogueT> attributes() const {
@@ -76,8 +76,8 @@ class EpilogueCase {
   static constexpr float kAlpha = -0.5F;
   static constexpr float kBeta = 0.75F;
   static constexpr UnaryKind kKinds[kVariants] = {
-      UnaryKind::kIdentity, UnaryKind::kIdentity, UnaryKind::kRelu,      UnaryKind::kClamp,
-      UnaryKind::kTanh,     UnaryKind::kTanh,     UnaryKind::kLeakyRelu, UnaryKind::kSilu};
+      UnaryKind::kIdentity, UnaryKind::kIdentity,  UnaryKind::kRelu, UnaryKind::kClamp, UnaryKind::kTanh,
+      UnaryKind::kTanh,     UnaryKind::kLeakyRelu, UnaryKind::kSilu, UnaryKind::kClamp, UnaryKind::kTanh};
 
   double activate(double x, int64_t channel) const {
     if (slope_.present()) return x < 0 ? x * slope_.get({channel}) : x;

@@ -80,7 +80,6 @@ void attend(const AttentionPlan& plan, const StepCall& call, float* scratch, int
                   .columns = round_up(plan.keys, kPanelWidth),
                   .runs = {&along_key, 1},
                   .depth = plan.key_width,
-                  .lookahead = Lookahead::none(scratch),
                   .sink = {scores.data, scores.stride}};
   Product mixing{.a = scores.data,
                  .a_stride = scores.stride,
@@ -89,7 +88,6 @@ void attend(const AttentionPlan& plan, const StepCall& call, float* scratch, int
                  .columns = plan.value_width,
                  .runs = {&across_keys, 1},
                  .depth = plan.keys,
-                 .lookahead = Lookahead::none(values),
                  .sink = {nullptr, strides[kY][kRow]}};
   for (int64_t row = queries.begin; row < queries.end; row += kQueriesAtOnce) {
     scoring.rows = mixing.rows = scores.rows = std::min(kQueriesAtOnce, queries.end - row);

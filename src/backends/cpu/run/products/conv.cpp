@@ -52,6 +52,20 @@ void set_panel_strides(ConvGeometry& geometry, int64_t rows) {
     geometry.axes[i].weight_stride = stride;
 }
 
+/// Each region reads its own taps' weights, and with very few positions that reading is most of the work.
+bool is_better_tap_by_tap(const ConvPlan& plan, const Operand& y) {
+  constexpr int64_t kFewestTapWeights = 4096;
+  if (y.count() / y.shape[kChannelAxis] > 2 * kTileRows ||
+      saturating_mul(plan.group_inputs, plan.group_outputs) < kFewestTapWeights) {
+    return false;
+  }
+  int64_t taps_read = 0;
+  for_each_region(plan.geometry, {0, {0, y.shape[0]}}, [&](const Region& region) {
+    taps_read += region.taps[0].count * region.taps[1].count * region.taps[2].count;
+  });
+  return 2 * taps_read > 3 * plan.taps;
+}
+
 /// Checks the weights, and picks the function that goes with their kind.
 Execute prepare_weights(const StepSetup& step, ConvPlan& plan) {
   const Operand& weights = step.inputs[kWeights];
@@ -63,7 +77,8 @@ Execute prepare_weights(const StepSetup& step, ConvPlan& plan) {
       const int64_t depth = saturating_mul(plan.taps, plan.group_inputs);
       if (!is_panels(weights, plan.groups, depth, plan.group_outputs)) return nullptr;
       set_panel_strides(plan.geometry, plan.group_inputs);
-      plan.block_columns = plan.multiplier->block_columns(depth);
+      plan.goes_tap_by_tap = is_better_tap_by_tap(plan, step.outputs[0]);
+      plan.block_columns = plan.multiplier->block_columns(plan.goes_tap_by_tap ? plan.group_inputs : depth);
       return convolve_with_panels;
     }
     case fb::ConvWeights::Depthwise:

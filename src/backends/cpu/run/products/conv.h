@@ -27,6 +27,9 @@ struct ConvPlan {
   /// For panels.
   const Multiplier* multiplier;
   int64_t block_columns;
+  /// Each tap is added to all the positions that it reaches before the next one, so its weights are read
+  /// once.
+  bool goes_tap_by_tap;
   /// For plain weights: the strides of their first two axes.
   int64_t weight_output_stride;
   int64_t weight_input_stride;

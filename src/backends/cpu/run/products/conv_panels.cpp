@@ -31,8 +31,8 @@ void multiply_pass(const ConvPlan& plan, const Block& block, const Region& regio
                   .depth = runs.empty() ? 0 : runs[0].depth * static_cast<int64_t>(runs.size())};
   // The region that has every tap is mostly by far the largest.
   const bool looks_ahead = block.next_panels != nullptr && product.depth == panel_rows;
-  product.lookahead = looks_ahead ? Lookahead::over(block.next_panels, panel_rows, region.position_count())
-                                  : Lookahead::none(block.panels);
+  product.lookahead =
+      looks_ahead ? Lookahead::over(block.next_panels, panel_rows, region.position_count()) : Lookahead{};
   region.for_each_line([&](const Offsets& at) {
     product.a = block.x + at.x;
     product.sink = region.sink_of_line(block.sink, at);
@@ -73,6 +73,28 @@ void convolve_region(const ConvPlan& plan, const Block& block, const Region& reg
   multiply_pass(plan, block, region, {runs, count}, first, true);
 }
 
+/// A pass for each tap, which is a convolution with a window of one.
+void convolve_tap_by_tap(const ConvPlan& plan, const Block& block, const Band& band) {
+  ConvGeometry shifted = plan.geometry;
+  for (int64_t tap = 0; tap < plan.taps; ++tap) {
+    int64_t rest = tap;
+    for (size_t i = kPositionAxes; i-- > 0;) {
+      const ConvAxis& axis = plan.geometry.axes[i];
+      shifted.axes[i].size = 1;
+      shifted.axes[i].padding = axis.padding - rest % axis.size * axis.dilation;
+      rest /= axis.size;
+    }
+    const Run run{0, tap * plan.group_inputs * kPanelWidth, plan.group_inputs};
+    const bool first = tap == 0;
+    const bool last = tap == plan.taps - 1;
+    for_each_region(shifted, band, [&](const Region& region) {
+      const bool is_reached = region.taps[0].count > 0;
+      if (is_reached || first || last)
+        multiply_pass(plan, block, region, {&run, is_reached ? 1U : 0U}, first, last);
+    });
+  }
+}
+
 }  // namespace
 
 bool convolve_with_panels(const void* opaque, const StepCall& call) {
@@ -96,8 +118,12 @@ bool convolve_with_panels(const void* opaque, const StepCall& call) {
       if (at < range.end)
         block.next_panels = block.panels + ceil_div(block.columns, kPanelWidth) * panel_stride;
       block.sink.skip_columns(group * plan.group_outputs + column);
-      for_each_region(plan.geometry, band,
-                      [&](const Region& region) { convolve_region(plan, block, region); });
+      if (plan.goes_tap_by_tap) {
+        convolve_tap_by_tap(plan, block, band);
+      } else {
+        for_each_region(plan.geometry, band,
+                        [&](const Region& region) { convolve_region(plan, block, region); });
+      }
       if (column + width == group_width) ++group;
     }
   });

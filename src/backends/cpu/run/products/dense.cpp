@@ -27,7 +27,6 @@ Product bound_product(const DensePlan& plan, const StepCall& call) {
   product.a = call.operand<const float>(kInput);
   product.panels = call.operand<const float>(kWeights);
   product.runs = {&plan.whole_run, 1};
-  product.lookahead = Lookahead::none(product.panels);
   product.sink.bind(call);
   return product;
 }
@@ -52,10 +51,11 @@ void multiply_blocks(const DensePlan& plan, const Product& whole, int64_t begin,
       block.sink.restrict_to_pass(run.a == 0, done == whole.depth);
       if (done < whole.depth) {
         block.lookahead = Lookahead::over(block.panels + done * kPanelWidth, plan.pass_depth, block.rows);
-      } else if (column + block.columns < end) {
+      } else if (column + block.columns < whole.columns) {
+        // Also past the end of this task, since the same thread most likely takes the next one.
         block.lookahead = Lookahead::over(panels_at(column + block.columns), plan.pass_depth, block.rows);
       } else {
-        block.lookahead = Lookahead::none(block.panels);
+        block.lookahead = Lookahead{};
       }
       plan.multiplier->multiply(block);
     } while (done < whole.depth);

@@ -65,7 +65,6 @@ class FloatTask {
                         .columns = std::min(kBlockColumns, columns.end - column),
                         .runs = {&run, 1},
                         .depth = run.depth,
-                        .lookahead = Lookahead::none(panels_),
                         .sink = {call_.operand<float>(kY) + batch[kY] + column, plan_.y_stride}};
         product.sink.skip_rows(rows.begin);
         product.sink.restrict_to_pass(done == 0, true);

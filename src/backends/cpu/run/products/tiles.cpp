@@ -81,17 +81,21 @@ HWY_INLINE void add_runs(Vec (&sums)[kTurns][kRows][kVectors], const Product& pr
         add_term(sums[turn], a, k + turn, b + turn * kPanelWidth, panel_stride);
       }
     }
-    // Not unrolled: GCC then spills sums, and the loop's own instructions hide behind the multiplications.
-    for (; k < end; ++k, b += kPanelWidth) {
-      if constexpr (kRows >= 4 && kLanes > 1) {
+    if constexpr (kRows >= 4 && kTurns == 1 && kLanes > 1) {
+      const int64_t terms = product.lookahead.terms_per_line;
+      while (terms <= end - k) {
         FERRULE_UNROLLED(panel, ceil_div(kVectors * kLanes, kPanelWidth)) {
           const auto offset = static_cast<uintptr_t>(panel * panel_stride) * sizeof(float);
           __builtin_prefetch(reinterpret_cast<const void*>(ahead + offset), 0, 2);
         }
-        ahead += product.lookahead.bytes_per_term;
+        ahead += kPanelRowBytes;
+        for (const int64_t stop = k + terms; k < stop; ++k, b += kPanelWidth) {
+          add_term(sums[0], a, k, b, panel_stride);
+        }
       }
-      add_term(sums[0], a, k, b, panel_stride);
     }
+    // Not unrolled: GCC then spills sums, and the loop's own instructions hide behind the multiplications.
+    for (; k < end; ++k, b += kPanelWidth) add_term(sums[0], a, k, b, panel_stride);
   }
 }
 
@@ -100,7 +104,7 @@ template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const Product& product, int64_t row, int64_t end, int64_t column) {
   // It takes eight independent sums to hide the latency of a multiply-add, so a small tile keeps several
   // sets.
-  constexpr int kTurns = std::clamp(8 / (kRows * kVectors), 1, 4);
+  constexpr int kTurns = std::clamp(12 / (kRows * kVectors), 1, 4);
   const int64_t offset = panel_offset(column, product.panel_stride);
   const bool ragged = column + kVectors * kLanes > product.columns;
   const float* bias = product.sink.bias == nullptr || ragged ? kNoBias : product.sink.bias + column;
@@ -153,6 +157,65 @@ HWY_INLINE void multiply_strip(const Product& product, int64_t row, int64_t rows
   }
 }
 
+/// With very few columns most lanes of a tile would idle, so vectors run along the terms instead.
+constexpr int64_t kMostDotColumns = kLanes / 4;
+constexpr int64_t kMostDotWeights = 2048;
+constexpr int kDotRows = 8;
+
+bool suits_dot_products(const Product& product) {
+  // It takes some rows to repay gathering the weights, and long runs to repay adding up the lanes.
+  return product.columns <= kMostDotColumns && product.rows >= 2 * kDotRows && !product.runs.empty() &&
+         product.runs[0].depth >= 2 * kLanes && product.depth * product.columns <= kMostDotWeights;
+}
+
+/// The products of kDotRows rows with one column, whose weights are consecutive. The lanes are yet to be
+/// added.
+HWY_INLINE Bundle<kDotRows> dot_rows(const Product& product, const float* rows, const float* weights) {
+  const int64_t stride = product.a_stride;
+  Bundle<kDotRows> sums(0.0F);
+  for (const Run& run : product.runs) {
+    int64_t k = 0;
+    for (; k + kLanes <= run.depth; k += kLanes) {
+      sums = mul_add(load_bundle<kDotRows>(rows + run.a + k, stride), load(weights + k), sums);
+    }
+    if (const int64_t lanes = run.depth - k; lanes > 0) {
+      const Vec weight = load_first(weights + k, lanes);
+      FERRULE_UNROLLED(r, kDotRows) {
+        sums[r] = hn::MulAdd(load_first(rows + run.a + k + r * stride, lanes), weight, sums[r]);
+      }
+    }
+    weights += run.depth;
+  }
+  return sums;
+}
+
+/// Does as many rows as make whole groups, and tells how many that is.
+HWY_NOINLINE int64_t multiply_by_dot_products(const Product& product) {
+  HWY_ALIGN float weights[kMostDotWeights];
+  float* next = weights;
+  for (int64_t column = 0; column < product.columns; ++column) {
+    for (const Run& run : product.runs) {
+      for (int64_t k = 0; k < run.depth; ++k) *next++ = product.panels[run.b + k * kPanelWidth + column];
+    }
+  }
+  int64_t row = 0;
+  for (; row + kDotRows <= product.rows; row += kDotRows) {
+    Bundle<kDotRows> results(0.0F);
+    for (int64_t column = product.columns; column-- > 0;) {
+      const auto sums =
+          dot_rows(product, product.a + row * product.a_stride, weights + column * product.depth);
+      const auto lanes = hn::FirstN(kFloats, static_cast<size_t>(column + 1));
+      FERRULE_UNROLLED(r, kDotRows)
+      results[r] = hn::IfThenElse(lanes, hn::SumOfLanes(kFloats, sums[r]), results[r]);
+    }
+    HWY_ALIGN float spilled[kDotRows * kLanes];
+    store_bundle(results, spilled);
+    finish_ragged(product, spilled, row, kDotRows, 0, 1);
+  }
+  finish_called(product.sink, 0, row, product.columns);
+  return row;
+}
+
 /// A strip of rows stays in L1 while the panels pass, and its results until they are activated.
 void multiply(const Product& product) {
   constexpr int64_t kStripFloats = 4096;
@@ -162,7 +225,8 @@ void multiply(const Product& product) {
   if (strip > height && strip * row_floats > kStripFloats) {
     strip = std::max<int64_t>(kStripFloats / (height * row_floats), 1) * height;
   }
-  for (int64_t row = 0; row < product.rows;) {
+  int64_t row = suits_dot_products(product) ? multiply_by_dot_products(product) : 0;
+  while (row < product.rows) {
     const int64_t rows = product.rows - row < strip + 4 ? product.rows - row : strip;
     multiply_strip<kWidestTile>(product, row, rows, 0);
     finish_called(product.sink, row, rows, product.columns);
@@ -181,9 +245,9 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::cpu {
 
 Lookahead Lookahead::over(const float* panels, int64_t depth, int64_t rows) {
-  constexpr int64_t kRowBytes = kPanelWidth * sizeof(float);
-  return {reinterpret_cast<uintptr_t>(panels), static_cast<uintptr_t>(depth * kRowBytes / rows),
-          static_cast<uintptr_t>(std::min(kRowBytes, ceil_div(kRowBytes * kTileRows, rows)))};
+  // Rounded down far enough that a run's remainder, which fetches nothing, leaves no gap.
+  const int64_t terms = std::clamp<int64_t>(rows * 7 / (8 * kTileRows), 4, 64);
+  return {reinterpret_cast<uintptr_t>(panels), static_cast<uintptr_t>(depth * kPanelRowBytes / rows), terms};
 }
 
 int64_t Multiplier::block_columns(int64_t depth) const {

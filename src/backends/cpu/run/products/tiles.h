@@ -12,6 +12,7 @@ namespace ferrule::cpu {
 
 /// The height of the usual tile. Rows are best handed out in multiples of it.
 inline constexpr int64_t kTileRows = 6;
+inline constexpr int64_t kPanelRowBytes = kPanelWidth * sizeof(float);
 
 /// Where `column` is in the first row of the panels.
 constexpr int64_t panel_offset(int64_t column, int64_t panel_stride) {
@@ -33,13 +34,11 @@ struct Lookahead {
   /// Only a hint, so it is an address that need not point at anything.
   uintptr_t address = 0;
   uintptr_t bytes_per_row = 0;
-  /// How far a tile moves on with each term.
-  uintptr_t bytes_per_term = 0;
+  /// A tile asks for the next line each time that it has added this many terms.
+  int64_t terms_per_line = kInt64Max;
 
   /// Spreads the first `depth` rows of each panel from `panels` over `rows` rows of the product.
   static Lookahead over(const float* panels, int64_t depth, int64_t rows);
-  /// Asks only for a line that is needed anyway.
-  static Lookahead none(const float* panels) { return {reinterpret_cast<uintptr_t>(panels)}; }
 };
 
 /// Evenly spaced rows, times panels that fit the cache.
