@@ -171,7 +171,7 @@ void check(const Layer& layer, unsigned wanted = 7) {
 
 TEST(Recurrent, MatchesTheFormulasAtEveryWidthAndBatch) {
   for (const CellKind cell : kCells) {
-    for (const int64_t units : {1, 4, 7, 8, 9, 12, 16, 17, 24, 25, 33, 49})
+    for (const int64_t units : {1, 4, 7, 8, 9, 12, 16, 17, 24, 25, 33, 49, 64})
       check({cell, Direction::kBoth, 3, 1, 3, units});
     for (const int64_t batch : {2, 3, 4, 5, 6, 7, 49})
       check({cell, Direction::kForward, 2, batch, 2, batch < 49 ? 19 : 3});
@@ -181,6 +181,7 @@ TEST(Recurrent, MatchesTheFormulasAtEveryWidthAndBatch) {
 TEST(Recurrent, CarriesItsStateAcrossBlocksOfSteps) {
   for (const CellKind cell : kCells) {
     check({cell, Direction::kBoth, 50, 1, 1, 5});
+    check({cell, Direction::kReverse, 49, 1, 1, 26});
     check({cell, Direction::kReverse, 20, 5, 2, 3});
   }
 }

@@ -23,9 +23,9 @@ struct Real {
 };
 
 struct Logical {
-  static Bool both(Bool a, Bool b) { return Bool(std::min(a.byte, b.byte) != 0); }
-  static Bool either(Bool a, Bool b) { return Bool((a.byte | b.byte) != 0); }
-  static Bool differ(Bool a, Bool b) { return Bool((a.byte != 0) != (b.byte != 0)); }
+  static Truth both(Truth a, Truth b) { return std::min(a, b) != 0; }
+  static Truth either(Truth a, Truth b) { return (a | b) != 0; }
+  static Truth differ(Truth a, Truth b) { return (a != 0) != (b != 0); }
 };
 
 template <class T>

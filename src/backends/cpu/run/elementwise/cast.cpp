@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -43,12 +44,8 @@ To truncate(From x) {
 
 template <class To, class From>
 To convert(From x) {
-  if constexpr (std::is_same_v<From, Bool>) {
-    return convert<To, uint8_t>(x.byte != 0 ? 1 : 0);
-  } else if constexpr (kIsHalf<From>) {
+  if constexpr (kIsHalf<From>) {
     return convert<To>(static_cast<float>(x));
-  } else if constexpr (std::is_same_v<To, Bool>) {
-    return Bool(x != 0);
   } else if constexpr (kIsHalf<To> && (sizeof(From) < 4 || std::is_same_v<From, float>)) {
     return To(static_cast<float>(x));
   } else if constexpr (kIsHalf<To>) {
@@ -60,9 +57,23 @@ To convert(From x) {
   }
 }
 
+template <class From>
+Truth to_truth(From x) {
+  return static_cast<std::conditional_t<kIsHalf<From>, float, From>>(x) != 0;
+}
+
+template <class To>
+To from_truth(Truth x) {
+  return convert<To>(std::min<uint8_t>(x, 1));
+}
+
 template <class To, class From>
 RowFunction find_conversion() {
-  if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+  if constexpr (std::is_same_v<To, Bool>) {
+    return map_row<to_truth<std::conditional_t<std::is_same_v<From, Bool>, Truth, From>>>;
+  } else if constexpr (std::is_same_v<From, Bool>) {
+    return map_row<from_truth<To>>;
+  } else if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
     // Wrapping gives the same bits whatever the result's sign.
     return map_row<convert<std::make_unsigned_t<To>, From>>;
   } else {

@@ -7,9 +7,8 @@
 namespace ferrule::cpu {
 namespace {
 
-// Conditions are plain bytes here, because GCC does not vectorise loops over structs.
 template <class T, class Relation>
-uint8_t holds(T a, T b) {
+Truth holds(T a, T b) {
   if constexpr (std::is_same_v<T, Bool>) {
     return Relation()(static_cast<bool>(a), static_cast<bool>(b));
   } else {
@@ -39,7 +38,7 @@ Execute prepare_compare(const StepSetup& step, void* plan, Status& status) {
 
 /// Masks, since a branch on real conditions is often mispredicted.
 template <class Bits>
-Bits select(uint8_t condition, Bits a, Bits b) {
+Bits select(Truth condition, Bits a, Bits b) {
   const auto mask = static_cast<Bits>(0 - static_cast<Wrapping<Bits>>(condition != 0));
   return static_cast<Bits>((a & mask) | (b & ~mask));
 }

@@ -82,9 +82,31 @@ HWY_INLINE Bundle<N> vector_silu(const Bundle<N>& x) {
 }
 
 template <int64_t N>
+struct Ratio {
+  Bundle<N> above;
+  Bundle<N> below;
+};
+
+/// A polynomial of degree 4, arranged to wait for three multiplications in a row rather than four.
+template <int64_t N>
+HWY_INLINE Bundle<N> quartic(const Bundle<N>& x, const Bundle<N>& square, float c1, float c2, float c3,
+                             float c4) {
+  return mul_add(polynomial(x, c2, c3, c4), square, polynomial(x, 1.0F, c1));
+}
+
+/// tanh(x), fitted for |x| <= 8.5. Beyond that it creeps past 1.
+template <int64_t N>
+HWY_INLINE Ratio<N> tanh_ratio(const Bundle<N>& x) {
+  const Bundle<N> x2 = x * x;
+  const Bundle<N> x4 = x2 * x2;
+  return {x * quartic(x2, x4, 0.1341324F, 0.00353401829F, 2.12509003e-05F, 1.42690215e-08F),
+          quartic(x2, x4, 0.467465609F, 0.0260227192F, 0.000334885059F, 8.14504062e-07F)};
+}
+
+template <int64_t N>
 HWY_INLINE Bundle<N> vector_tanh(const Bundle<N>& x) {
-  const Bundle<N> grown = vector_expm1(at_most(magnitude(x + x), 20.0F));
-  return with_sign(grown / (grown + 2.0F), x);
+  const Ratio<N> ratio = tanh_ratio(clamp(x, -10.0F, 10.0F));
+  return clamp(ratio.above / ratio.below, -1.0F, 1.0F);
 }
 
 /// (1 + u)^2 - 1, without losing a small u.

@@ -31,9 +31,8 @@ Execute prepare_rows(const StepSetup& step, RowFunction function, void* plan, St
 
 /// The types that real models use in bulk, for which a loop is worth a second, vectorised copy.
 template <class T>
-inline constexpr bool kIsCommon =
-    std::is_same_v<T, float> || std::is_same_v<T, Bool> || std::is_same_v<T, uint8_t> ||
-    std::is_same_v<T, int32_t> || std::is_same_v<T, uint32_t>;
+inline constexpr bool kIsCommon = std::is_same_v<T, float> || std::is_same_v<T, uint8_t> ||
+                                  std::is_same_v<T, int32_t> || std::is_same_v<T, uint32_t>;
 
 template <auto kFunction, class Out, class... In>
 void map_elements(int64_t count, Out* __restrict y, const In* __restrict... x) {
@@ -66,6 +65,9 @@ bool map_row(void* const* operands, int64_t count, const fb::Activation& /*param
   map_operands<kFunction>(operands, count, kFunction, inputs_of(kFunction));
   return true;
 }
+
+/// Loops read and write bool as this, because GCC does not vectorise those over structs.
+using Truth = uint8_t;
 
 /// The unsigned type in which arithmetic on T wraps: narrow ones would be promoted to int.
 template <class T>

@@ -75,7 +75,7 @@ struct Integer {
   static T relu(T x) { return std::max(x, T{0}); }
 };
 
-Bool logical_not(Bool x) { return Bool(!x); }
+Truth logical_not(Truth x) { return x == 0; }
 
 template <class T>
 RowFunction find_function(UnaryKind kind) {

@@ -79,11 +79,14 @@ void update_simple(const CellStep& step, const CellRules& rules) {
 template <CellKind kCell>
 CellFunctions standard_functions(int64_t units) {
   CellFunctions functions{kLanes, nullptr, update_standard<kCell>, nullptr};
-  // Layers this narrow matter only where vectors are wide, and each copy of the loop is large.
+  // Beyond this a step waits for its weights, which threads can share out.
+  constexpr int64_t kMostUnits = 128;
+  // The loops are large, and gain little without vectors.
   if constexpr (kLanes >= 4) {
-    if (units <= 3 * kLanes) functions.run = run_standard<kCell, 3>;
-    if (units <= 2 * kLanes) functions.run = run_standard<kCell, 2>;
-    if (units <= kLanes) functions.run = run_standard<kCell, 1>;
+    if (units <= kMostUnits) functions.run = run_wide<kCell>;
+    if (units <= 3 * kLanes) functions.run = run_narrow<kCell, 3>;
+    if (units <= 2 * kLanes) functions.run = run_narrow<kCell, 2>;
+    if (units <= kLanes) functions.run = run_narrow<kCell, 1>;
   }
   return functions;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/run/elementwise/activation.h"
 #include "backends/cpu/run/isa.h"
@@ -45,7 +46,6 @@ struct CellStep {
 /// step.
 struct CellRun {
   CellStep first;
-  int64_t steps;
   int64_t units;
   const float* recurrence;
   const float* candidate_bias;
@@ -61,8 +61,9 @@ struct CellFunctions {
   /// Only for a GRU that resets before its candidate's product.
   Update reset;
   Update update;
-  /// Only for a standard cell whose gates all fit in registers.
-  void (*run)(const CellRun& run);
+  /// Only for a small standard cell. The narrowest take their runs in turns, step by step, so that one
+  /// computes while another waits for its last result.
+  void (*run)(std::span<const CellRun> runs, int64_t steps);
 };
 
 /// A standard cell is an LSTM, or a GRU with linear_before_reset, that has the default activations and no

@@ -66,4 +66,8 @@ struct RecurrentLayer {
 void run_sequences(const RecurrentLayer& layer, const StepCall& call, int64_t direction, int64_t first,
                    float* scratch);
 
+/// Runs a batch of one in both directions at once, for a layer that has `functions.run`.
+void run_both_ways(const RecurrentLayer& layer, const StepCall& call, float* forward_scratch,
+                   float* reverse_scratch);
+
 }  // namespace ferrule::cpu

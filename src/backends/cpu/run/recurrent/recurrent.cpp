@@ -36,7 +36,7 @@ int64_t scratch(const StepSetup& step) {
       static_cast<Direction>(step.as<fb::Recurrent>().direction()) == Direction::kBoth ? 2 : 1;
   const int64_t tasks =
       std::min(static_cast<int64_t>(step.threads), saturating_mul(directions, step.inputs[kX].shape[1]));
-  return saturating_mul(tasks, task_scratch_bytes(step));
+  return saturating_mul(std::max(tasks, directions), task_scratch_bytes(step));
 }
 
 bool operands_fit(const StepSetup& step, CellKind cell, const RecurrentLayer& layer) {
@@ -132,13 +132,20 @@ bool execute(const void* plan, const StepCall& call) {
                                ", but the input has ", layer.steps, " steps");
     }
   }
+  const auto scratch_of = [&](int64_t task) {
+    return reinterpret_cast<float*>(call.scratch + task * layer.task_scratch_bytes);
+  };
+  if (layer.direction == Direction::kBoth && layer.batch == 1 && layer.tasks == 1 &&
+      layer.functions.run != nullptr) {
+    run_both_ways(layer, call, scratch_of(0), scratch_of(1));
+    return true;
+  }
   const int64_t groups = layer.directions() * layer.groups_per_direction;
   parallel_for(call.pool, layer.tasks, [&](int64_t task, size_t /*thread*/) {
-    auto* const own_scratch = reinterpret_cast<float*>(call.scratch + task * layer.task_scratch_bytes);
     for (int64_t group = task; group < groups; group += layer.tasks) {
       const int64_t direction = group < layer.groups_per_direction ? 0 : 1;
       run_sequences(layer, call, direction,
-                    (group - direction * layer.groups_per_direction) * layer.group_size, own_scratch);
+                    (group - direction * layer.groups_per_direction) * layer.group_size, scratch_of(task));
     }
   });
   return true;

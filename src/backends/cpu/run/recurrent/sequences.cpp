@@ -29,15 +29,43 @@ class Group {
         gate_stride_(layer.block_steps * count_ * layer.width) {}
 
   void run() {
+    const int64_t longest = start();
+    for (int64_t step = 0; step < longest; step += layer_.block_steps) {
+      const int64_t steps = std::min(layer_.block_steps, longest - step);
+      CellRun block = start_block(step, steps);
+      if (count_ == 1 && layer_.functions.run != nullptr) {
+        layer_.functions.run({&block, 1}, steps);
+        continue;
+      }
+      for (int64_t i = 0; i < steps; ++i, block.first.sums += block.first.size)
+        take_step(block.first, step + i);
+    }
+    finish(longest);
+  }
+
+  /// Returns the longest length.
+  int64_t start() {
     load_constants_and_state();
     int64_t longest = length(0);
     for (int64_t row = 1; row < count_; ++row) {
       is_ragged_ = is_ragged_ || length(row) != longest;
       longest = std::max(longest, length(row));
     }
-    for (int64_t step = 0; step < longest; step += layer_.block_steps) {
-      run_block(step, std::min(layer_.block_steps, longest - step));
-    }
+    return longest;
+  }
+
+  CellRun start_block(int64_t first_step, int64_t steps) const {
+    multiply_inputs(first_step, steps);
+    const float* const peepholes = call_.data[kPeepholes] != nullptr ? peepholes_ : nullptr;
+    return {{sums_, gate_stride_, h_, c_, layer_.width, count_ * layer_.width, peepholes},
+            layer_.units,
+            panels(kRecurrence, layer_.units, 0),
+            candidate_bias(),
+            at(kY, layer_.y, 0, time_of(first_step, 0)),
+            is_reversed_ ? -layer_.y.time : layer_.y.time};
+  }
+
+  void finish(int64_t longest) const {
     if (!is_ragged_ && longest > 0) save_state(0, count_);
     if (is_ragged_ || longest == 0 || longest < layer_.steps) write_zeros();
   }
@@ -186,23 +214,6 @@ class Group {
     }
   }
 
-  void run_block(int64_t first_step, int64_t steps) const {
-    multiply_inputs(first_step, steps);
-    CellStep cell{sums_,
-                  gate_stride_,
-                  h_,
-                  c_,
-                  layer_.width,
-                  count_ * layer_.width,
-                  call_.data[kPeepholes] != nullptr ? peepholes_ : nullptr};
-    if (count_ == 1 && layer_.functions.run != nullptr) {
-      return layer_.functions.run({cell, steps, layer_.units, panels(kRecurrence, layer_.units, 0),
-                                   candidate_bias(), at(kY, layer_.y, 0, time_of(first_step, 0)),
-                                   is_reversed_ ? -layer_.y.time : layer_.y.time});
-    }
-    for (int64_t i = 0; i < steps; ++i, cell.sums += cell.size) take_step(cell, first_step + i);
-  }
-
   const RecurrentLayer& layer_;
   const StepCall& call_;
   int64_t direction_;
@@ -225,6 +236,21 @@ class Group {
 void run_sequences(const RecurrentLayer& layer, const StepCall& call, int64_t direction, int64_t first,
                    float* scratch) {
   Group(layer, call, direction, first, scratch).run();
+}
+
+void run_both_ways(const RecurrentLayer& layer, const StepCall& call, float* forward_scratch,
+                   float* reverse_scratch) {
+  Group forward(layer, call, 0, 0, forward_scratch);
+  Group reverse(layer, call, 1, 0, reverse_scratch);
+  const int64_t length = forward.start();
+  reverse.start();
+  for (int64_t step = 0; step < length; step += layer.block_steps) {
+    const int64_t steps = std::min(layer.block_steps, length - step);
+    const CellRun runs[] = {forward.start_block(step, steps), reverse.start_block(step, steps)};
+    layer.functions.run({runs, 2}, steps);
+  }
+  forward.finish(length);
+  reverse.finish(length);
 }
 
 }  // namespace ferrule::cpu

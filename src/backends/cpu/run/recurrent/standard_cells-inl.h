@@ -13,43 +13,35 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
 
-/// tanh(kScale * x), as a ratio of polynomials fitted up to 8.5. It has half the latency of vector_tanh,
-/// which each step of a small layer waits for, but it levels off within 5e-7 of 1 rather than at 1. So the
-/// gates that multiply the state, where that would compound, do not use it.
-template <int kHalves = 2, int64_t N>
-HWY_INLINE Bundle<N> prompt_tanh(const Bundle<N>& x) {
-  constexpr float kScale = 0.5F * kHalves;
-  constexpr float kS2 = kScale * kScale;
-  constexpr float kS4 = kS2 * kS2;
-  const Bundle<N> bounded = clamp(x, -8.5F / kScale, 8.5F / kScale);
-  const Bundle<N> x2 = bounded * bounded;
-  const Bundle<N> x4 = x2 * x2;
-  const Bundle<N> above =
-      mul_add(polynomial(x2, 0.00290332339F * kS4 * kScale, 1.09188622e-05F * kS4 * kS2 * kScale), x4,
-              polynomial(x2, 0.999999762F * kScale, 0.128810823F * kS2 * kScale));
-  const Bundle<N> below =
-      mul_add(polynomial(x2, 0.0236198772F * kS4, 0.000231958387F * kS4 * kS2, 2.29783765e-07F * kS4 * kS4),
-              x4, polynomial(x2, 1.0F, 0.462142289F * kS2));
-  return above * bounded / below;
+/// tanh(x), left undivided so that it can share a division with a sigmoid. It levels off within 3e-7 of 1
+/// rather than at 1, so it never stands in for a gate that multiplies the state, where that would compound.
+template <int64_t N>
+HWY_INLINE Ratio<N> bounded_tanh(const Bundle<N>& x) {
+  return tanh_ratio(clamp(x, -8.5F, 8.5F));
 }
 
 /// Updates c and returns h.
 template <int64_t N>
 HWY_INLINE Bundle<N> lstm_state(const Bundle<N> (&sums)[4], Bundle<N>& c) {
+  const Bundle<N> input = inverse_of_sigmoid(sums[0]);
   const Bundle<N> kept = c / inverse_of_sigmoid(sums[2]);
-  c = mul_add(vector_sigmoid(sums[0]), prompt_tanh(sums[3]), kept);
-  return vector_sigmoid(sums[1]) * prompt_tanh(c);
+  const Ratio<N> candidate = bounded_tanh(sums[3]);
+  c = kept + candidate.above / (candidate.below * input);
+  const Bundle<N> output = inverse_of_sigmoid(sums[1]);
+  const Ratio<N> shown = bounded_tanh(c);
+  return shown.above / (shown.below * output);
 }
 
 /// The last of the sums is the candidate's recurrent part.
 template <int64_t N>
 HWY_INLINE Bundle<N> gru_state(const Bundle<N> (&sums)[3], const Bundle<N>& candidate_input,
                                const Bundle<N>& h) {
-  // The reset gate is (1 + tanh(x / 2)) / 2.
-  const Bundle<N> half = sums[2] * 0.5F;
-  const Bundle<N> reset = mul_add(prompt_tanh<1>(sums[1]), half, half + candidate_input);
+  // The reset gate is (1 + tanh(x / 2)) / 2, which is ready sooner than a sigmoid.
+  const Ratio<N> reset = bounded_tanh(sums[1] * 0.5F);
   const Bundle<N> keep = vector_sigmoid(sums[0]);
-  return mul_add(prompt_tanh(reset), Bundle<N>(1.0F) - keep, keep * h);
+  const Bundle<N> half = sums[2] * 0.5F;
+  const Ratio<N> candidate = bounded_tanh(mul_add(reset.above / reset.below, half, half + candidate_input));
+  return mul_add(candidate.above / candidate.below, Bundle<N>(1.0F) - keep, keep * h);
 }
 
 template <CellKind kCell, int64_t N>
@@ -73,11 +65,11 @@ void update_standard(const CellStep& step, const CellRules& /*rules*/) {
   for (; i < step.size; i += kLanes) update_standard_at<kCell, 1>(step, i);
 }
 
-/// Adds h times the recurrence to the sums of a layer that is N vectors wide.
+/// Adds h times the recurrence to N vectors of each gate's sums. They start a panel, or lie within one.
 template <int64_t kGates, int64_t N>
-HWY_INLINE void add_recurrence(const float* h, const float* panels, int64_t units,
+HWY_INLINE void add_recurrence(const float* h, const float* panels, int64_t units, int64_t width,
                                Bundle<N> (&sums)[kGates]) {
-  const int64_t gate_size = ceil_div(N * kLanes, kPanelWidth) * kPanelWidth * units;
+  const int64_t gate_size = round_up(width, kPanelWidth) * units;
   const auto add_row = [&](int64_t k, Bundle<N>(&to)[kGates]) HWY_ATTR {
     const Vec value = splat(h[k]);
     FERRULE_UNROLLED(gate, kGates) {
@@ -103,31 +95,59 @@ HWY_INLINE void add_recurrence(const float* h, const float* panels, int64_t unit
   }
 }
 
+/// Takes step t for N vectors of units from `first`, in rows of `width`.
 template <CellKind kCell, int64_t N>
-void run_standard(const CellRun& given) {
-  const CellRun run = given;
-  const int64_t last_lanes = run.units - (N - 1) * kLanes;
-  for (int64_t t = 0; t < run.steps; ++t) {
-    const auto input = [&](int64_t gate) HWY_ATTR {
-      return load_bundle<N>(run.first.sums + gate * run.first.gate_stride + t * N * kLanes);
-    };
-    Bundle<N> h;
-    if constexpr (kCell == CellKind::kLstm) {
-      Bundle<N> sums[] = {input(0), input(1), input(2), input(3)};
-      add_recurrence(run.first.h, run.recurrence, run.units, sums);
-      Bundle<N> c = load_bundle<N>(run.first.c);
-      h = lstm_state(sums, c);
-      store_bundle(c, run.first.c);
-    } else {
-      Bundle<N> sums[] = {input(0), input(1), load_bundle<N>(run.candidate_bias)};
-      add_recurrence(run.first.h, run.recurrence, run.units, sums);
-      h = gru_state(sums, input(2), load_bundle<N>(run.first.h));
+HWY_INLINE void step_standard(const CellRun& run, int64_t t, int64_t first, int64_t width, const float* old_h,
+                              float* new_h) {
+  const auto input = [&](int64_t gate) HWY_ATTR {
+    return load_bundle<N>(run.first.sums + gate * run.first.gate_stride + t * width + first);
+  };
+  const int64_t in_panel = first & (kPanelWidth - 1);
+  const float* const panels = run.recurrence + (first - in_panel) * run.units + in_panel;
+  Bundle<N> h;
+  if constexpr (kCell == CellKind::kLstm) {
+    Bundle<N> sums[] = {input(0), input(1), input(2), input(3)};
+    add_recurrence(old_h, panels, run.units, width, sums);
+    Bundle<N> c = load_bundle<N>(run.first.c + first);
+    h = lstm_state(sums, c);
+    store_bundle(c, run.first.c + first);
+  } else {
+    Bundle<N> sums[] = {input(0), input(1), load_bundle<N>(run.candidate_bias + first)};
+    add_recurrence(old_h, panels, run.units, width, sums);
+    h = gru_state(sums, input(2), load_bundle<N>(old_h + first));
+  }
+  store_bundle(h, new_h + first);
+  if (run.y == nullptr) return;
+  float* const y = run.y + t * run.y_stride + first;
+  FERRULE_UNROLLED(j, N - 1) store(h[j], y + j * kLanes);
+  const int64_t rest = run.units - first - (N - 1) * kLanes;
+  if (rest >= kLanes) return store(h[N - 1], y + (N - 1) * kLanes);
+  store_first(h[N - 1], y + (N - 1) * kLanes, rest);
+}
+
+/// For a layer that is N vectors wide.
+template <CellKind kCell, int64_t N>
+void run_narrow(std::span<const CellRun> runs, int64_t steps) {
+  for (int64_t t = 0; t < steps; ++t) {
+    for (const CellRun& run : runs) step_standard<kCell, N>(run, t, 0, N * kLanes, run.first.h, run.first.h);
+  }
+}
+
+/// Each part of a step needs all of the old h, so the new one replaces the first gate's spent sums.
+template <CellKind kCell>
+void run_wide(std::span<const CellRun> runs, int64_t steps) {
+  for (const CellRun& run : runs) {
+    const int64_t width = run.first.width;
+    const float* old_h = run.first.h;
+    for (int64_t t = 0; t < steps; ++t) {
+      float* const new_h = run.first.sums + t * width;
+      int64_t first = 0;
+      for (; first + 2 * kLanes <= width; first += 2 * kLanes)
+        step_standard<kCell, 2>(run, t, first, width, old_h, new_h);
+      if (first < width) step_standard<kCell, 1>(run, t, first, width, old_h, new_h);
+      old_h = new_h;
     }
-    store_bundle(h, run.first.h);
-    if (run.y == nullptr) continue;
-    float* const y = run.y + t * run.y_stride;
-    FERRULE_UNROLLED(j, N - 1) store(h[j], y + j * kLanes);
-    store_first(h[N - 1], y + (N - 1) * kLanes, last_lanes);
+    for (int64_t i = 0; i < width; i += kLanes) store(load(old_h + i), run.first.h + i);
   }
 }
 
