@@ -1,7 +1,7 @@
 """The verbs that the native command hands over, because they need another engine.
 
-The command has parsed the flags and read the arrays. It passes paths as arguments: the file for a trace or a
-program, which may be empty, then the models. Standard input has one line of JSON, then each array's bytes.
+The command has parsed the flags and read the arrays. Its two arguments are the model's path, and that of a
+program to check or a trace to write, or else empty. Standard input has a line of JSON, then the arrays.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def _tell(kind: str, message: object) -> None:
         print(f"{kind}: {message}", file=sys.stderr)
 
 
-def _run(request: dict[str, Any], file: str | None, models: list[str]) -> int:
+def _run(request: dict[str, Any], model: str, file: str | None) -> int:
     if request["version"] != version:
         raise Error(
             f"the command is Ferrule {request['version']}, but {sys.executable} has Ferrule {version}"
@@ -50,16 +50,16 @@ def _run(request: dict[str, Any], file: str | None, models: list[str]) -> int:
     method, seed, settings = request["method"], request["seed"], request["settings"]
 
     if request["verb"] == "check":
-        result = check(models, file, inputs=inputs, method=method, seed=seed, **settings, **options)
+        result = check(model, file, inputs=inputs, method=method, seed=seed, **settings, **options)
         _tell("note", result.note)
         print(result, flush=True)
         _tell("error", "" if result else "the program does not agree with the reference")
         return 0 if result else 1
 
-    trial = make_trial(models, None, method, inputs, seed, options)
+    trial = make_trial(model, None, method, inputs, seed, options)
     _tell("note", trial.samples.note())
     as_json = settings.pop("json")
-    report, text = bench_trial(trial, trace=file, **settings)
+    report, text = bench_trial(trial, trace=file, calls=settings.pop("calls", None), **settings)
     for name, reason in report["skipped"].items():
         _tell(f"skipped {name}", reason)
     print(json.dumps(report, indent=2) if as_json else text.rstrip("\n"), flush=True)
@@ -69,7 +69,7 @@ def _run(request: dict[str, Any], file: str | None, models: list[str]) -> int:
 def main() -> int:
     warnings.showwarning = lambda message, *_: _tell("warning", message)
     try:
-        return _run(json.loads(sys.stdin.buffer.readline()), sys.argv[1] or None, sys.argv[2:])
+        return _run(json.loads(sys.stdin.buffer.readline()), sys.argv[1], sys.argv[2] or None)
     except Error as error:
         _tell("error", error)
     except OSError as error:

@@ -103,7 +103,8 @@ class Program:
         names = self.methods
         if method in names:
             return names.index(method)
-        if not isinstance(method, str) and as_int(method, "method") < len(names):
+        is_index = method.isdecimal() if isinstance(method, str) else as_int(method, "method") >= 0
+        if is_index and int(method) < len(names):
             return int(method)
         wanted = quoted(method) if isinstance(method, str) else method
         raise Error(f"the program has no method {wanted}; it has: {', '.join(map(quoted, names))}")

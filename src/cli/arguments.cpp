@@ -1,0 +1,200 @@
+// The only file that sees CLI11, which is slow to compile.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cmath>
+
+#include "base/checked.h"
+#include "base/limits.h"
+#include "cli/request.h"
+#include "tools/wording.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  ferrule run model.onnx                       compile it and call it once, on noise
+  ferrule compile model.onnx -o model.fer      compile it to a file
+  ferrule inspect model.fer                    list its inputs, outputs and costs
+  ferrule check model.onnx model.fer           compare its results with ONNX Runtime's
+  ferrule bench model.onnx --against onnxruntime
+
+`ferrule VERB --help` says more. Exit status: 0 done, 1 failed, 2 wrong usage.)";
+
+constexpr const char* kCompileExamples = R"(Examples:
+  ferrule compile resnet.onnx -o resnet.fer --shape x=1x3x224x224
+  ferrule compile bert.onnx -o bert.fer --dim batch_size=1..8 --dim sequence_length=1..512
+  ferrule compile vad.onnx -o vad.fer --state stateN=state --const sr=16000
+  ferrule compile encoder.onnx decoder.onnx -o both.fer)";
+
+constexpr const char* kRunExamples = R"(Examples:
+  ferrule run model.onnx
+  ferrule run model.fer --input x=x.npy -o outputs.npz
+  ferrule run both.fer --method decoder --input inputs.npz --calls 10)";
+
+constexpr const char* kInspectExamples = R"(Examples:
+  ferrule inspect model.fer
+  ferrule inspect model.onnx --shape x=1x3x224x224 --json
+  ferrule inspect model.fer --dot | dot -Tsvg > model.svg)";
+
+constexpr const char* kCheckExamples = R"(Examples:
+  ferrule check model.onnx
+  ferrule check model.onnx model.fer --input x=photo.npy
+  ferrule check vad.onnx --state stateN=state --calls 100
+
+It needs Python with the packages ferrule and onnxruntime.)";
+
+constexpr const char* kBenchExamples = R"(Examples:
+  ferrule bench model.fer --threads 4
+  ferrule bench model.fer --profile --trace trace.json
+  ferrule bench model.onnx --against onnxruntime,openvino
+
+--against needs Python with the package ferrule, and those of the peers.)";
+
+constexpr const char* kFileHelp = "A .fer file, or a model to compile first";
+
+class VerbFlags {
+ public:
+  VerbFlags(CLI::App& app, Request& request, Verb verb, const char* name, const char* purpose,
+            const char* examples)
+      : verb_(*app.add_subcommand(name, purpose)), request_(request) {
+    verb_.footer(examples)->callback([&request, verb] { request.verb = verb; });
+    const auto compile_flag = [&](const char* flag, const char* form, std::vector<std::string>& values,
+                                  const char* help) {
+      list(flag, form, values, help)->group("Compile flags");
+    };
+    CompileFlags& flags = request.compile;
+    compile_flag("--shape", "INPUT=1x3xHxW", flags.shapes, "Fix an input's shape; a size may be a name");
+    compile_flag("--dim", "NAME=MIN..MAX", flags.dims, "Bound a named dimension");
+    compile_flag("--const", "INPUT=VALUE", flags.constants, "Make an input a constant: numbers or a .npy");
+    compile_flag("--output", "NAME", flags.outputs, "Keep this value, even an inner one; drop the rest");
+    compile_flag("--state", "OUTPUT=INPUT", flags.state, "Feed an output to an input of the next call");
+    compile_flag("--backend", "NAME", flags.backends, "In order of preference; the CPU takes the rest");
+    text("--precision", "P", flags.precision, "Of the arithmetic (fp32)")->group("Compile flags");
+    flag("--no-optimize", flags.no_optimize, "Leave out optional rewrites, to find a fault")
+        ->group("Compile flags");
+  }
+
+  CLI::Option* files(const char* name, const char* help) {
+    return verb_.add_option(name, request_.files, help)->required()->type_name("");
+  }
+
+  /// Each use of the flag takes one value, so that a file's name may follow it.
+  CLI::Option* list(const char* name, const char* form, std::vector<std::string>& values, const char* help) {
+    return verb_.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+  }
+
+  CLI::Option* text(const char* name, const char* form, std::string& value, const char* help) {
+    return verb_.add_option(name, value, help)->type_name(form);
+  }
+
+  CLI::Option* flag(const char* name, bool& value, const char* help) {
+    return verb_.add_flag(name, value, help);
+  }
+
+  void count(const char* name, int64_t& value, int64_t least, int64_t most, const char* help) {
+    parsed(name, "N", help, [=, &value](const std::string& given) {
+      value = parse_integer(given).value_or(-1);
+      if (value >= least && value <= most) return;
+      throw UsageError(std::string(name) + " takes a whole number from " + std::to_string(least) +
+                       (most < kInt64Max ? " to " + std::to_string(most) : " up") + ", not " +
+                       tools::in_quotes(given));
+    });
+  }
+
+  void amount(const char* name, double& value, const char* help) {
+    parsed(name, "X", help, [=, &value](const std::string& given) {
+      char* end = nullptr;
+      value = std::strtod(given.c_str(), &end);
+      if (!given.empty() && *end == '\0' && value >= 0 && std::isfinite(value)) return;
+      throw UsageError(std::string(name) + " takes a number that is not negative, not " +
+                       tools::in_quotes(given));
+    });
+  }
+
+  void method(const char* help) {
+    parsed("--method", "NAME", help,
+           [&methods = request_.methods](const std::string& name) { methods = {name}; });
+  }
+
+  void calling(const char* calls_help) {
+    method("By name or index (the first)");
+    list("--input", "[NAME=]FILE", request_.inputs, "A .npy, or a .npz by name; the rest get noise");
+    count("--calls", request_.calls, 1, kInt64Max, calls_help);
+    count("--threads", request_.threads, 1, kMaxThreads, "Threads for each call (1)");
+    count("--seed", request_.seed, 0, kInt64Max, "Of the noise (0)");
+  }
+
+ private:
+  void parsed(const char* name, const char* form, const char* help,
+              const std::function<void(const std::string&)>& parse) {
+    verb_.add_option_function<std::string>(name, parse, help)->type_name(form);
+  }
+
+  CLI::App& verb_;
+  Request& request_;
+};
+
+void define_verbs(CLI::App& app, Request& request) {
+  VerbFlags compile(app, request, Verb::kCompile, "compile", "Compile models to a .fer file",
+                    kCompileExamples);
+  compile.files("MODEL", "ONNX files, which give one method each");
+  compile.text("-o", "FILE.fer", request.output, "Where to write the program")->required();
+  compile.list("--method", "NAME", request.methods, "Name the methods, in order (the files' stems)");
+
+  VerbFlags run(app, request, Verb::kRun, "run", "Call a model and show or save its outputs", kRunExamples);
+  run.files("FILE", kFileHelp)->expected(1);
+  run.calling("Consecutive calls (1)");
+  run.text("-o", "FILE.npz", request.output, "Save the last call's outputs; one can go to a .npy");
+
+  VerbFlags inspect(app, request, Verb::kInspect, "inspect", "List a model's inputs, outputs and costs",
+                    kInspectExamples);
+  inspect.files("FILE", kFileHelp)->expected(1);
+  inspect.method("Only this method, by name or index");
+  CLI::Option* json = inspect.flag("--json", request.json, "Print JSON");
+  inspect.flag("--dot", request.dot, "Print the steps as a Graphviz graph")->excludes(json);
+
+  VerbFlags check(app, request, Verb::kCheck, "check", "Compare a model's results with ONNX Runtime's",
+                  kCheckExamples);
+  check.files("MODEL", "The ONNX file, and then perhaps the .fer made from it")->expected(1, 2);
+  check.calling("Consecutive calls (8)");
+  check.amount("--tolerance", request.tolerance, "On max|got - ref| / (1 + max|ref|) (1e-4)");
+
+  VerbFlags bench(app, request, Verb::kBench, "bench", "Time a model, alone or beside other engines",
+                  kBenchExamples);
+  bench.files("FILE", kFileHelp)->expected(1);
+  bench.calling("Time this many calls, however long they take");
+  bench.amount("--seconds", request.seconds, "How long to time each engine for (1)");
+  bench.list("--against", "PEER,...", request.against, "Time these side by side")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"onnxruntime", "openvino", "executorch", "torch"}).description(""));
+  bench.flag("--profile", request.profile, "Show each step's time, share, GFLOP/s and source node");
+  bench.text("--trace", "FILE.json", request.trace, "Write a trace for ui.perfetto.dev");
+  bench.flag("--json", request.json, "Print JSON");
+}
+
+}  // namespace
+
+std::optional<Request> parse_arguments(int count, const char* const* arguments) {
+  CLI::App app("Ferrule compiles a trained neural network into one file, and runs it fast.", "ferrule");
+  app.get_formatter()->column_width(34);
+  app.get_formatter()->label("SUBCOMMAND", "VERB");
+  app.set_version_flag("--version", std::string("ferrule ") + ferrule_version(),
+                       "Print the version and exit");
+  app.require_subcommand(0, 1)->footer(kExamples)->group("Verbs");
+  Request request;
+  define_verbs(app, request);
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::Success& asked) {
+    app.exit(asked);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    const std::string verb = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + ' ';
+    throw UsageError(tools::printable(error.what()) + "\n  see `ferrule " + verb + "--help`");
+  }
+  if (app.get_subcommands().empty()) throw UsageError("no verb was given\n\n" + app.help());
+  return request;
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,162 @@
+// The small languages of the flags' values.
+#include <charconv>
+#include <cstring>
+#include <filesystem>
+
+#include "cli/array_files.h"
+#include "cli/request.h"
+#include "tools/wording.h"
+
+namespace ferrule::cli {
+namespace {
+
+using tools::Array;
+
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char c : text) {
+    if (c == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += c;
+    }
+  }
+  return parts;
+}
+
+bool exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+/// One use of a flag whose value is NAME=VALUE.
+struct Assignment {
+  Assignment(const char* flag, const char* example, const std::string& text)
+      : refusal(std::string(flag) + " takes a value like " + example + ", not " + tools::in_quotes(text)) {
+    // Both a name and a file's path may hold the sign.
+    size_t sign = text.find('=');
+    while (sign != text.rfind('=') && !exists(text.substr(sign + 1))) sign = text.find('=', sign + 1);
+    require(sign != std::string::npos && sign > 0);
+    name = text.substr(0, sign);
+    value = text.substr(sign + 1);
+  }
+
+  void require(bool condition) const {
+    if (!condition) throw UsageError(refusal);
+  }
+
+  template <class Map>
+  void add_to(Map& map, typename Map::mapped_type entry) const {
+    if (!map.emplace(name, std::move(entry)).second)
+      throw UsageError(tools::in_quotes(name) + " is set twice");
+  }
+
+  std::string refusal;
+  std::string name;
+  std::string value;
+};
+
+/// Commas separate the sizes where a dimension's name holds an x. Nothing at all is a scalar's shape.
+std::vector<Extent> parse_shape(const Assignment& flag) {
+  std::vector<Extent> shape;
+  if (flag.value.empty()) return shape;
+  std::vector<std::string> sizes = split(flag.value, flag.value.find(',') != std::string::npos ? ',' : 'x');
+  if (flag.value.ends_with(',')) sizes.pop_back();
+  for (const std::string& size : sizes) {
+    const std::optional<int64_t> number = parse_integer(size);
+    flag.require(number ? *number >= 0 : size.find_first_not_of("0123456789.+- ") != std::string::npos);
+    shape.push_back(number ? Extent(*number) : Extent(size));
+  }
+  return shape;
+}
+
+Bounds parse_bounds(const Assignment& flag) {
+  const size_t dots = flag.value.find("..");
+  const std::optional<int64_t> min = parse_integer(flag.value.substr(0, dots));
+  const std::optional<int64_t> max =
+      dots == std::string::npos ? min : parse_integer(flag.value.substr(dots + 2));
+  flag.require(min && max && *min >= 0 && *min <= *max);
+  return {*min, *max};
+}
+
+template <class T>
+std::optional<Array> parse_numbers(const std::vector<std::string>& texts, ferrule_dtype dtype) {
+  Array array = Array::zeros(dtype, texts.size() == 1 ? tools::Shape{} : tools::Shape{std::ssize(texts)});
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const std::optional<T> value = parse_number<T>(texts[i] == "true"    ? "1"
+                                                   : texts[i] == "false" ? "0"
+                                                                         : texts[i]);
+    if (!value) return std::nullopt;
+    std::memcpy(&array.bytes[i * sizeof(T)], &*value, sizeof(T));
+  }
+  return array;
+}
+
+ConstantInput parse_constant(const Assignment& flag) {
+  const std::vector<std::string> texts = split(flag.value, ',');
+  std::optional<Array> array = parse_numbers<int64_t>(texts, FERRULE_INT64);
+  if (!array) array = parse_numbers<double>(texts, FERRULE_FLOAT64);
+  if (!array) {
+    flag.require(flag.value.ends_with(".npy") || exists(flag.value));
+    array = read_npy(flag.value);
+  }
+  return {array->dtype, std::move(array->shape), std::move(array->bytes)};
+}
+
+}  // namespace
+
+std::optional<int64_t> parse_integer(std::string_view text) { return parse_number<int64_t>(text); }
+
+CompileOptions parse_compile_flags(const CompileFlags& flags) {
+  CompileOptions options{
+      .outputs = flags.outputs, .precision = flags.precision, .optimize = !flags.no_optimize};
+  for (const std::string& text : flags.shapes) {
+    const Assignment flag("--shape", "x=1x3x224x224 or x=batch,128", text);
+    flag.add_to(options.shapes, parse_shape(flag));
+  }
+  for (const std::string& text : flags.dims) {
+    const Assignment flag("--dim", "batch=1..64", text);
+    flag.add_to(options.dims, parse_bounds(flag));
+  }
+  for (const std::string& text : flags.constants) {
+    const Assignment flag("--const", "sr=16000, scales=1,0.5 or mask=mask.npy", text);
+    flag.add_to(options.constants, parse_constant(flag));
+  }
+  std::map<std::string, bool> feeding_outputs;
+  for (const std::string& text : flags.state) {
+    const Assignment flag("--state", "h_out=h_in", text);
+    flag.require(!flag.value.empty());
+    flag.add_to(feeding_outputs, true);
+    options.state.emplace_back(flag.name, flag.value);
+  }
+  for (const std::string& text : flags.backends) {
+    for (const std::string& name : split(text, ',')) options.backends.push_back(name);
+  }
+  return options;
+}
+
+std::vector<tools::NamedArray> read_inputs(const std::vector<std::string>& flags) {
+  std::vector<tools::NamedArray> inputs;
+  for (const std::string& text : flags) {
+    if (exists(text) || text.find('=') == std::string::npos) {
+      for (tools::NamedArray& array : read_arrays(text)) inputs.push_back(std::move(array));
+      continue;
+    }
+    const Assignment flag("--input", "x=x.npy or inputs.npz", text);
+    std::vector<tools::NamedArray> arrays = read_arrays(flag.value);
+    if (arrays.size() > 1) std::erase_if(arrays, [&](const auto& array) { return array.name != flag.name; });
+    if (arrays.empty())
+      throw Error(tools::printable(flag.value) + " has no array " + tools::in_quotes(flag.name));
+    inputs.push_back({flag.name, std::move(arrays[0].array)});
+  }
+  return inputs;
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,62 @@
+// What the command line asks for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "ferrule/compiler.hpp"
+#include "tools/array.h"
+
+namespace ferrule::cli {
+
+/// Ends the command with status 2, where any other error gives 1.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class Verb { kCompile, kRun, kInspect, kCheck, kBench };
+
+/// As they were typed.
+struct CompileFlags {
+  std::vector<std::string> shapes, dims, constants, outputs, state, backends;
+  std::string precision = "fp32";
+  bool no_optimize = false;
+};
+
+struct Request {
+  Verb verb = Verb::kRun;
+  std::vector<std::string> files;
+  CompileFlags compile;
+  /// For `compile`, the methods' names. For the other verbs, at most one name or index.
+  std::vector<std::string> methods;
+  std::vector<std::string> inputs;
+  std::string output;
+  /// 0 leaves it to the verb.
+  int64_t calls = 0;
+  int64_t threads = 1;
+  int64_t seed = 0;
+  double tolerance = 1e-4;
+  double seconds = 1;
+  std::vector<std::string> against;
+  std::string trace;
+  bool json = false;
+  bool dot = false;
+  bool profile = false;
+};
+
+/// Nothing if the arguments asked for help or the version, which is then printed.
+std::optional<Request> parse_arguments(int count, const char* const* arguments);
+
+CompileOptions parse_compile_flags(const CompileFlags& flags);
+
+/// Reads the files of `--input`. An array that was given no name has an empty one.
+std::vector<tools::NamedArray> read_inputs(const std::vector<std::string>& flags);
+
+/// The whole of `text`, or nothing.
+std::optional<int64_t> parse_integer(std::string_view text);
+
+}  // namespace ferrule::cli

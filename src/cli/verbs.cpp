@@ -1,0 +1,190 @@
+#include "cli/verbs.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <limits>
+
+#include "base/dtype.h"
+#include "cli/array_files.h"
+#include "tools/benchmark.h"
+#include "tools/samples.h"
+#include "tools/summary.h"
+#include "tools/wording.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr size_t kShownElements = 4;
+
+CompileOptions compile_options(const Request& request) {
+  CompileOptions options = parse_compile_flags(request.compile);
+  options.on_warning = [](const std::string& warning) { std::cerr << "warning: " << warning << '\n'; };
+  return options;
+}
+
+void refuse_to_replace_a_model(const Request& request, const std::string& output) {
+  for (const std::string& file : request.files) {
+    if (std::error_code ignored; std::filesystem::equivalent(file, output, ignored)) {
+      throw UsageError(tools::printable(output) + " is the model itself, and would be replaced");
+    }
+  }
+}
+
+/// A damaged .fer file is told by its name, so that the error speaks of a program and not of a model.
+bool is_program_file(const std::string& path) {
+  if (path.ends_with(".fer")) return true;
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
+  std::array<char, 64> start{};
+  std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+  return is_program(std::as_bytes(std::span(start)));
+}
+
+struct Subject {
+  Program program;
+  /// With a program that is already compiled, `--shape` shapes the noise.
+  std::map<std::string, tools::Shape> noise_shapes;
+};
+
+Subject open_subject(const Request& request) {
+  const std::string& path = request.files.front();
+  const CompileOptions options = compile_options(request);
+  if (!is_program_file(path)) return {compile(path, options), {}};
+
+  const std::string refusal = tools::printable(path) + " is already compiled, so ";
+  if (!options.dims.empty() || !options.constants.empty() || !options.outputs.empty() ||
+      !options.state.empty() || !options.backends.empty() ||
+      options.precision != CompileOptions().precision || !options.optimize ||
+      (request.verb == Verb::kInspect && !options.shapes.empty())) {
+    throw UsageError(refusal + "compile flags cannot apply: give its source model");
+  }
+  const ferrule_load_options load{.struct_size = sizeof(load), .weight_check = FERRULE_CHECK_ALL_WEIGHTS};
+  Subject subject{Program::load(path, &load), {}};
+  for (const auto& [name, extents] : options.shapes) {
+    tools::Shape& shape = subject.noise_shapes[name];
+    for (const Extent& extent : extents) {
+      if (!std::holds_alternative<int64_t>(extent)) throw UsageError(refusal + "--shape takes only numbers");
+      shape.push_back(std::get<int64_t>(extent));
+    }
+  }
+  return subject;
+}
+
+std::optional<size_t> chosen_method(const Request& request, const Program& program) {
+  if (request.methods.empty()) return std::nullopt;
+  const std::string& wanted = request.methods.front();
+  size_t method = 0;
+  if (ferrule_program_find_method(program.get(), wanted.c_str(), &method, nullptr) == FERRULE_OK)
+    return method;
+  method = static_cast<size_t>(parse_integer(wanted).value_or(-1));
+  return method < program.method_count() ? method : program.find_method(wanted);
+}
+
+tools::Samples make_samples(const Request& request) {
+  std::vector<tools::NamedArray> given = read_inputs(request.inputs);
+  const Subject subject = open_subject(request);
+  tools::Samples samples(subject.program,
+                         {chosen_method(request, subject.program).value_or(0), std::move(given),
+                          subject.noise_shapes, static_cast<uint64_t>(request.seed)});
+  if (!samples.note().empty()) std::cerr << "note: " << samples.note() << '\n';
+  return samples;
+}
+
+/// Its first elements, and its range if there are more.
+std::string preview(const tools::Array& array) {
+  std::vector<std::string> first;
+  double min = std::numeric_limits<double>::infinity();
+  double max = -min;
+  size_t nans = 0;
+  visit_dtype(static_cast<DType>(array.dtype), [&]<class T>(T stored) {
+    using Shown = std::conditional_t<std::is_arithmetic_v<T>, T,
+                                     std::conditional_t<std::is_same_v<T, Bool>, bool, float>>;
+    for (size_t i = 0; i < array.count(); ++i) {
+      std::memcpy(&stored, &array.bytes[i * sizeof(T)], sizeof(T));
+      const auto value = static_cast<Shown>(stored);
+      if (i < kShownElements) first.push_back(fmt::format("{}", value));
+      min = std::fmin(min, static_cast<double>(value));
+      max = std::fmax(max, static_cast<double>(value));
+      nans += std::isnan(static_cast<double>(value)) ? 1 : 0;
+    }
+  });
+  std::string text = tools::joined(first, ", ");
+  if (array.count() <= kShownElements) return text;
+  text += nans < array.count() ? fmt::format(", ... (from {:.4g} to {:.4g})", min, max) : ", ...";
+  return nans > 0 ? text + fmt::format(" ({} NaN)", nans) : text;
+}
+
+void compile_verb(const Request& request) {
+  if (!request.methods.empty() && request.methods.size() != request.files.size()) {
+    throw UsageError("give --method once for each model, or not at all");
+  }
+  std::vector<Source> sources;
+  for (size_t i = 0; i < request.files.size(); ++i) {
+    sources.push_back(Source::file(request.files[i]));
+    if (!request.methods.empty()) sources.back().method = request.methods[i];
+  }
+  compile_to_file(sources, request.output, compile_options(request));
+}
+
+void run_verb(const Request& request) {
+  const tools::Samples samples = make_samples(request);
+  Instance instance = samples.instance(static_cast<size_t>(request.threads));
+  std::vector<tools::Array> inputs;
+  for (int64_t call = 0; call < std::max<int64_t>(request.calls, 1); ++call) {
+    inputs = samples.inputs(static_cast<uint64_t>(call));
+    instance.run(views_of(inputs));
+  }
+  std::vector<tools::NamedArray> outputs;
+  std::vector<std::vector<std::string>> rows;
+  for (const ferrule_port& port : samples.program().ports(FERRULE_OUTPUT, samples.method())) {
+    outputs.push_back({port.name, tools::Array::copy_of(instance.output(outputs.size()))});
+    const tools::Array& array = outputs.back().array;
+    rows.push_back(
+        {port.name, ferrule_dtype_name(port.dtype), tools::shape_text(array.shape), preview(array)});
+  }
+  if (!request.output.empty()) write_arrays(request.output, outputs);
+  std::cout << tools::table_text(rows, "<<<<");
+}
+
+void inspect_verb(const Request& request) {
+  const Program program = open_subject(request).program;
+  const std::optional<size_t> method = chosen_method(request, program);
+  if (request.dot) {
+    std::cout << tools::to_dot(program, method);
+    return;
+  }
+  const tools::Summary summary = tools::summarise(program, method);
+  std::cout << (request.json ? to_json(summary) : to_text(summary));
+}
+
+void bench_verb(const Request& request) {
+  const tools::Benchmark benchmark = run_benchmark(
+      make_samples(request), {static_cast<size_t>(request.threads), request.seconds,
+                              static_cast<size_t>(request.calls), request.profile, request.trace});
+  std::cout << (request.json ? to_json(benchmark) : to_text(benchmark));
+}
+
+}  // namespace
+
+void perform(const Request& request) {
+  refuse_to_replace_a_model(request, request.output);
+  refuse_to_replace_a_model(request, request.trace);
+  switch (request.verb) {
+    case Verb::kCompile:
+      return compile_verb(request);
+    case Verb::kRun:
+      return run_verb(request);
+    case Verb::kInspect:
+      return inspect_verb(request);
+    case Verb::kBench:
+      return request.against.empty() ? bench_verb(request) : hand_over(request);
+    case Verb::kCheck:
+      hand_over(request);
+  }
+}
+
+}  // namespace ferrule::cli
