@@ -1,0 +1,139 @@
+"""Helpers that the Python tests share: models from ONNX's text syntax, the oracle, and the command."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
+
+import ferrule
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("FERRULE_BUILD", ROOT / "build" / "release"))
+"""Where the examples are, and the command if the package is not installed."""
+
+HOSTILE_NAME = 'a"b\\N<i>&lt;{0}%s\n\x1b[31m\x07\x9b\u202e\u00e9'
+
+AFFINE = """
+affine (float[N, 3] x) => (float[N, 2] y) <float[3, 2] w = {1, 2, 3, 4, 5, 6}, float[2] b = {0.5, -0.5}> {
+    product = MatMul(x, w)
+    y = Add(product, b)
+}"""
+
+ACCUMULATE = """
+accumulate (float[2] x, float[2] h_in) => (float[2] y, float[2] h_out) {
+    h_out = Add(x, h_in)
+    y = Neg(h_out)
+}"""
+
+LOOKUP = """
+lookup (int64[N] index, float[1] h_in) => (float[N] y, float[1] h_out)
+    <float[5] table = {10, 11, 12, 13, 14}, float one = {1}> {
+    h_out = Add(h_in, one)
+    picked = Gather(table, index)
+    y = Add(picked, h_out)
+}"""
+
+CACHE = """
+cache (float[1] x, float[T] h_in) => (float[1] y, float[U] h_out) {
+    h_out = Concat<axis = 0>(h_in, x)
+    y = ReduceSum(h_out)
+}"""
+
+STATE = {"h_out": "h_in"}
+
+
+def affine(x):
+    return x @ np.array([[1, 2], [3, 4], [5, 6]], np.float32) + np.array([0.5, -0.5], np.float32)
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def parse_model(text, opset=18):
+    """A model from ONNX's text syntax. The text may leave out the header."""
+    header = "" if text.lstrip().startswith("<") else f'<ir_version: 10, opset_import: ["" : {opset}]>'
+    return onnx.parser.parse_model(header + text)
+
+
+def save_model(path, model):
+    """Writes a model, or its text, and returns the path."""
+    Path(path).write_bytes((parse_model(model) if isinstance(model, str) else model).SerializeToString())
+    return Path(path)
+
+
+def reference_session(model):
+    """ONNX Runtime as an oracle, with its graph optimisations off, for a model or its path."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def run_reference(session, inputs):
+    return dict(
+        zip((output.name for output in session.get_outputs()), session.run(None, inputs), strict=True)
+    )
+
+
+def assert_agrees(got, reference, tolerance=1e-4):
+    """Floats are within `tolerance * (1 + max|ref|)`. All else is equal, NaN and infinity too."""
+    assert list(got) == list(reference)
+    for name, expected in reference.items():
+        assert (got[name].dtype, got[name].shape) == (expected.dtype, expected.shape), name
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(got[name], expected, err_msg=name)
+            continue
+        wide = expected.astype(np.float64)
+        allowed = tolerance * (1 + np.abs(wide[np.isfinite(wide)]).max(initial=0))
+        np.testing.assert_allclose(got[name].astype(np.float64), wide, rtol=0, atol=allowed, err_msg=name)
+
+
+def assert_matches_reference(model, inputs, tolerance=1e-4, **options):
+    """Compiles a model or its text, compares one call with ONNX Runtime's, and returns the program."""
+    model = parse_model(model) if isinstance(model, str) else model
+    program = ferrule.compile(model, **options)
+    assert_agrees(program.instance().run(inputs), run_reference(reference_session(model), inputs), tolerance)
+    return program
+
+
+def assert_safe_on_a_terminal(text):
+    assert all(line.isprintable() for line in text.split("\n")), ascii(text)
+
+
+def command_path():
+    return Path(shutil.which("ferrule", path=Path(sys.executable).parent) or BUILD / "bin" / "ferrule")
+
+
+def run_program(*arguments, status=0, environment=None, **settings):
+    """Runs a program with this interpreter first on its path, and checks its exit status."""
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "timeout": 300} | settings
+    result = subprocess.run(arguments, env=os.environ | path | (environment or {}), check=False, **settings)
+    assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
+    return result
+
+
+def run_command(*arguments, **settings):
+    return run_program(command_path(), *arguments, **settings)
+
+
+def command_error(*arguments, status=1, **settings):
+    """Runs a command that must fail with one message and no result, and returns the message."""
+    result = run_command(*arguments, status=status, **settings)
+    assert not result.stdout
+    assert [line.startswith("error: ") for line in result.stderr.split("\n")].count(True) == 1, result.stderr
+    assert "Traceback" not in result.stderr
+    assert_safe_on_a_terminal(result.stderr)
+    return result.stderr[result.stderr.index("error: ") :]
