@@ -18,7 +18,8 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
 }  // namespace
 
 fs::path ExternalData::resolve(std::string_view location) const {
-  if (model_.empty()) fail("a model given as bytes has no folder to look in: compile it from its path");
+  if (model_.empty())
+    unsupported("a model given as bytes has no folder to look in: compile it from its path");
   if (location.empty() || location.find('\0') != std::string_view::npos)
     invalid_file("that is no file's name");
   const fs::path relative = fs::path(location).lexically_normal();

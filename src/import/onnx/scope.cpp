@@ -67,9 +67,10 @@ Values Scope::run(size_t first, const Continuation& rest) {
       const Values outputs = find_operator(definition.domain, definition.op)->build(node);
       node.require_understood();
       bind_outputs(definition, outputs);
-    } catch (const ir::BranchRanksDiffer&) {
-      if (!is_if(definition)) throw;
-      return fork(position, rest);
+    } catch (const ir::BranchRanksDiffer& error) {
+      const std::string cause = within(describe(definition), error).what();
+      if (!is_if(definition)) throw ir::BranchRanksDiffer(cause);
+      return fork(position, rest, cause);
     } catch (const Error& error) {
       throw within(describe(definition), error);
     }
@@ -95,7 +96,7 @@ Values Scope::run_subgraph(const Schedule& subgraph, const Values& arguments, co
 // An If whose results differ in rank cannot be typed alone. So each branch takes in all that follows it, and
 // a branch with which that cannot be typed becomes a run-time check. If the ranks at the end of this graph
 // still differ, the error reaches the enclosing If, which forks in its turn.
-Values Scope::fork(size_t position, const Continuation& rest) {
+Values Scope::fork(size_t position, const Continuation& rest, const std::string& cause) {
   const NodeDef& definition = *schedule_.nodes[position];
   if (++context_.forks > kMaxForks) {
     unsupported(
@@ -112,8 +113,8 @@ Values Scope::fork(size_t position, const Continuation& rest) {
         node, [&](std::string_view branch) { return run_subgraph(node.subgraph(branch), {}, after); });
     node.require_understood();
     return results;
-  } catch (const ir::BranchRanksDiffer& error) {
-    throw ir::BranchRanksDiffer(within(describe(definition), error).what());
+  } catch (const ir::BranchRanksDiffer&) {
+    throw ir::BranchRanksDiffer(cause);
   }
 }
 

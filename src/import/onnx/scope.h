@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 
@@ -50,7 +51,7 @@ class Scope {
  private:
   Node begin(const NodeDef& definition);
   void bind_outputs(const NodeDef& definition, const Values& outputs);
-  Values fork(size_t position, const Continuation& rest);
+  Values fork(size_t position, const Continuation& rest, const std::string& cause);
 
   Context& context_;
   const Schedule& schedule_;

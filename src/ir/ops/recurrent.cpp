@@ -10,8 +10,12 @@ int64_t activation_count(CellKind cell) { return cell == CellKind::kSimple ? 1 :
 /// One direction of a recurrent node, in primitives.
 class Pass {
  public:
-  Pass(const Recurrent& op, const Node& node, int64_t direction)
-      : op_(op), node_(node), direction_(direction), units_(node.output().extent(3)) {}
+  Pass(const Recurrent& op, const Node& node, const Activate& activate, int64_t direction)
+      : op_(op),
+        node_(node),
+        activate_(activate),
+        direction_(direction),
+        units_(node.input(Recurrent::kFeedback).extent(2)) {}
 
   /// y [T, B, H], the last h and the last c.
   Values run() const {
@@ -58,7 +62,7 @@ class Pass {
 
   Value activate(int64_t which, Value x, bool clips = true) const {
     if (clips && op_.clip > 0) x = unary(x, UnaryKind::kClamp, -op_.clip, op_.clip);
-    return unary(x, op_.activations[static_cast<size_t>(direction_ * activation_count(op_.cell) + which)]);
+    return activate_(static_cast<size_t>(direction_ * activation_count(op_.cell) + which), x);
   }
 
   /// The next h and c.
@@ -87,6 +91,7 @@ class Pass {
 
   const Recurrent& op_;
   const Node& node_;
+  const Activate& activate_;
   int64_t direction_;
   Size units_;
 };
@@ -153,9 +158,16 @@ Size Recurrent::flops(const Node& node) const {
 }
 
 Values Recurrent::decompose(const Node& node) const {
-  std::vector<Values> parts(node.outputs.size());
-  for (int64_t which = 0; which < directions(); ++which) {
-    const Values results = Pass(*this, node, which).run();
+  return recurrent_loop(node.inputs, *this,
+                        [this](size_t index, Value x) { return unary(x, activations[index]); });
+}
+
+Values recurrent_loop(Values inputs, const Recurrent& attributes, const Activate& activate) {
+  inputs.resize(Recurrent::kInputCount);
+  const Node node{nullptr, std::move(inputs)};
+  std::vector<Values> parts(attributes.infer(node.inputs, node.input(0).builder()).size());
+  for (int64_t which = 0; which < attributes.directions(); ++which) {
+    const Values results = Pass(attributes, node, activate, which).run();
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(unsqueeze(results[i], {-3}));
   }
   Values outputs;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/kinds.h"
 #include "ir/ops/elementwise.h"
 
@@ -41,5 +43,11 @@ struct Recurrent final : Op {
 };
 
 Values recurrent(Values inputs, const Recurrent& attributes);
+
+/// Stands for the entry of `activations` with that index.
+using Activate = std::function<Value(size_t index, Value x)>;
+
+/// The same layer as a loop over primitives, for activations that a Function cannot express.
+Values recurrent_loop(Values inputs, const Recurrent& attributes, const Activate& activate);
 
 }  // namespace ferrule::ir

@@ -145,7 +145,7 @@ Values dropout(Node& n) {
           n.wants(1) ? full(n.builder(), x.shape(), 1, n.opset() < 10 ? x.dtype() : DType::kBool) : Value()};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kActivationsRows[] = {
     {"Celu", 12, celu},
     {"Clip", 6, clip},
     {"Dropout", 7, dropout},
@@ -174,6 +174,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kActivationsFamily{"Activations", kOperators};
+extern constexpr Family kActivationsFamily{"Activations", kActivationsRows};
 
 }  // namespace ferrule::onnx

@@ -52,7 +52,7 @@ Value expm1(Node& n) {
   return cast(where(abs(x) < 0.5, 2 * t / (1 - t), exp(x) - 1), n.input(0).dtype());
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kArithmeticRows[] = {
     {"Abs", 6, unary_op<UnaryKind::kAbs>},
     {"Acos", 7, unary_op<UnaryKind::kAcos>},
     {"Acosh", 9, unary_op<UnaryKind::kAcosh>},
@@ -91,6 +91,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kArithmeticFamily{"Arithmetic", kOperators};
+extern constexpr Family kArithmeticFamily{"Arithmetic", kArithmeticRows};
 
 }  // namespace ferrule::onnx

@@ -95,7 +95,7 @@ Value eye_like(Node& n) {
   return cast(ones, n.has("dtype") ? to_dtype(n.integer("dtype")) : x.dtype());
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kConstantsRows[] = {
     {"Constant", 1, constant}, {"ConstantOfShape", 9, constant_of_shape},
     {"EyeLike", 9, eye_like},  {"Range", 11, range},
     {"Shape", 1, shape},       {"Size", 1, size},
@@ -103,6 +103,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kConstantsFamily{"Constants and sizes", kOperators};
+extern constexpr Family kConstantsFamily{"Constants and sizes", kConstantsRows};
 
 }  // namespace ferrule::onnx

@@ -13,7 +13,7 @@ Values if_op(Node& n) {
   return build_if(n, [&](std::string_view branch) { return n.run(branch); });
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlRows[] = {
     {"Identity", 1, identity},
     {"If", 1, if_op},
 };
@@ -33,6 +33,6 @@ Values build_if(Node& n, const std::function<Values(std::string_view branch)>& b
       condition, [&] { return build_branch("then_branch"); }, [&] { return build_branch("else_branch"); });
 }
 
-extern constexpr Family kControlFamily{"Control flow", kOperators};
+extern constexpr Family kControlFamily{"Control flow", kControlRows};
 
 }  // namespace ferrule::onnx

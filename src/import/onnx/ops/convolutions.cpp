@@ -84,13 +84,13 @@ Value conv_transpose(Node& n) {
   return conv(x, outputs_first(weights, attributes.groups), n.optional_input(2), attributes);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kConvolutionsRows[] = {
     {"Conv", 1, conv_op},
     {"ConvTranspose", 1, conv_transpose},
 };
 
 }  // namespace
 
-extern constexpr Family kConvolutionsFamily{"Convolutions", kOperators};
+extern constexpr Family kConvolutionsFamily{"Convolutions", kConvolutionsRows};
 
 }  // namespace ferrule::onnx

@@ -162,12 +162,12 @@ Value einsum(Node& n) {
   return arrange(result, output);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kEinsumRows[] = {
     {"Einsum", 12, einsum},
 };
 
 }  // namespace
 
-extern constexpr Family kEinsumFamily{"Einstein summation", kOperators};
+extern constexpr Family kEinsumFamily{"Einstein summation", kEinsumRows};
 
 }  // namespace ferrule::onnx

@@ -120,7 +120,7 @@ Value one_hot(Node& n) {
   return where(is_hot, pick(values, 0, 1), pick(values, 0, 0));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingRows[] = {
     {"Gather", 1, gather_op},         {"GatherElements", 11, gather_elements},
     {"GatherND", 11, gather_nd},      {"OneHot", 9, one_hot},
     {"Scatter", 9, scatter_elements}, {"ScatterElements", 11, scatter_elements},
@@ -129,6 +129,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kIndexingFamily{"Gathering and scattering", kOperators};
+extern constexpr Family kIndexingFamily{"Gathering and scattering", kIndexingRows};
 
 }  // namespace ferrule::onnx

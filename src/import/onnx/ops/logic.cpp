@@ -41,7 +41,7 @@ Value convert(Node& n, DType dtype) {
 Value cast_op(Node& n) { return convert(n, to_dtype(n.integer("to"))); }
 Value cast_like(Node& n) { return convert(n, n.input(1).dtype()); }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLogicRows[] = {
     {"And", 7, binary_op<BinaryKind::kAnd>},
     {"BitShift", 11, bit_shift},
     {"BitwiseAnd", 18, binary_op<BinaryKind::kAnd>},
@@ -65,6 +65,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kLogicFamily{"Comparisons, logic and conversion", kOperators};
+extern constexpr Family kLogicFamily{"Comparisons, logic and conversion", kLogicRows};
 
 }  // namespace ferrule::onnx

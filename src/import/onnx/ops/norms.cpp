@@ -136,7 +136,7 @@ Value lrn(Node& n) {
   return cast(x / binary(BinaryKind::kPow, base, n.real("beta", 0.75F)), n.input(0).dtype());
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormsRows[] = {
     {"BatchNormalization", 7, batch_normalization},
     {"GroupNormalization", 18, group_normalization},
     {"InstanceNormalization", 6, instance_normalization},
@@ -149,6 +149,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kNormsFamily{"Normalisation", kOperators};
+extern constexpr Family kNormsFamily{"Normalisation", kNormsRows};
 
 }  // namespace ferrule::onnx

@@ -88,7 +88,7 @@ Value global_lp_pool(Node& n) {
 Value global_average_pool(Node& n) { return reduce(ReduceKind::kMean, n.input(0), spatial_axes(n.input(0))); }
 Value global_max_pool(Node& n) { return reduce(ReduceKind::kMax, n.input(0), spatial_axes(n.input(0))); }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kPoolsRows[] = {
     {"AveragePool", 7, average_pool},
     {"GlobalAveragePool", 1, global_average_pool},
     {"GlobalLpPool", 2, global_lp_pool},
@@ -99,6 +99,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kPoolsFamily{"Pools", kOperators};
+extern constexpr Family kPoolsFamily{"Pools", kPoolsRows};
 
 }  // namespace ferrule::onnx

@@ -23,13 +23,13 @@ Value gemm(Node& n) {
   return y + scaled(c, beta);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kProductsRows[] = {
     {"Gemm", 7, gemm},
     {"MatMul", 1, matmul_op},
 };
 
 }  // namespace
 
-extern constexpr Family kProductsFamily{"Matrix products", kOperators};
+extern constexpr Family kProductsFamily{"Matrix products", kProductsRows};
 
 }  // namespace ferrule::onnx

@@ -13,7 +13,18 @@ struct Activation {
   /// With the parameters' defaults.
   ir::Function function;
   int parameters = 0;
+  /// For those that the IR has no Function for.
+  Value (*formula)(Value x, float alpha, float beta) = nullptr;
+
+  Value operator()(Value x) const {
+    return formula != nullptr ? formula(x, function.alpha, function.beta) : unary(x, function);
+  }
 };
+
+Value affine(Value x, float alpha, float beta) { return alpha * x + beta; }
+Value scaled_tanh(Value x, float alpha, float beta) { return alpha * unary(beta * x, UnaryKind::kTanh); }
+Value threshold(Value x, float alpha, float /*beta*/) { return where(x >= alpha, x, 0); }
+Value soft_sign(Value x, float /*alpha*/, float /*beta*/) { return x / (1 + abs(x)); }
 
 constexpr Activation kActivations[] = {
     {"sigmoid", {UnaryKind::kSigmoid}},
@@ -23,6 +34,10 @@ constexpr Activation kActivations[] = {
     {"leakyrelu", {UnaryKind::kLeakyRelu, 0.01F}, 1},
     {"elu", {UnaryKind::kElu, 1}, 1},
     {"hardsigmoid", {UnaryKind::kHardSigmoid, 0.2F, 0.5F}, 2},
+    {"affine", {UnaryKind::kIdentity, 1, 0}, 2, affine},
+    {"scaledtanh", {UnaryKind::kIdentity, 1, 1}, 2, scaled_tanh},
+    {"thresholdedrelu", {UnaryKind::kIdentity, 1}, 1, threshold},
+    {"softsign", {}, 0, soft_sign},
 };
 
 const Activation& find_activation(std::string_view name) {
@@ -32,12 +47,12 @@ const Activation& find_activation(std::string_view name) {
   for (const Activation& activation : kActivations) {
     if (std::ranges::equal(name, activation.name, same_letter)) return activation;
   }
-  unsupported("the activation {} is not supported in a recurrent layer", in_quotes(name));
+  unsupported("the activation {} is not known", in_quotes(name));
 }
 
 /// Each function that has parameters takes the next from their lists.
-std::vector<ir::Function> read_activations(Node& n, const std::vector<std::string_view>& defaults,
-                                           size_t directions) {
+std::vector<Activation> read_activations(Node& n, const std::vector<std::string_view>& defaults,
+                                         size_t directions) {
   std::vector<std::string_view> names = n.texts("activations");
   const size_t needed = defaults.size() * directions;
   if (names.empty()) {
@@ -51,21 +66,28 @@ std::vector<ir::Function> read_activations(Node& n, const std::vector<std::strin
   const std::vector<double> betas = n.reals("activation_beta");
   auto alpha = alphas.begin();
   auto beta = betas.begin();
-  std::vector<ir::Function> functions;
+  std::vector<Activation> activations;
   for (const std::string_view name : names) {
-    const Activation& activation = find_activation(name);
-    ir::Function& function = functions.emplace_back(activation.function);
-    if (activation.parameters > 0 && alpha != alphas.end()) function.alpha = static_cast<float>(*alpha++);
-    if (activation.parameters > 1 && beta != betas.end()) function.beta = static_cast<float>(*beta++);
+    Activation& added = activations.emplace_back(find_activation(name));
+    if (added.parameters > 0 && alpha != alphas.end()) added.function.alpha = static_cast<float>(*alpha++);
+    if (added.parameters > 1 && beta != betas.end()) added.function.beta = static_cast<float>(*beta++);
   }
-  return functions;
+  return activations;
+}
+
+Values time_major_layer(const Values& inputs, Recurrent attributes,
+                        const std::vector<Activation>& activations) {
+  for (const Activation& activation : activations) attributes.activations.push_back(activation.function);
+  if (std::ranges::none_of(activations, [](const Activation& each) { return each.formula != nullptr; }))
+    return recurrent(inputs, attributes);
+  return recurrent_loop(inputs, attributes, [&](size_t index, Value x) { return activations[index](x); });
 }
 
 Values layer(Node& n, Recurrent attributes, const std::vector<std::string_view>& default_activations) {
   attributes.direction = n.choice<Direction>("direction", {{"forward", Direction::kForward},
                                                            {"reverse", Direction::kReverse},
                                                            {"bidirectional", Direction::kBoth}});
-  attributes.activations =
+  const std::vector<Activation> activations =
       read_activations(n, default_activations, static_cast<size_t>(attributes.directions()));
   attributes.clip = n.real("clip", 0);
   if (n.has("clip") && !(attributes.clip > 0)) fail("clip is {}, but must be above 0", attributes.clip);
@@ -79,12 +101,12 @@ Values layer(Node& n, Recurrent attributes, const std::vector<std::string_view>&
     n.builder().require_equal(n.integer("hidden_size"), inputs[Recurrent::kFeedback].extent(2),
                               "hidden_size is {}, but the weights have {} units");
   }
-  if (!n.flag("layout")) return recurrent(inputs, attributes);
+  if (!n.flag("layout")) return time_major_layer(inputs, attributes, activations);
 
   for (const size_t batch_first : {Recurrent::kX, Recurrent::kFirstH, Recurrent::kFirstC}) {
     if (inputs[batch_first]) inputs[batch_first] = move_axis(inputs[batch_first], 0, 1);
   }
-  Values outputs = recurrent(inputs, attributes);
+  Values outputs = time_major_layer(inputs, attributes, activations);
   for (Value& output : outputs) output = move_axis(output, -2, 0);
   return outputs;
 }
@@ -109,7 +131,7 @@ Values rnn(Node& n) {
   return layer(n, attributes, {"Tanh"});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRecurrentRows[] = {
     {"GRU", 7, gru},
     {"LSTM", 7, lstm},
     {"RNN", 7, rnn},
@@ -117,6 +139,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kRecurrentFamily{"Recurrent layers", kOperators};
+extern constexpr Family kRecurrentFamily{"Recurrent layers", kRecurrentRows};
 
 }  // namespace ferrule::onnx

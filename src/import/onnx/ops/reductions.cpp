@@ -53,7 +53,7 @@ Value arg_extreme(Node& n, bool smallest) {
 Value arg_max(Node& n) { return arg_extreme(n, false); }
 Value arg_min(Node& n) { return arg_extreme(n, true); }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionsRows[] = {
     {"ArgMax", 1, arg_max},
     {"ArgMin", 1, arg_min},
     {"ReduceL1", 1, reduce_op<l1>},
@@ -70,6 +70,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kReductionsFamily{"Reductions", kOperators};
+extern constexpr Family kReductionsFamily{"Reductions", kReductionsRows};
 
 }  // namespace ferrule::onnx

@@ -26,6 +26,14 @@ Size remaining_extent(ir::Builder& builder, Shape from, const Shape& others) {
                        "-1 stands for {} over {}, which is not a whole number");
 }
 
+/// Whether an entry is an input's value or a choice, and so may be meant as 0 or -1. Arithmetic on extents is
+/// taken literally under a check, which keeps the formulas that later passes compare.
+bool may_be_special(const Size& entry) {
+  const ir::Atom* atom = entry.as_atom();
+  return atom != nullptr && (atom->kind == ir::AtomKind::kDimension || atom->kind == ir::AtomKind::kSelect) &&
+         entry.range().min < 0;
+}
+
 /// Replaces each entry that is 0 with the input's extent there.
 void copy_zero_entries(Value x, Shape& shape) {
   ir::Builder& builder = x.builder();
@@ -36,10 +44,9 @@ void copy_zero_entries(Value x, Shape& shape) {
       const Size is_empty = entry.is_constant() ? 0 : equal(product(x.shape()), 0);
       builder.require(either(is_not(equal(entry, 0)), is_empty),
                       "the shape copies an axis that the input lacks");
-    } else if (entry.is_constant() || !builder.is_nonnegative(entry)) {
+    } else if (entry.is_constant() || may_be_special(entry)) {
       entry = select(equal(entry, 0), x.shape()[axis], entry);
     } else if (entry != x.shape()[axis]) {
-      // Taking it literally keeps the formula that later passes compare.
       builder.require(either(less(0, entry), equal(x.shape()[axis], 0)),
                       "a computed extent is 0, which would stand for the input's {}", {x.shape()[axis]});
     }
@@ -62,18 +69,22 @@ void infer_any_entry(Value x, Shape& shape) {
 
 Value reshape_op(Node& n) {
   const Value x = n.input(0);
+  ir::Builder& builder = n.builder();
   Shape shape = sizes_in(n.input(1), "the shape", {-1, kMaxElements});
-  for (const Size& entry : shape) n.builder().require_nonnegative(entry + 1, "the shape holds {}", {entry});
+  const auto written_count = std::ranges::count(shape, Size(-1));
+  if (written_count > 1) fail("the shape {} has -1 more than once", to_string(shape));
+  bool is_open = false;
+  for (const Size& entry : shape) {
+    const bool is_candidate = written_count == 0 && may_be_special(entry);
+    builder.require_nonnegative(entry + (is_candidate || entry == -1 ? 1 : 0), "the shape holds {}", {entry});
+    is_open = is_open || is_candidate;
+  }
   if (!n.flag("allowzero")) copy_zero_entries(x, shape);
 
-  Shape given = shape;
-  if (std::erase(given, Size(-1)) > 1) fail("the shape {} has -1 more than once", to_string(shape));
+  if (is_open) infer_any_entry(x, shape);
   if (const auto inferred = std::ranges::find(shape, Size(-1)); inferred != shape.end()) {
-    for (const Size& entry : given) n.builder().require_nonnegative(entry, "the shape has -1 more than once");
-    *inferred = remaining_extent(n.builder(), x.shape(), given);
-  } else if (!std::ranges::all_of(shape,
-                                  [&](const Size& entry) { return n.builder().is_nonnegative(entry); })) {
-    infer_any_entry(x, shape);
+    *inferred = 1;
+    *inferred = remaining_extent(builder, x.shape(), shape);
   }
   return reshape(x, shape);
 }
@@ -177,7 +188,7 @@ Value space_to_depth(Node& n) {
   return reshape(transpose(split, ir::inverse(blocks.to_space())), {x.extent(0), x.extent(1) * b * b, h, w});
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReshapesRows[] = {
     {"DepthToSpace", 1, depth_to_space},
     {"Expand", 8, expand},
     {"Flatten", 1, flatten},
@@ -191,6 +202,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern constexpr Family kReshapesFamily{"Reshaping", kOperators};
+extern constexpr Family kReshapesFamily{"Reshaping", kReshapesRows};
 
 }  // namespace ferrule::onnx

@@ -208,13 +208,13 @@ Value resize_op(Node& n) {
   return resize_axes(x, targets, attributes);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kResizingRows[] = {
     {"Resize", 10, resize_op},
     {"Upsample", 7, upsample},
 };
 
 }  // namespace
 
-extern constexpr Family kResizingFamily{"Resizing", kOperators};
+extern constexpr Family kResizingFamily{"Resizing", kResizingRows};
 
 }  // namespace ferrule::onnx

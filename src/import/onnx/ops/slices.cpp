@@ -200,13 +200,13 @@ Value trilu(Node& n) {
   return where(n.flag("upper", true) ? diagonal >= k : diagonal <= k, x, 0);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSlicesRows[] = {
     {"Concat", 4, concat_op}, {"Pad", 2, pad_op},   {"Slice", 1, slice_op},
     {"Split", 2, split},      {"Trilu", 14, trilu},
 };
 
 }  // namespace
 
-extern constexpr Family kSlicesFamily{"Slicing, joining and padding", kOperators};
+extern constexpr Family kSlicesFamily{"Slicing, joining and padding", kSlicesRows};
 
 }  // namespace ferrule::onnx
