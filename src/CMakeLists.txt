@@ -18,11 +18,16 @@ target_compile_definitions(ferrule_internal INTERFACE FERRULE_VERSION="${PROJECT
 
 ferrule_core_component(ferrule_base
   base/dtype.cpp base/memory.cpp base/status.cpp base/strided_copy.cpp base/text.cpp
-  format/header.cpp
+  format/file.cpp format/header.cpp format/placement.cpp format/structure.cpp
   platform/posix.cpp platform/thread_pool.cpp)
 add_subdirectory(backends/cpu/run)
 
-add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJECTS:ferrule_cpu_kernels>)
+file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp)
+ferrule_core_component(ferrule_instances ${sources})
+set_target_properties(ferrule_base ferrule_instances PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+
+add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJECTS:ferrule_instances>
+            $<TARGET_OBJECTS:ferrule_cpu_kernels>)
 add_library(ferrule::runtime ALIAS ferrule_runtime)
 target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ferrule_runtime PUBLIC Threads::Threads)

@@ -34,13 +34,13 @@ class Bytes {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
- private:
   void swap(Bytes& other) noexcept {
     std::swap(allocator_, other.allocator_);
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
   }
 
+ private:
   Allocator allocator_{};
   std::byte* data_ = nullptr;
   size_t size_ = 0;

@@ -25,11 +25,10 @@ void Status::append(std::string_view text) {
 }
 
 void Status::append(Printable text) {
-  // A long name must leave room for what went wrong.
-  constexpr size_t kLongest = 300;
-  write_printable({text.text.data(), std::min(text.text.size(), kLongest)},
+  const size_t longest = text.may_shorten ? 300 : sizeof(message_);
+  write_printable({text.text.data(), std::min(text.text.size(), longest)},
                   [this](std::string_view piece) { append(piece); });
-  if (text.text.size() > kLongest) append("...");
+  if (text.text.size() > longest) append("...");
 }
 
 void Status::append(Quoted text) { add("\"", Printable{text.text}, "\""); }

@@ -14,6 +14,8 @@ namespace ferrule {
 /// Text from a file or a caller: written with its control characters escaped, and for Quoted in quotes.
 struct Printable {
   std::string_view text;
+  /// A long name must leave room for what went wrong.
+  bool may_shorten = true;
 };
 struct Quoted {
   std::string_view text;

@@ -1,0 +1,194 @@
+// Checks that each number in the metadata refers to something. What depends on sizes is checked by prepare.
+#include <algorithm>
+
+#include "base/limits.h"
+#include "format/file.h"
+
+namespace ferrule {
+namespace {
+
+template <class T>
+bool is_in(int64_t index, const flatbuffers::Vector<T>* list) {
+  return index >= 0 && index < static_cast<int64_t>(list->size());
+}
+
+template <class T>
+bool is_in_or_none(int64_t index, const flatbuffers::Vector<T>* list) {
+  return index == -1 || is_in(index, list);
+}
+
+template <class T, class Predicate>
+bool all(const flatbuffers::Vector<T>* list, Predicate holds) {
+  return std::all_of(list->begin(), list->end(), holds);
+}
+
+/// FlatBuffers' verifier aligns only the length of a list, not its elements.
+template <class T>
+bool is_aligned(const flatbuffers::Vector<const T*>* list) {
+  return list->size() == 0 || reinterpret_cast<uintptr_t>(list->Data()) % alignof(T) == 0;
+}
+
+class MethodCheck {
+ public:
+  MethodCheck(const fb::Program& program, const fb::Method& method) : program_(program), method_(method) {}
+
+  const char* find_fault() const {
+    if (!has_sound_sizes()) return "a size's formula is wrong";
+    if (!all(method_.buffers(), [this](auto* each) { return is_sound(*each); })) return "a buffer is wrong";
+    if (!all(method_.tensors(), [this](auto* each) { return is_sound(*each); })) return "a tensor is wrong";
+    if (!all(method_.steps(), [this](auto* each) { return is_sound(*each); })) return "a step is wrong";
+    if (!has_sound_segments()) return "a segment is wrong";
+    if (!has_sound_ports()) return "an input, output or state is wrong";
+    if (!all(method_.delegates(), [this](auto* each) { return is_in(each->blob(), program_.weights()); }))
+      return "a delegate is wrong";
+    return nullptr;
+  }
+
+ private:
+  bool is_size(int index) const { return is_in(index, method_.sizes()); }
+  bool are_sizes(const flatbuffers::Vector<int32_t>* list) const {
+    return all(list, [this](int index) { return is_size(index); });
+  }
+  bool is_shape(const flatbuffers::Vector<int32_t>* list) const {
+    return list->size() <= kMaxRank && are_sizes(list);
+  }
+
+  bool has_sound_sizes() const {
+    if (!is_aligned(method_.sizes())) return false;
+    int index = 0;
+    const auto is_earlier = [&](int operand) { return operand >= 0 && operand < index; };
+    for (const fb::Size* size : *method_.sizes()) {
+      const bool has_operands = size->op() > fb::SizeOp::Dimension;
+      if (size->op() > fb::SizeOp::MAX ||
+          (size->op() == fb::SizeOp::Dimension && !is_in(size->a(), method_.dimensions())) ||
+          (has_operands && (!is_earlier(size->a()) || !is_earlier(size->b()))) ||
+          (size->op() == fb::SizeOp::Select && !is_earlier(size->c()))) {
+        return false;
+      }
+      ++index;
+    }
+    return all(method_.dimensions(),
+               [this](auto* each) { return is_in_or_none(each->initial(), method_.sizes()); });
+  }
+
+  const fb::Port* owner(const fb::Buffer& buffer) const {
+    const int index = buffer.index();
+    if (buffer.kind() == fb::BufferKind::Input)
+      return is_in(index, method_.inputs()) ? at(method_.inputs(), index) : nullptr;
+    if (buffer.kind() == fb::BufferKind::Output)
+      return is_in(index, method_.outputs()) ? at(method_.outputs(), index) : nullptr;
+    if (buffer.kind() > fb::BufferKind::MAX || !is_in(index, method_.states())) return nullptr;
+    const fb::State* state = at(method_.states(), index);
+    return buffer.kind() == fb::BufferKind::State ? state->current() : state->next();
+  }
+
+  bool is_sound(const fb::Buffer& buffer) const {
+    if (!is_size(buffer.bytes()) || buffer.first() < 0 || buffer.first() > buffer.last() ||
+        buffer.last() > static_cast<int64_t>(method_.steps()->size()) + 1) {
+      return false;
+    }
+    if (buffer.kind() == fb::BufferKind::Arena) return true;
+    if (buffer.kind() == fb::BufferKind::Weight) return is_in(buffer.index(), program_.weights());
+    const fb::Port* port = owner(buffer);
+    return port != nullptr && is_in(port->buffer(), method_.buffers()) &&
+           at(method_.buffers(), port->buffer()) == &buffer;
+  }
+
+  bool is_sound(const fb::Tensor& tensor) const {
+    return is_in(tensor.buffer(), method_.buffers()) && size_of(DType{tensor.dtype()}) > 0 &&
+           is_size(tensor.offset()) && is_shape(tensor.shape()) && are_sizes(tensor.strides()) &&
+           tensor.shape()->size() == tensor.strides()->size();
+  }
+
+  bool is_writable(int tensor) const {
+    if (!is_in(tensor, method_.tensors())) return tensor == -1;
+    const fb::BufferKind kind = at(method_.buffers(), at(method_.tensors(), tensor)->buffer())->kind();
+    return kind == fb::BufferKind::Arena || kind == fb::BufferKind::Output ||
+           kind == fb::BufferKind::NextState;
+  }
+
+  bool is_sound(const fb::Step& step) const {
+    const fb::Delegate* delegate = step.kernel_as_Delegate();
+    return all(step.inputs(), [this](int tensor) { return is_in_or_none(tensor, method_.tensors()); }) &&
+           all(step.outputs(), [this](int tensor) { return is_writable(tensor); }) &&
+           are_sizes(step.sizes()) && is_size(step.flops()) &&
+           (delegate == nullptr || is_in(delegate->index(), method_.delegates()));
+  }
+
+  bool is_scalar(int tensor, DType dtype) const {
+    return is_in(tensor, method_.tensors()) && DType{at(method_.tensors(), tensor)->dtype()} == dtype &&
+           at(method_.tensors(), tensor)->shape()->size() == 0;
+  }
+
+  bool has_sound_segments() const {
+    const auto is_sound_check = [this](const fb::Check* check) {
+      return is_size(check->condition()) && are_sizes(check->values());
+    };
+    const auto is_sound_binding = [this](const fb::Binding* binding) {
+      return is_in(binding->dimension(), method_.dimensions()) &&
+             (binding->size() == -1 ? is_scalar(binding->tensor(), DType::kInt64) : is_size(binding->size()));
+    };
+    int64_t next_step = 0;
+    for (const fb::Segment* segment : *method_.segments()) {
+      if (segment->first_step() != next_step || segment->step_count() < 0 ||
+          !all(segment->checks(), is_sound_check) || !all(segment->bindings(), is_sound_binding) ||
+          !is_in_or_none(segment->next(), method_.segments()) ||
+          !is_in_or_none(segment->otherwise(), method_.segments()) ||
+          (segment->condition() != -1 && !is_scalar(segment->condition(), DType::kBool))) {
+        return false;
+      }
+      next_step += segment->step_count();
+    }
+    return method_.segments()->size() > 0 && next_step == method_.steps()->size();
+  }
+
+  bool is_sound(const fb::Port& port, fb::BufferKind kind, bool has_buffer = true) const {
+    if (size_of(DType{port.dtype()}) == 0 || !is_shape(port.shape()) ||
+        port.labels()->size() != port.shape()->size())
+      return false;
+    const bool is_given = kind == fb::BufferKind::Input || kind == fb::BufferKind::State;
+    if (is_given && !all(port.shape(), [this](int size) {
+          return at(method_.sizes(), size)->op() <= fb::SizeOp::Dimension;
+        }))
+      return false;
+    if (!has_buffer) return port.buffer() == -1;
+    if (!is_in(port.buffer(), method_.buffers())) return false;
+    const fb::Buffer& buffer = *at(method_.buffers(), port.buffer());
+    return buffer.kind() == kind && owner(buffer) == &port;
+  }
+
+  bool has_sound_ports() const {
+    const auto is_sound_state = [this](const fb::State* state) {
+      const bool is_held_here = state->delegate() == -1;
+      return is_in_or_none(state->delegate(), method_.delegates()) && state->slot() >= 0 &&
+             is_sound(*state->current(), fb::BufferKind::State, is_held_here) &&
+             is_sound(*state->next(), fb::BufferKind::NextState, is_held_here) &&
+             state->current()->dtype() == state->next()->dtype() &&
+             state->current()->shape()->size() == state->next()->shape()->size();
+    };
+    return all(method_.inputs(), [this](auto* port) { return is_sound(*port, fb::BufferKind::Input); }) &&
+           all(method_.outputs(), [this](auto* port) { return is_sound(*port, fb::BufferKind::Output); }) &&
+           all(method_.states(), is_sound_state);
+  }
+
+  const fb::Program& program_;
+  const fb::Method& method_;
+};
+
+}  // namespace
+
+const char* find_fault(const fb::Program& program, uint64_t weights_bytes) {
+  const auto is_inside = [&](const fb::Weight* weight) {
+    return weight->offset() % kAlignment == 0 && weight->offset() <= weights_bytes &&
+           weight->bytes() <= weights_bytes - weight->offset();
+  };
+  if (!is_aligned(program.weights()) || !all(program.weights(), is_inside))
+    return "a weight lies outside the file";
+  if (program.methods()->size() == 0) return "it has no method";
+  for (const fb::Method* method : *program.methods()) {
+    if (const char* fault = MethodCheck(program, *method).find_fault()) return fault;
+  }
+  return nullptr;
+}
+
+}  // namespace ferrule

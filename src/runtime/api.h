@@ -1,0 +1,46 @@
+// What the functions of runtime.h share.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/memory.h"
+
+namespace ferrule {
+
+/// Runs `body(status)` unless one of the caller's `pointers` is null, and reports how it went.
+template <class Body, class... Pointers>
+ferrule_code guarded(ferrule_status* out, Body body, Pointers*... pointers) {
+  Status status;
+  if (((pointers == nullptr) || ...)) {
+    status.fail(FERRULE_INVALID_ARGUMENT, "an argument is NULL");
+  } else {
+    static_cast<void>(body(status));
+  }
+  return status.report(out);
+}
+
+/// The caller's struct may be an older, shorter one.
+template <class Options>
+bool read_options(const Options* given, Options& options, Status& status) {
+  options = {};
+  if (given == nullptr) return true;
+  if (given->struct_size < sizeof(size_t))
+    return status.fail(FERRULE_INVALID_ARGUMENT, "set the options' struct_size to their size");
+  std::memcpy(&options, given, std::min(given->struct_size, sizeof(Options)));
+  return true;
+}
+
+/// Makes a T, and hands it to the caller if `init(T&)` succeeds.
+template <class T, class Init>
+bool hand_out(T** out, const Allocator& allocator, Status& status, Init init) {
+  *out = nullptr;
+  if (allocator.allocate == nullptr || allocator.release == nullptr)
+    return status.fail(FERRULE_INVALID_ARGUMENT, "the allocator lacks a function");
+  Owned<T> object(create<T>(allocator, status));
+  if (object == nullptr || !init(*object)) return false;
+  *out = object.release();
+  return true;
+}
+
+}  // namespace ferrule

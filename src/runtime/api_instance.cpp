@@ -1,0 +1,108 @@
+// The functions of runtime.h on instances, and on what they borrow.
+#include "runtime/api.h"
+#include "runtime/instance.h"
+
+using ferrule::guarded;
+using ferrule::hand_out;
+using ferrule::Status;
+
+namespace {
+
+/// A null array is an empty one, whatever its count.
+template <class T>
+std::span<const T> to_span(const T* items, size_t count) {
+  return {items, items != nullptr ? count : 0};
+}
+
+}  // namespace
+
+ferrule_code ferrule_arena_create(const ferrule_program* program, ferrule_arena** arena,
+                                  ferrule_status* status) {
+  const auto body = [&](Status& s) {
+    return hand_out(arena, program->allocator(), s, [](ferrule_arena&) { return true; });
+  };
+  return guarded(status, body, program, arena);
+}
+
+void ferrule_arena_destroy(ferrule_arena* arena) { ferrule::destroy(arena); }
+
+ferrule_code ferrule_state_create(const ferrule_program* program, ferrule_state** state,
+                                  ferrule_status* status) {
+  const auto body = [&](Status& s) {
+    return hand_out(state, program->allocator(), s,
+                    [&](ferrule_state& made) { return made.init(*program, s); });
+  };
+  return guarded(status, body, program, state);
+}
+
+void ferrule_state_destroy(ferrule_state* state) { ferrule::destroy(state); }
+
+ferrule_code ferrule_thread_pool_create(size_t threads, const ferrule_allocator* allocator,
+                                        ferrule_thread_pool** pool, ferrule_status* status) {
+  const auto body = [&](Status& s) {
+    return hand_out(pool, allocator != nullptr ? *allocator : ferrule::platform::default_allocator(), s,
+                    [&](ferrule_thread_pool& made) { return made.start(threads, s); });
+  };
+  return guarded(status, body, pool);
+}
+
+void ferrule_thread_pool_destroy(ferrule_thread_pool* pool) { ferrule::destroy(pool); }
+
+ferrule_code ferrule_instance_create(const ferrule_program* program, const ferrule_instance_options* options,
+                                     ferrule_instance** instance, ferrule_status* status) {
+  const auto body = [&](Status& s) {
+    ferrule_instance_options read;
+    return ferrule::read_options(options, read, s) &&
+           hand_out(instance, program->allocator(), s,
+                    [&](ferrule_instance& made) { return made.init(*program, read, s); });
+  };
+  return guarded(status, body, program, instance);
+}
+
+void ferrule_instance_destroy(ferrule_instance* instance) { ferrule::destroy(instance); }
+
+ferrule_code ferrule_instance_run(ferrule_instance* instance, const ferrule_tensor* inputs,
+                                  size_t input_count, const ferrule_buffer* buffers, size_t buffer_count,
+                                  ferrule_status* status) {
+  const auto body = [&](Status& s) {
+    return instance->run(to_span(inputs, input_count), to_span(buffers, buffer_count), s);
+  };
+  return guarded(status, body, instance);
+}
+
+ferrule_code ferrule_instance_prepare(ferrule_instance* instance, const ferrule_tensor* inputs,
+                                      size_t input_count, ferrule_status* status) {
+  const auto body = [&](Status& s) { return instance->prepare(to_span(inputs, input_count), s); };
+  return guarded(status, body, instance);
+}
+
+ferrule_code ferrule_instance_output(ferrule_instance* instance, size_t index, ferrule_tensor* output,
+                                     ferrule_status* status) {
+  const auto body = [&](Status& s) { return instance->output(index, *output, s); };
+  return guarded(status, body, instance, output);
+}
+
+ferrule_code ferrule_instance_get_state(ferrule_instance* instance, size_t index, ferrule_tensor* value,
+                                        ferrule_status* status) {
+  const auto body = [&](Status& s) { return instance->get_state(index, *value, s); };
+  return guarded(status, body, instance, value);
+}
+
+ferrule_code ferrule_instance_set_state(ferrule_instance* instance, size_t index, const ferrule_tensor* value,
+                                        ferrule_status* status) {
+  const auto body = [&](Status& s) { return instance->set_state(index, *value, s); };
+  return guarded(status, body, instance, value);
+}
+
+ferrule_code ferrule_instance_reset(ferrule_instance* instance, ferrule_status* status) {
+  const auto body = [&](Status& s) { return instance->reset(s); };
+  return guarded(status, body, instance);
+}
+
+size_t ferrule_instance_arena_bytes(const ferrule_instance* instance) { return instance->arena_bytes(); }
+
+ferrule_code ferrule_instance_observe(ferrule_instance* instance, ferrule_step_observer observer,
+                                      void* context, ferrule_status* status) {
+  const auto body = [&](Status& s) { return instance->observe(observer, context, s); };
+  return guarded(status, body, instance);
+}

@@ -1,0 +1,172 @@
+// What an Executor does on each call.
+#include "runtime/executor.h"
+
+#include <cstring>
+
+namespace ferrule {
+
+bool Executor::run(Status& status) {
+  for (int next = 0; next >= 0;) {
+    Segment& segment = segments_[static_cast<size_t>(next)];
+    const fb::Segment& stored = *at(method_->segments(), next);
+    if (!prepare(static_cast<size_t>(next), stored.first_step() + 1, status)) return false;
+    point_operands(segment);
+    if (!execute(segment, status) || !bind_dimensions(stored, status)) return false;
+    Bool holds(true);
+    if (stored.condition() >= 0 &&
+        !read_scalar(stored.condition(), static_cast<int>(segment.end_step) + 1, &holds, status))
+      return false;
+    next = holds ? stored.next() : stored.otherwise();
+  }
+  return true;
+}
+
+bool Executor::prepare(size_t index, int time, Status& status) {
+  Segment& segment = segments_[index];
+  if (segment.prepared_at == 0 || sizes_.changed_since(segment.prepared_at, segment.dimensions)) {
+    segment.prepared_at = 0;
+    segment.generation = 0;
+    bool is_sound = true;
+    for (const fb::Check* check : *at(method_->segments(), static_cast<int64_t>(index))->checks())
+      is_sound = is_sound && passes(*check, status);
+    for (size_t step = segment.first_step; is_sound && step < segment.end_step; ++step)
+      is_sound = prepare_step(step, status) || blame(step, status);
+    if (!is_sound) {
+      buffers_.cancel_growth();
+      return false;
+    }
+  }
+  if (!buffers_.grow(time, status)) return false;
+  segment.prepared_at = sizes_.now();
+  return true;
+}
+
+bool Executor::passes(const fb::Check& check, Status& status) {
+  if (sizes_[check.condition()] != 0) return true;
+  status.fail(FERRULE_INVALID_ARGUMENT);
+  std::string_view rest = text(check.message());
+  for (const int value : *check.values()) {
+    const size_t place = rest.find('\1');
+    if (place == std::string_view::npos) break;
+    status.add(Printable{{rest.data(), place}, /*may_shorten=*/false}, sizes_[value]);
+    rest.remove_prefix(place + 1);
+  }
+  return status.add(Printable{rest, /*may_shorten=*/false});
+}
+
+cpu::StepSetup Executor::setup(const fb::Step& step) const {
+  const size_t inputs = step.inputs()->size();
+  return {step.kernel(),
+          {operands_.data(), inputs},
+          {operands_.data() + inputs, step.outputs()->size()},
+          {values_.data(), step.sizes()->size()},
+          isa_,
+          pool_ != nullptr ? pool_->threads() : 1};
+}
+
+bool Executor::prepare_step(size_t index, Status& status) {
+  const fb::Step& stored = *at(method_->steps(), static_cast<int64_t>(index));
+  Step& step = steps_[index];
+  Slot* slot = slots_.data() + (step.data - data_.data());
+  cpu::Operand* operand = operands_.begin();
+  for (const auto* tensors : {stored.inputs(), stored.outputs()}) {
+    for (const int tensor : *tensors) {
+      if (tensor < 0) *operand = {};
+      if (tensor >= 0 && !buffers_.resolve(tensor, *operand, slot->byte_offset, status)) return false;
+      ++operand;
+      ++slot;
+    }
+  }
+  int64_t* value = values_.begin();
+  for (const int size : *stored.sizes()) *value++ = sizes_[size];
+
+  const cpu::StepSetup step_setup = setup(stored);
+  if (const cpu::Kernel* kernel = cpu::find_kernel(stored.kernel_type())) {
+    step.execute = cpu::prepare_step(*kernel, step_setup, step.plan, status);
+    buffers_.want_scratch(cpu::scratch_bytes(*kernel, step_setup));
+  } else {
+    step.execute = static_cast<Delegate*>(step.plan)->prepare(step_setup, status);
+  }
+  return step.execute != nullptr;
+}
+
+void Executor::point_operands(Segment& segment) {
+  const auto point = [this](size_t slot) {
+    data_[slot] =
+        slots_[slot].buffer >= 0 ? buffers_.address(slots_[slot].buffer) + slots_[slot].byte_offset : nullptr;
+  };
+  if (segment.generation != buffers_.generation()) {
+    for (size_t slot = segment.first_slot; slot < segment.end_slot; ++slot) point(slot);
+    segment.generation = buffers_.generation();
+  } else {
+    for (size_t i = segment.first_port_slot; i < segment.end_port_slot; ++i) point(port_slots_[i]);
+  }
+}
+
+bool Executor::execute(const Segment& segment, Status& status) {
+  cpu::StepCall call{nullptr, buffers_.scratch(), pool_, &status};
+  if (observer_ != nullptr) return execute_observed(segment, call);
+  const Step* const end = steps_.data() + segment.end_step;
+  for (const Step* step = steps_.data() + segment.first_step; step != end; ++step) {
+    call.data = step->data;
+    if (!step->execute(step->plan, call)) return blame(static_cast<size_t>(step - steps_.data()), status);
+  }
+  return true;
+}
+
+bool Executor::execute_observed(const Segment& segment, cpu::StepCall& call) {
+  for (size_t i = segment.first_step; i < segment.end_step; ++i) {
+    const fb::Step& stored = *at(method_->steps(), static_cast<int64_t>(i));
+    ferrule_step_event event{i, fb::EnumNameKernel(stored.kernel_type()), stored.origin()->c_str(),
+                             sizes_[stored.flops()]};
+    call.data = steps_[i].data;
+    event.begin_ns = platform::now_ns();
+    if (!steps_[i].execute(steps_[i].plan, call)) return blame(i, *call.status);
+    event.end_ns = platform::now_ns();
+    observer_(observer_context_, &event);
+  }
+  return true;
+}
+
+bool Executor::blame(size_t step, Status& status) const {
+  const std::string_view origin = text(at(method_->steps(), static_cast<int64_t>(step))->origin());
+  // An origin is `name (Operator)`, and messages quote the name alone.
+  const size_t split = origin.rfind(" (");
+  if (split == std::string_view::npos) return !origin.empty() && status.within(Printable{origin});
+  return status.within("node ", Quoted{{origin.data(), split}},
+                       Printable{{origin.data() + split, origin.size() - split}});
+}
+
+bool Executor::bind_dimensions(const fb::Segment& segment, Status& status) {
+  int64_t* value = values_.begin();
+  for (const fb::Binding* binding : *segment.bindings()) {
+    if (binding->size() >= 0) {
+      *value = sizes_[binding->size()];
+    } else if (!read_scalar(binding->tensor(), segment.first_step() + segment.step_count() + 1, value,
+                            status)) {
+      return false;
+    }
+    const fb::Dimension& dimension = *at(method_->dimensions(), binding->dimension());
+    if (*value < dimension.min() || *value > dimension.max()) {
+      const bool is_low = *value < dimension.min();
+      return status.fail(FERRULE_INVALID_ARGUMENT, "the size ", Quoted{text(dimension.name())}, " is ",
+                         *value, ", but must be at ", is_low ? "least " : "most ",
+                         is_low ? dimension.min() : dimension.max());
+    }
+    ++value;
+  }
+  value = values_.begin();
+  for (const fb::Binding* binding : *segment.bindings()) sizes_.bind(binding->dimension(), *value++);
+  return true;
+}
+
+bool Executor::read_scalar(int tensor, int time, void* value, Status& status) {
+  cpu::Operand operand;
+  int64_t byte_offset = 0;
+  if (!buffers_.resolve(tensor, operand, byte_offset, status) || !buffers_.grow(time, status)) return false;
+  std::memcpy(value, buffers_.address(at(method_->tensors(), tensor)->buffer()) + byte_offset,
+              size_of(operand.dtype));
+  return true;
+}
+
+}  // namespace ferrule

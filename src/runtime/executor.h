@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/buffers.h"
+#include "runtime/delegate.h"
+#include "runtime/program.h"
+
+namespace ferrule {
+
+/// Prepares and executes the segments of one method.
+class Executor {
+ public:
+  Executor(SizeTable& sizes, Buffers& buffers) : sizes_(sizes), buffers_(buffers) {}
+
+  [[nodiscard]] bool init(const ferrule_program& program, size_t method, ThreadPool* pool, Status& status);
+
+  /// Asks for the room that every step needs at its bounds.
+  void want_bounds();
+
+  /// Prepares the first segment, and makes the room that has been asked for. Nothing in the arena is kept.
+  [[nodiscard]] bool prepare_first(Status& status) { return prepare(0, Buffers::kNothingAlive, status); }
+  /// Runs all segments, once the inputs are in place.
+  [[nodiscard]] bool run(Status& status);
+
+  void observe(ferrule_step_observer observer, void* context) {
+    observer_ = observer;
+    observer_context_ = context;
+  }
+
+  std::span<Delegate> delegates() const { return delegates_; }
+
+ private:
+  struct Step {
+    cpu::Execute execute;
+    void* plan;
+    void** data;
+  };
+
+  /// What an entry of `data_` points to. A buffer of -1 is an absent operand.
+  struct Slot {
+    int buffer;
+    int64_t byte_offset;
+  };
+
+  struct Segment {
+    SizeTable::Mask dimensions;
+    /// 0 if it is not prepared.
+    uint64_t prepared_at;
+    uint64_t generation;
+    size_t first_step, end_step;
+    size_t first_slot, end_slot;
+    /// Into `port_slots_`.
+    size_t first_port_slot, end_port_slot;
+  };
+
+  bool allocate(const Allocator& allocator, Status& status);
+  void index_segments();
+  void index_operand(int tensor, Segment& segment);
+  bool start_delegates(const ferrule_program& program, size_t method, Status& status);
+
+  bool prepare(size_t segment, int time, Status& status);
+  bool prepare_step(size_t index, Status& status);
+  bool passes(const fb::Check& check, Status& status);
+  cpu::StepSetup setup(const fb::Step& step) const;
+  void point_operands(Segment& segment);
+
+  bool execute(const Segment& segment, Status& status);
+  bool execute_observed(const Segment& segment, cpu::StepCall& call);
+  bool blame(size_t step, Status& status) const;
+  bool bind_dimensions(const fb::Segment& segment, Status& status);
+  bool read_scalar(int tensor, int time, void* value, Status& status);
+
+  SizeTable& sizes_;
+  Buffers& buffers_;
+  const fb::Method* method_ = nullptr;
+  cpu::Isa isa_{};
+  ThreadPool* pool_ = nullptr;
+  ferrule_step_observer observer_ = nullptr;
+  void* observer_context_ = nullptr;
+
+  Array<Step> steps_;
+  Array<Segment> segments_;
+  Array<Delegate> delegates_;
+  Bytes plans_;
+  /// The operands of all steps, in order.
+  Array<void*> data_;
+  Array<Slot> slots_;
+  /// The slots that point into inputs, outputs and state, which move from call to call.
+  Array<size_t> port_slots_;
+  /// Room for one step's operands, and for its sizes or a segment's new dimensions.
+  Array<cpu::Operand> operands_;
+  Array<int64_t> values_;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,142 @@
+// What an Executor does once, when its instance is made.
+#include <algorithm>
+
+#include "format/placement.h"
+#include "runtime/executor.h"
+
+namespace ferrule {
+namespace {
+
+size_t operand_count(const fb::Step& step) { return step.inputs()->size() + step.outputs()->size(); }
+
+size_t plan_bytes(const fb::Step& step) {
+  constexpr size_t kPlanAlignment = 16;
+  const cpu::Kernel* kernel = cpu::find_kernel(step.kernel_type());
+  return kernel != nullptr ? (kernel->plan_bytes + kPlanAlignment - 1) / kPlanAlignment * kPlanAlignment : 0;
+}
+
+}  // namespace
+
+bool Executor::init(const ferrule_program& program, size_t method, ThreadPool* pool, Status& status) {
+  method_ = &program.method(method);
+  isa_ = program.isa();
+  pool_ = pool != nullptr && pool->threads() > 1 ? pool : nullptr;
+  if (!allocate(program.allocator(), status)) return false;
+  index_segments();
+  return start_delegates(program, method, status);
+}
+
+bool Executor::allocate(const Allocator& allocator, Status& status) {
+  uint64_t plans = 0;
+  size_t operands = 0;
+  size_t most_operands = 0;
+  size_t most_values = 0;
+  for (const fb::Step* step : *method_->steps()) {
+    plans += plan_bytes(*step);
+    operands += operand_count(*step);
+    most_operands = std::max(most_operands, operand_count(*step));
+    most_values = std::max<size_t>(most_values, step->sizes()->size());
+  }
+  for (const fb::Segment* segment : *method_->segments())
+    most_values = std::max<size_t>(most_values, segment->bindings()->size());
+  return steps_.allocate(allocator, method_->steps()->size(), status) &&
+         segments_.allocate(allocator, method_->segments()->size(), status) &&
+         delegates_.allocate(allocator, method_->delegates()->size(), status) &&
+         plans_.allocate(allocator, plans, status) && data_.allocate(allocator, operands, status) &&
+         slots_.allocate(allocator, operands, status) && port_slots_.allocate(allocator, operands, status) &&
+         operands_.allocate(allocator, most_operands, status) &&
+         values_.allocate(allocator, most_values, status);
+}
+
+void Executor::index_segments() {
+  std::byte* plan = plans_.data();
+  Segment previous{};
+  Segment* segment = segments_.begin();
+  for (const fb::Segment* stored : *method_->segments()) {
+    *segment = {0,
+                0,
+                0,
+                previous.end_step,
+                previous.end_step + static_cast<size_t>(stored->step_count()),
+                previous.end_slot,
+                previous.end_slot,
+                previous.end_port_slot,
+                previous.end_port_slot};
+    for (const fb::Check* check : *stored->checks())
+      segment->dimensions |= sizes_.dimensions_of(check->condition());
+    for (size_t i = segment->first_step; i < segment->end_step; ++i) {
+      const fb::Step& step = *at(method_->steps(), static_cast<int64_t>(i));
+      steps_[i] = {nullptr, plan, data_.data() + segment->end_slot};
+      plan += plan_bytes(step);
+      for (const int size : *step.sizes()) segment->dimensions |= sizes_.dimensions_of(size);
+      for (const int tensor : *step.inputs()) index_operand(tensor, *segment);
+      for (const int tensor : *step.outputs()) index_operand(tensor, *segment);
+    }
+    previous = *segment++;
+  }
+}
+
+void Executor::index_operand(int tensor, Segment& segment) {
+  const size_t slot = segment.end_slot++;
+  slots_[slot].buffer = -1;
+  if (tensor < 0) return;
+  const fb::Tensor& view = *at(method_->tensors(), tensor);
+  const fb::Buffer& buffer = *at(method_->buffers(), view.buffer());
+  slots_[slot].buffer = view.buffer();
+  if (buffer.kind() != fb::BufferKind::Arena && buffer.kind() != fb::BufferKind::Weight)
+    port_slots_[segment.end_port_slot++] = slot;
+  segment.dimensions |= sizes_.dimensions_of(buffer.bytes()) | sizes_.dimensions_of(view.offset());
+  for (const int size : *view.shape()) segment.dimensions |= sizes_.dimensions_of(size);
+  for (const int size : *view.strides()) segment.dimensions |= sizes_.dimensions_of(size);
+}
+
+bool Executor::start_delegates(const ferrule_program& program, size_t method, Status& status) {
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const fb::Step& step = *at(method_->steps(), static_cast<int64_t>(i));
+    if (step.kernel_as_Delegate() == nullptr) continue;
+    const size_t index = step.kernel_as_Delegate()->index();
+    Delegate& delegate = delegates_[index];
+    if (delegate.backend() != nullptr) return damaged(status, "a delegate has two steps");
+    if (!delegate.init(program.delegate(method, index), step.inputs()->size(), step.outputs()->size(),
+                       setup(step).threads, program.allocator(), status)) {
+      return blame(i, status);
+    }
+    steps_[i].plan = &delegate;
+  }
+  return std::all_of(delegates_.begin(), delegates_.end(),
+                     [](const Delegate& each) { return each.backend() != nullptr; }) ||
+         damaged(status, "a delegate has no step");
+}
+
+void Executor::want_bounds() {
+  const auto bound = [this](int size) { return std::max<int64_t>(sizes_.formula(size).max(), 0); };
+  int index = 0;
+  for (const fb::Buffer* buffer : *method_->buffers()) {
+    if (is_in_arena(buffer->kind()) && bound(buffer->bytes()) != kInt64Max)
+      buffers_.want(index, bound(buffer->bytes()));
+    ++index;
+  }
+
+  std::fill(values_.begin(), values_.end(), 0);
+  for (const fb::Step* step : *method_->steps()) {
+    bool is_bounded = true;
+    cpu::Operand* operand = operands_.begin();
+    for (const auto* tensors : {step->inputs(), step->outputs()}) {
+      for (const int tensor : *tensors) {
+        *operand = {};
+        if (tensor >= 0) {
+          operand->dtype = DType{at(method_->tensors(), tensor)->dtype()};
+          for (const int size : *at(method_->tensors(), tensor)->shape())
+            operand->shape[operand->rank++] = bound(size);
+          is_bounded = is_bounded && std::all_of(operand->shape, operand->shape + kMaxRank,
+                                                 [](int64_t extent) { return extent <= kMaxElements; });
+        }
+        ++operand;
+      }
+    }
+    const cpu::Kernel* kernel = cpu::find_kernel(step->kernel_type());
+    if (is_bounded && kernel != nullptr) buffers_.want_scratch(cpu::scratch_bytes(*kernel, setup(*step)));
+  }
+}
+
+}  // namespace ferrule

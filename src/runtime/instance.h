@@ -1,0 +1,109 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "runtime/exclusive.h"
+#include "runtime/executor.h"
+#include "runtime/signature.h"
+#include "runtime/state.h"
+
+namespace ferrule {
+
+/// One method of a program, ready to run. runtime.h says what each function promises.
+class Instance {
+ public:
+  explicit Instance(const Allocator& allocator) : allocator_(allocator) {}
+
+  [[nodiscard]] bool init(const ferrule_program& program, const ferrule_instance_options& options,
+                          Status& status);
+  const Allocator& allocator() const { return allocator_; }
+
+  bool run(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers, Status& status);
+  bool prepare(std::span<const ferrule_tensor> inputs, Status& status);
+  bool output(size_t index, ferrule_tensor& output, Status& status);
+
+  bool get_state(size_t index, ferrule_tensor& value, Status& status);
+  bool set_state(size_t index, const ferrule_tensor& value, Status& status);
+  bool reset(Status& status);
+
+  bool observe(ferrule_step_observer observer, void* context, Status& status);
+  size_t arena_bytes() const { return static_cast<size_t>(buffers_.arena_bytes()); }
+
+ private:
+  /// An output, or a state's next value.
+  struct Result {
+    int64_t shape[kMaxRank];
+    int64_t bytes;
+    const void* data;
+  };
+
+  struct State {
+    const fb::State* stored;
+    /// Null if a delegate holds it.
+    StateSlot* slot;
+    Result next;
+    /// A call failed after its delegate had moved on.
+    bool is_lost;
+  };
+
+  /// The objects that a call must have to itself.
+  struct Hold {
+    Exclusive instance, arena, state;
+  };
+
+  enum class Outputs : uint8_t { kNone, kShapes, kValues };
+
+  bool borrow_or_make(const ferrule_program& program, const ferrule_instance_options& options,
+                      Status& status);
+  bool reserve_bounds(Status& status);
+  bool take(Hold& hold, bool with_arena, Status& status);
+  bool is_late(const fb::Port& port) const {
+    return sizes_.is_late(at(method_->buffers(), port.buffer())->bytes());
+  }
+
+  bool begin_call(std::span<const ferrule_tensor> inputs, Status& status);
+  bool place_inputs(std::span<const ferrule_tensor> inputs, Status& status);
+  bool place_outputs(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers,
+                     Status& status);
+  bool collect_outputs(std::span<const ferrule_buffer> buffers, Status& status);
+  bool measure_result(const fb::Port& port, Result& result, Status& status);
+
+  bool init_states(Status& status);
+  bool find_state(size_t index, State*& state, Status& status);
+  bool bind_states(Status& status);
+  bool fill_with_zeros(State& state, Status& status);
+  bool place_states(Status& status);
+  bool collect_states(Status& status);
+  /// Swaps in the next values after a call that succeeded, or notes what a failed one has lost.
+  void settle_states(bool succeeded);
+
+  Allocator allocator_;
+  const fb::Method* method_ = nullptr;
+  Owned<ThreadPool> own_pool_;
+  Owned<ferrule_arena> own_arena_;
+  Owned<ferrule_state> own_state_;
+  ThreadPool* pool_ = nullptr;
+  ferrule_arena* arena_ = nullptr;
+  ferrule_state* state_ = nullptr;
+
+  SizeTable sizes_;
+  Signature signature_{sizes_};
+  Buffers buffers_;
+  Executor executor_{sizes_, buffers_};
+  Array<int64_t> input_bytes_;
+  Array<Result> outputs_;
+  Array<State> states_;
+  Outputs known_ = Outputs::kNone;
+  std::atomic<bool> in_use_{false};
+};
+
+}  // namespace ferrule
+
+struct ferrule_instance : ferrule::Instance {
+  using Instance::Instance;
+};
+
+struct ferrule_thread_pool : ferrule::ThreadPool {
+  using ThreadPool::ThreadPool;
+};

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "backends/cpu/run/isa.h"
+#include "base/memory.h"
+#include "format/file.h"
+#include "platform/platform.h"
+#include "runtime/backend.h"
+
+/// A loaded file. Nothing in it changes after load().
+struct ferrule_program {
+ public:
+  explicit ferrule_program(const ferrule::Allocator& allocator) : allocator_(allocator) {}
+
+  /// For a file: open this, then load its bytes.
+  ferrule::platform::Mapping& mapping() { return mapping_; }
+  [[nodiscard]] bool load(std::span<const std::byte> bytes, const ferrule_load_options& options,
+                          ferrule::Status& status);
+
+  const ferrule::Allocator& allocator() const { return allocator_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
+  const ferrule::File& file() const { return file_; }
+  ferrule::cpu::Isa isa() const { return isa_; }
+
+  size_t method_count() const { return file_.metadata->methods()->size(); }
+  const ferrule::fb::Method& method(size_t index) const {
+    return *file_.metadata->methods()->Get(static_cast<uint32_t>(index));
+  }
+  [[nodiscard]] bool check_method(size_t index, ferrule::Status& status) const;
+  const ferrule::DelegateProgram& delegate(size_t method, size_t index) const;
+
+ private:
+  bool check_kernels(ferrule::Status& status) const;
+  bool load_delegates(std::span<const ferrule_backend* const> backends, ferrule::Status& status);
+  size_t delegates_before(size_t method) const;
+
+  ferrule::Allocator allocator_;
+  ferrule::platform::Mapping mapping_;
+  ferrule::Bytes aligned_copy_;
+  std::span<const std::byte> bytes_;
+  ferrule::File file_;
+  ferrule::cpu::Isa isa_{};
+  ferrule::Array<std::unique_ptr<ferrule::DelegateProgram, ferrule::Release>> delegates_;
+};
