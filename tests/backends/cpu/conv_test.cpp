@@ -188,6 +188,10 @@ TEST(Conv, StreamsThreeByThreeDepthwiseWindowsWithEveryEpilogue) {
     check_conv(transposed, variant);
   }
   check_conv(depthwise(padded(3, 3), padded(37, 3), 128), 7);
+  check_conv(depthwise(padded(2, 3), padded(7, 3), 256), 9);
+  Case batched = depthwise(padded(5, 3), padded(6, 3), 16);
+  batched.batch = 2;
+  check_conv(batched, 2);
 }
 
 TEST(Conv, GoesTapByTapOverFewPositions) {

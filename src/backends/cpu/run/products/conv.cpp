@@ -87,6 +87,7 @@ Execute prepare_weights(const StepSetup& step, ConvPlan& plan) {
         return nullptr;
       }
       set_panel_strides(plan.geometry, 1);
+      plan.find_stream = stream_finder(step.isa);
       return depthwise_convolution(step.isa);
     case fb::ConvWeights::Plain: {
       const auto epilogue = step.inputs.subspan(kBias);

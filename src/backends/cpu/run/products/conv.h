@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/cpu/run/kernel.h"
+#include "backends/cpu/run/products/depthwise.h"
 #include "backends/cpu/run/products/regions.h"
 #include "backends/cpu/run/products/tiles.h"
 
@@ -30,6 +31,8 @@ struct ConvPlan {
   /// Each tap is added to all the positions that it reaches before the next one, so its weights are read
   /// once.
   bool goes_tap_by_tap;
+  /// For depthwise weights.
+  FindStream find_stream;
   /// For plain weights: the strides of their first two axes.
   int64_t weight_output_stride;
   int64_t weight_input_stride;

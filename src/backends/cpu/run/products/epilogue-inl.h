@@ -22,6 +22,11 @@ HWY_INLINE Vec load_lanes(const float* from, int64_t lanes) {
   return kPartial ? load_first(from, lanes) : load(from);
 }
 
+template <bool kPartial>
+HWY_INLINE Vec load_bias(const Sink& sink, int64_t channel, int64_t lanes) {
+  return sink.bias != nullptr ? load_lanes<kPartial>(sink.bias + channel, lanes) : hn::Zero(kFloats);
+}
+
 template <bool kPartial, int kRows, int kVectors>
 HWY_INLINE void add_to_tile(Vec (&sums)[kRows][kVectors], const float* from, int64_t stride, int64_t lanes) {
   FERRULE_FOR_TILE(r, v) {

@@ -50,16 +50,37 @@ HWY_INLINE void add_term(Vec (&sums)[kRows][kVectors], const float* const (&a)[k
   }
 }
 
+/// Finishes one vector in each of kRows rows, whose sums are `stride` apart and lack the bias.
+template <int kRows>
+HWY_INLINE void finish_spilled(const Sink& sink, const float* sums, int64_t stride, int64_t row,
+                               int64_t column, int64_t lanes) {
+  const Vec bias = load_bias<true>(sink, column, lanes);
+  Vec tile[kRows][1];
+  FERRULE_UNROLLED(r, kRows) tile[r][0] = hn::Add(load(sums + r * stride), bias);
+  if (lanes == kLanes) {
+    finish_tile<false>(tile, sink, row, column, lanes);
+  } else {
+    finish_tile<true>(tile, sink, row, column, lanes);
+  }
+}
+
 /// Finishes a tile that reaches past the last column. One copy serves every shape of tile.
 HWY_NOINLINE void finish_ragged(const Product& product, const float* sums, int64_t row, int rows,
                                 int64_t column, int vectors) {
-  const Sink sink = product.sink;
-  for (int v = 0; v < vectors; ++v, column += kLanes) {
+  const int64_t stride = vectors * kLanes;
+  for (int v = 0; v < vectors; ++v, column += kLanes, sums += kLanes) {
     const int64_t lanes = std::min(kLanes, product.columns - column);
-    const Vec bias = load_first(sink.bias != nullptr ? sink.bias + column : kNoBias, lanes);
-    for (int r = 0; r < rows; ++r) {
-      Vec sum[1][1] = {{hn::Add(load(sums + (r * vectors + v) * kLanes), bias)}};
-      finish_tile<true>(sum, sink, row + r, column, lanes);
+    for (int r = 0; r < rows;) {
+      if (rows - r >= 4) {
+        finish_spilled<4>(product.sink, sums + r * stride, stride, row + r, column, lanes);
+        r += 4;
+      } else if (rows - r >= 2) {
+        finish_spilled<2>(product.sink, sums + r * stride, stride, row + r, column, lanes);
+        r += 2;
+      } else {
+        finish_spilled<1>(product.sink, sums + r * stride, stride, row + r, column, lanes);
+        r += 1;
+      }
     }
   }
 }
@@ -106,7 +127,7 @@ HWY_NOINLINE void multiply_tiles(const Product& product, int64_t row, int64_t en
   // sets.
   constexpr int kTurns = std::clamp(12 / (kRows * kVectors), 1, 4);
   const int64_t offset = panel_offset(column, product.panel_stride);
-  const bool ragged = column + kVectors * kLanes > product.columns;
+  const bool ragged = kLanes > 1 && column + kVectors * kLanes > product.columns;
   const float* bias = product.sink.bias == nullptr || ragged ? kNoBias : product.sink.bias + column;
   uintptr_t ahead = product.lookahead.address + static_cast<uintptr_t>(offset) * sizeof(float) +
                     static_cast<uintptr_t>(row) * product.lookahead.bytes_per_row;
