@@ -54,6 +54,27 @@ Range operator+(Range a, Range b) {
           a.max == kInt64Max || b.max == kInt64Max ? kInt64Max : saturating_add(a.max, b.max)};
 }
 
+int64_t typical_value(const Atom& atom) {
+  constexpr int64_t kMiddling = 256;
+  const auto operand = [&](size_t index) { return atom.operands[index].typical(); };
+  switch (atom.kind) {
+    case AtomKind::kDimension:
+      return atom.range.max != kInt64Max ? atom.range.max : std::max(atom.range.min, kMiddling);
+    case AtomKind::kFloorDiv:
+      return ferrule::floor_div(operand(0), operand(1));
+    case AtomKind::kMin:
+      return std::min(operand(0), operand(1));
+    case AtomKind::kLess:
+      return operand(0) < operand(1) ? 1 : 0;
+    case AtomKind::kEqual:
+      return operand(0) == operand(1) ? 1 : 0;
+    case AtomKind::kSelect:
+      return operand(operand(0) != 0 ? 1 : 2);
+    default:
+      return std::max(operand(0), operand(1));
+  }
+}
+
 /// With the constant as a last term that has no factors.
 std::vector<Term> all_terms(const Size& size) {
   std::vector<Term> terms = size.terms();
@@ -68,6 +89,7 @@ struct Size::Sum {
   Digest digest;
   Range range{0, 0};
   int depth = 0;
+  int64_t typical = 0;
 };
 
 Size::Size(const Dimension& dimension) : Size(Atom{AtomKind::kDimension, {}, dimension, dimension.range}) {}
@@ -86,6 +108,7 @@ Size::Size(Atom atom) {
   if (atom.depth > kMaxAtomDepth)
     unsupported("a size's formula is nested too deeply: fix the input sizes with --shape");
   atom.digest = Digest::of(words);
+  atom.typical = typical_value(atom);
   *this = Size({Term{1, {std::make_shared<const Atom>(std::move(atom))}}}, 0);
 }
 
@@ -111,12 +134,15 @@ Size::Size(std::vector<Term> terms, int64_t constant) : constant_(constant) {
   for (const Term& term : sum.terms) {
     words.insert(words.end(), {static_cast<uint64_t>(term.coefficient), term.factors.size()});
     Range range{term.coefficient, term.coefficient};
+    int64_t typical = term.coefficient;
     for (const Factor& factor : term.factors) {
       words.insert(words.end(), {factor->digest.low, factor->digest.high});
       range = range * factor->range;
+      typical = saturating_mul(typical, factor->typical);
       sum.depth = std::max(sum.depth, factor->depth);
     }
     sum.range = sum.range + range;
+    sum.typical = saturating_add(sum.typical, typical);
   }
   sum.digest = Digest::of(words);
   sum_ = std::make_shared<const Sum>(std::move(sum));
@@ -141,6 +167,8 @@ const Dimension* Size::as_dimension() const {
 Range Size::range() const {
   return sum_ ? sum_->range + Range{constant_, constant_} : Range{constant_, constant_};
 }
+
+int64_t Size::typical() const { return saturating_add(sum_ ? sum_->typical : 0, constant_); }
 
 int Size::depth() const { return sum_ ? sum_->depth : 0; }
 

@@ -55,6 +55,8 @@ class Size {
   const Dimension* as_dimension() const;
 
   Range range() const;
+  /// Its value with each dimension at its bound, or at a middling size: for choices that affect only speed.
+  int64_t typical() const;
   int depth() const;
   /// Of the terms alone, and of the whole.
   Digest terms_digest() const;
@@ -83,6 +85,7 @@ struct Atom {
   Range range;
   Digest digest;
   int depth = 0;
+  int64_t typical = 0;
 };
 
 Size operator-(const Size& a);

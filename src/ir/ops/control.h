@@ -16,6 +16,7 @@ struct If final : Op {
 
   std::string_view name() const override { return "if"; }
   std::vector<Type> infer(const Values& /*inputs*/, Builder& /*builder*/) const override { return types; }
+  bool has_effect() const override { return !new_dimensions.empty(); }
 };
 
 /// Carries values round its region for as long as the first, one bool, holds. The inputs start them, the
@@ -26,6 +27,7 @@ struct Loop final : Op {
 
   std::string_view name() const override { return "loop"; }
   std::vector<Type> infer(const Values& /*inputs*/, Builder& /*builder*/) const override { return types; }
+  bool has_effect() const override { return !new_dimensions.empty(); }
 };
 
 /// Both branches can be typed, but a result's rank differs between them.

@@ -1,0 +1,151 @@
+// Sizes, checks, regions and delegates.
+#include <algorithm>
+
+#include "backends/cpu/compile/lowering.h"
+#include "compile/partition.h"
+
+namespace ferrule::cpu {
+
+using namespace ir;
+
+namespace {
+
+using Bindings = std::vector<std::pair<Size, Size>>;
+
+void lower_sizes(Lowering& lowering, const Node& node) {
+  lowering.emit(fb::WriteSizesT(), {}, {lowering.write(node.output(), Layout::dense(node.output().rank()))},
+                node.as<Sizes>()->elements);
+}
+
+void lower_read_size(Lowering& lowering, const Node& node) {
+  const Size& dimension = node.as<ReadSize>()->dimension;
+  lowering.plan().bind(dimension, *lowering.read(node.input(0)).reshaped({}));
+  lowering.mark_bound({dimension});
+}
+
+void lower_check(Lowering& lowering, const Node& node) { lowering.plan().add_check(*node.as<Check>()); }
+
+/// What each of `dimensions` comes to when `values` take the place of values of `types`.
+Bindings match_dimensions(const Shape& dimensions, const std::vector<Type>& types, const Values& values) {
+  Bindings bindings;
+  for (size_t i = 0; i < types.size(); ++i) {
+    for (size_t axis = 0; axis < types[i].shape.size(); ++axis) {
+      if (std::ranges::count(dimensions, types[i].shape[axis]) > 0)
+        bindings.emplace_back(types[i].shape[axis], values[i].shape()[axis]);
+    }
+  }
+  return bindings;
+}
+
+void lower_if(Lowering& lowering, const Node& node) {
+  const If& op = *node.as<If>();
+  Plan& plan = lowering.plan();
+  std::vector<View> places;
+  for (const Value output : node.outputs)
+    places.push_back(lowering.write(output, Layout::any(row_major(output.shape().size()))));
+  const auto lower_branch = [&](const Block& branch) -> fb::SegmentT& {
+    // A place whose size the branch settles is not there until the branch has run.
+    lowering.lower(branch, op.new_dimensions.empty() ? places : std::vector<View>());
+    plan.bind(match_dimensions(op.new_dimensions, op.types, branch.results));
+    lowering.deliver(branch.results, places);
+    return plan.end_segment();
+  };
+
+  fb::SegmentT& fork = plan.end_segment(lowering.read(node.input(0)));
+  fb::SegmentT& end_of_then = lower_branch(node.regions[0]);
+  fork.otherwise = plan.segment();
+  lower_branch(node.regions[1]);
+  end_of_then.next = plan.segment();
+  lowering.mark_bound(op.new_dimensions);
+}
+
+/// Moves a pass's results into the carried buffers, which some of them may still be views of.
+void carry(Lowering& lowering, const Loop& op, const Block& body, const std::vector<View>& carried) {
+  Plan& plan = lowering.plan();
+  // The results' sizes are formulas over the loop's dimensions, so their new values wait in dimensions of
+  // their own.
+  Bindings to_waiting = match_dimensions(op.new_dimensions, op.types, body.results);
+  Bindings from_waiting;
+  for (auto& [dimension, value] : to_waiting) {
+    from_waiting.emplace_back(dimension, lowering.graph().new_dimension(""));
+    dimension = from_waiting.back().second;
+  }
+  plan.bind(to_waiting);
+
+  std::vector<View> sources;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    const View& source = sources.emplace_back(lowering.read(body.results[i]));
+    const bool is_at_risk =
+        !source.is_same_as(carried[i]) && std::ranges::count(carried, source.buffer, &View::buffer) > 0;
+    if (!is_at_risk && from_waiting.empty()) continue;
+    Type type = op.types[i];
+    for (const auto& [dimension, waiting] : from_waiting)
+      std::ranges::replace(type.shape, dimension, waiting);
+    const View saved = plan.allocate(type, row_major(type.shape.size()));
+    lowering.copy(source, saved);
+    sources.back() = saved;
+  }
+  plan.bind(from_waiting);
+  for (size_t i = 0; i < carried.size(); ++i) lowering.copy(sources[i], carried[i]);
+}
+
+void lower_loop(Lowering& lowering, const Node& node) {
+  const Loop& op = *node.as<Loop>();
+  const Block& body = node.regions[0];
+  Plan& plan = lowering.plan();
+  std::vector<View> carried;
+  for (size_t i = 0; i < op.types.size(); ++i) {
+    carried.push_back(plan.allocate(op.types[i], row_major(op.types[i].shape.size())));
+    lowering.define(body.parameters[i], carried[i]);
+    lowering.define(node.outputs[i], carried[i]);
+    lowering.mark_owner(body.parameters[i]);
+  }
+  plan.bind(match_dimensions(op.new_dimensions, op.types, node.inputs));
+  lowering.deliver(node.inputs, carried);
+
+  plan.end_segment();
+  const int head = plan.segment();
+  const int start = plan.time();
+  fb::SegmentT& test = plan.end_segment(carried[0]);
+  lowering.lower(body);
+  carry(lowering, op, body, carried);
+  plan.end_segment().next = head;
+  test.otherwise = plan.segment();
+  plan.keep_alive_through_loop(start);
+}
+
+void lower_delegated(Lowering& lowering, const Node& node) {
+  const Delegated& op = *node.as<Delegated>();
+  Plan& plan = lowering.plan();
+  fb::DelegateT step;
+  step.index = static_cast<uint32_t>(plan.method().delegates.size());
+  fb::DelegateInfoT& info = *plan.method().delegates.emplace_back(std::make_unique<fb::DelegateInfoT>());
+  info.backend = op.backend;
+  info.blob = plan.add_weight({fb::WeightLayout::Blob, op.blob.count(), [blob = op.blob] { return blob; }});
+  info.nodes = op.nodes;
+
+  int slot = 0;
+  for (const Delegated::State& held : op.states) {
+    fb::StateT& state = *plan.method().states.emplace_back(std::make_unique<fb::StateT>());
+    plan.describe_port(*(state.current = std::make_unique<fb::PortT>()), held.input_name, held.type);
+    plan.describe_port(*(state.next = std::make_unique<fb::PortT>()), held.output_name, held.type);
+    state.delegate = static_cast<int>(step.index);
+    state.slot = slot++;
+  }
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  for (const Value input : node.inputs) inputs.push_back(lowering.read(input, Layout::dense(input.rank())));
+  for (const Value output : node.outputs)
+    outputs.push_back(lowering.write(output, Layout::dense(output.rank())));
+  lowering.emit(step, inputs, outputs);
+}
+
+}  // namespace
+
+std::vector<Rule> control_rules() {
+  return {{typeid(Sizes), lower_sizes}, {typeid(ReadSize), lower_read_size},
+          {typeid(Check), lower_check}, {typeid(If), lower_if},
+          {typeid(Loop), lower_loop},   {typeid(Delegated), lower_delegated}};
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,102 @@
+// The walk over a block's nodes.
+#include "backends/cpu/compile/lowering.h"
+
+#include <typeindex>
+
+#include "backends/cpu/compile/cpu_backend.h"
+#include "compile/ports.h"
+#include "passes/rewriter.h"
+
+namespace ferrule::cpu {
+
+using namespace ir;
+
+namespace {
+
+void apply_rule(Lowering& lowering, const Node& node) {
+  static const auto rules = [] {
+    std::map<std::type_index, decltype(Rule::lower)> all;
+    for (const auto family :
+         {control_rules, elementwise_rules, movement_rules, product_rules, reduction_rules, sequence_rules}) {
+      for (const Rule& rule : family()) all.emplace(rule.op, rule.lower);
+    }
+    return all;
+  }();
+  const Op& op = *node.op;
+  const auto rule = rules.find(typeid(op));
+  if (rule == rules.end()) unsupported("the CPU has no kernel for {}", op.name());
+  rule->second(lowering, node);
+}
+
+}  // namespace
+
+Lowering::Lowering(Graph& graph, Plan& plan, bool fuse)
+    : graph_(graph),
+      plan_(plan),
+      fuse_(fuse),
+      uses_(passes::count_uses(graph)),
+      views_(graph.value_count()),
+      users_(graph.value_count()) {}
+
+void Lowering::lower(const Block& block, const std::vector<View>& places) {
+  for (const Value parameter : block.parameters) mark_bound(parameter.shape());
+  for (size_t i = 0; i < places.size(); ++i) places_.try_emplace(block.results[i].id(), places[i]);
+  for (const Node* node : block.nodes) {
+    for (const Value input : node->inputs) {
+      if (input && !views_[input.id()].is_present()) users_[input.id()].push_back(node);
+    }
+  }
+  // A copy made in a region is not there on other paths, and an outer value may be needed on a loop's next
+  // pass.
+  const std::multimap<size_t, View> outer_copies = copies_;
+  const std::set<size_t> outer_owners = owners_;
+  std::erase_if(owners_, [&](size_t id) {
+    return std::ranges::find(block.parameters, id, &Value::id) == block.parameters.end();
+  });
+  const Node* const outer_node = node_;
+
+  const Chains chains = find_chains(block, uses_, fuse_);
+  for (const Node* node : block.nodes) {
+    node_ = node;
+    flops_ = node->op->flops(*node);
+    if (const auto chain = chains.find(node); chain == chains.end()) {
+      apply_rule(*this, *node);
+    } else if (!chain->second.empty()) {
+      lower_chain(*this, chain->second);
+    }
+  }
+  node_ = outer_node;
+  copies_ = outer_copies;
+  owners_ = outer_owners;
+}
+
+void Lowering::deliver(const Values& results, const std::vector<View>& places) {
+  const Node* const outer_node = node_;
+  for (size_t i = 0; i < results.size(); ++i) {
+    node_ = results[i].node() != nullptr ? results[i].node() : outer_node;
+    copy(read(results[i]), places[i]);
+  }
+  node_ = outer_node;
+}
+
+void Lowering::copy(const View& from, const View& to) {
+  if (product(to.shape) == 0 || from.is_same_as(to)) return;
+  const Size flops = std::exchange(flops_, 0);
+  emit(fb::CopyT(), {{from.buffer, from.dtype, from.offset, to.shape, from.strides}}, {to});
+  flops_ = flops;
+}
+
+std::unique_ptr<fb::MethodT> lower(Graph& graph, Weights& weights, bool fuse) {
+  Plan plan(graph.name, weights);
+  const Ports ports = add_ports(graph, plan);
+  Lowering lowering(graph, plan, fuse);
+  for (size_t i = 0; i < ports.parameters.size(); ++i)
+    lowering.define(graph.body.parameters[i], ports.parameters[i]);
+  lowering.lower(graph.body, ports.results);
+  lowering.deliver(graph.body.results, ports.results);
+  for_each_node(graph.body,
+                [&](const Node& node) { plan.method().cpu_nodes += node.op->has_effect() ? 0 : 1; });
+  return plan.finish();
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,23 @@
+// The way from an imported graph to a method of a file.
+#pragma once
+
+#include <vector>
+
+#include "compile/backend.h"
+#include "compile/writer.h"
+
+namespace ferrule {
+
+struct GraphOptions {
+  std::vector<const CompileBackend*> backends;
+  bool optimize = true;
+};
+
+/// Rewrites the graph as it goes.
+void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft);
+
+/// An ir::Evaluator. It runs the CPU's kernels on the baseline instruction set, so that a file's bytes do not
+/// depend on the machine that wrote it.
+std::vector<ir::Tensor> evaluate_constants(ir::Graph& graph);
+
+}  // namespace ferrule

@@ -1,0 +1,106 @@
+// The functions of compiler.hpp.
+#include "ferrule/compiler.hpp"
+
+#include <algorithm>
+#include <map>
+#include <new>
+
+#include "compile/atomic_file.h"
+#include "compile/compile_graph.h"
+#include "format/header.h"
+#include "import/import.h"
+
+namespace ferrule {
+namespace {
+
+GraphOptions graph_options(const CompileOptions& options) {
+  if (options.precision != "fp32")
+    unsupported("there is no precision {}: this version has fp32", in_quotes(options.precision));
+  GraphOptions result{{}, options.optimize};
+  for (const std::string& name : options.backends) {
+    // The CPU takes every node, so nothing is left for a backend after it.
+    if (name == "cpu") break;
+    const auto found = std::ranges::find(options.extra_backends, name, &CompileBackend::name);
+    if (found == options.extra_backends.end()) {
+      std::string known = "cpu";
+      for (const auto& backend : options.extra_backends) known += ", " + backend->name();
+      unsupported("there is no backend {}: this version has {}", in_quotes(name), known);
+    }
+    result.backends.push_back(found->get());
+  }
+  return result;
+}
+
+/// Methods share a state by its name.
+void require_matching_states(const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
+  std::map<std::string, ir::Value> states;
+  for (const auto& graph : graphs) {
+    for (const ir::StatePair& pair : graph->states) {
+      const ir::Value state = graph->body.parameters[pair.input];
+      const auto& [name, first] = *states.try_emplace(graph->input_names[pair.input], state).first;
+      if (first.dtype() != state.dtype() || first.rank() != state.rank()) {
+        fail("the state {} is {} in one model and {} in another", in_quotes(name), first.type().to_string(),
+             state.type().to_string());
+      }
+    }
+  }
+}
+
+Draft draft_program(std::span<const Source> sources, const CompileOptions& options) {
+  if (sources.empty()) fail("there is no model to compile");
+  const GraphOptions settings = graph_options(options);
+  std::vector<std::unique_ptr<ir::Graph>> graphs = import_models(sources, options, evaluate_constants);
+  require_matching_states(graphs);
+  Draft draft;
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    try {
+      add_method(*graphs[i], settings, draft);
+    } catch (const Error& error) {
+      if (sources[i].path.empty()) throw;
+      throw within(printable(sources[i].path.string()), error);
+    }
+    graphs[i].reset();
+  }
+  return draft;
+}
+
+template <class Body>
+auto reporting_memory(Body body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    throw Error("out of memory while compiling", FERRULE_OUT_OF_MEMORY);
+  }
+}
+
+}  // namespace
+
+Program compile(std::span<const Source> sources, const CompileOptions& options,
+                const ferrule_load_options* load_options) {
+  return reporting_memory([&] { return load_draft(draft_program(sources, options), load_options); });
+}
+
+void compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,
+                     const CompileOptions& options) {
+  for (const Source& source : sources) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(source.path, output, absent))
+      fail("{}: the output would replace the model", printable(output.string()));
+  }
+  reporting_memory([&] {
+    Draft draft = draft_program(sources, options);
+    AtomicFile file(output);
+    write_program(std::move(draft), file);
+    file.commit();
+  });
+}
+
+void save(const Program& program, const std::filesystem::path& output) {
+  AtomicFile file(output);
+  file.append(program.bytes());
+  file.commit();
+}
+
+bool is_program(std::span<const std::byte> bytes) { return has_magic(bytes); }
+
+}  // namespace ferrule

@@ -1,0 +1,141 @@
+#include "compile/ports.h"
+
+#include <algorithm>
+
+#include "ir/ops.h"
+
+namespace ferrule {
+namespace {
+
+/// The value whose elements `value` merely rearranges or converts.
+ir::Value source_of(ir::Value value) {
+  while (value.node() != nullptr && !value.node()->inputs.empty() &&
+         (value.node()->op->only_moves(0) || value.made_by<ir::Cast>() != nullptr)) {
+    value = value.node()->input(0);
+  }
+  return value;
+}
+
+/// By value: the integers that the graph shows it may hold, as an index or as a mode that it is compared
+/// with.
+std::map<size_t, ir::Range> find_samples(const ir::Graph& graph) {
+  std::map<size_t, ir::Range> samples;
+  const auto note_index = [&](ir::Value indices, const ir::Size& extent) {
+    const int64_t last = std::max<int64_t>(extent.range().min - 1, 0);
+    const auto entry = samples.try_emplace(source_of(indices).id(), ir::Range{0, last}).first;
+    entry->second = {0, std::min(entry->second.max, last)};
+  };
+  for_each_node(graph.body, [&](const ir::Node& node) {
+    if (const auto* gather = node.as<ir::Gather>())
+      note_index(node.input(1), node.input(0).extent(gather->axis));
+    if (node.as<ir::Index>() != nullptr || node.as<ir::Scatter>() != nullptr) {
+      const size_t first = node.as<ir::Index>() != nullptr ? 1 : 2;
+      for (size_t i = first; i < node.inputs.size(); ++i)
+        note_index(node.input(i), node.input(0).shape()[i - first]);
+    }
+    const auto* compare = node.as<ir::Compare>();
+    for (size_t side = 0; compare != nullptr && compare->kind == CompareKind::kEqual && side < 2; ++side) {
+      const ir::Value mode = source_of(node.input(side));
+      const ir::Tensor* other = node.input(1 - side).constant();
+      if (product(mode.shape()) != 1 || other == nullptr || other->count() != 1 || is_float(other->dtype()))
+        continue;
+      samples.try_emplace(mode.id(), ir::Range{other->integers()[0], other->integers()[0]});
+    }
+  });
+  return samples;
+}
+
+/// The size that a dimension of a state has after a reset.
+class InitialSizes {
+ public:
+  explicit InitialSizes(const ir::Graph& graph, const std::vector<bool>& is_state) : graph_(graph) {
+    for (size_t i = 0; i < is_state.size(); ++i) {
+      for (const ir::Size& extent : is_state[i] ? ir::Shape() : graph.body.parameters[i].shape())
+        collect_dimensions(extent, of_inputs_);
+    }
+  }
+
+  ir::Size find(const ir::Size& dimension, const ir::Size& next) const {
+    std::optional<ir::Size> required;
+    for_each_node(graph_.body, [&](const ir::Node& node) {
+      const ir::Atom* condition =
+          node.as<ir::Check>() != nullptr ? node.as<ir::Check>()->condition.as_atom() : nullptr;
+      for (size_t side = 0;
+           !required && condition != nullptr && condition->kind == ir::AtomKind::kEqual && side < 2; ++side) {
+        if (condition->operands[side] == dimension && follows_from_inputs(condition->operands[1 - side]))
+          required = condition->operands[1 - side];
+      }
+    });
+    if (required) return *required;
+    if (follows_from_inputs(next)) return next;
+    // A state that keeps its size, or takes that of what it is broadcast with, has a batch. One that grows is
+    // a cache.
+    const ir::Atom* atom = next.as_atom();
+    return atom != nullptr &&
+                   (atom->kind == ir::AtomKind::kDimension || atom->kind == ir::AtomKind::kBroadcast)
+               ? 1
+               : 0;
+  }
+
+ private:
+  bool follows_from_inputs(const ir::Size& size) const {
+    std::vector<ir::Dimension> dimensions = of_inputs_;
+    collect_dimensions(size, dimensions);
+    return dimensions.size() == of_inputs_.size();
+  }
+
+  const ir::Graph& graph_;
+  std::vector<ir::Dimension> of_inputs_;
+};
+
+void add_state(const ir::Graph& graph, const ir::StatePair& pair, const InitialSizes& initial, Plan& plan,
+               Ports& ports) {
+  const ir::Type& current = graph.body.parameters[pair.input].type();
+  const ir::Type& next = graph.body.results[pair.output].type();
+  const size_t index = plan.method().states.size();
+  fb::StateT& state = *plan.method().states.emplace_back(std::make_unique<fb::StateT>());
+  state.current = std::make_unique<fb::PortT>();
+  state.next = std::make_unique<fb::PortT>();
+  ports.parameters[pair.input] =
+      plan.add_port(*state.current, graph.input_names[pair.input], current, fb::BufferKind::State, index);
+  ports.results[pair.output] =
+      plan.add_port(*state.next, graph.output_names[pair.output], next, fb::BufferKind::NextState, index);
+  for (size_t axis = 0; axis < current.shape.size(); ++axis) {
+    const ir::Dimension* dimension = current.shape[axis].as_dimension();
+    if (dimension == nullptr) continue;
+    const int size = plan.sizes().add(initial.find(current.shape[axis], next.shape[axis]));
+    plan.method().dimensions[static_cast<size_t>(plan.sizes().add(*dimension))]->initial = size;
+  }
+}
+
+}  // namespace
+
+Ports add_ports(const ir::Graph& graph, Plan& plan) {
+  const ir::Block& body = graph.body;
+  Ports ports{std::vector<View>(body.parameters.size()), std::vector<View>(body.results.size())};
+  std::vector<bool> is_state(body.parameters.size());
+  for (const ir::StatePair& pair : graph.states) is_state[pair.input] = true;
+  const InitialSizes initial(graph, is_state);
+  for (const ir::StatePair& pair : graph.states) add_state(graph, pair, initial, plan, ports);
+
+  fb::MethodT& method = plan.method();
+  const std::map<size_t, ir::Range> samples = find_samples(graph);
+  for (size_t i = 0; i < body.parameters.size(); ++i) {
+    if (is_state[i]) continue;
+    fb::PortT& port = *method.inputs.emplace_back(std::make_unique<fb::PortT>());
+    ports.parameters[i] = plan.add_port(port, graph.input_names[i], body.parameters[i].type(),
+                                        fb::BufferKind::Input, method.inputs.size() - 1);
+    const auto sample = samples.find(body.parameters[i].id());
+    port.sample_min = sample != samples.end() ? sample->second.min : 0;
+    port.sample_max = sample != samples.end() ? sample->second.max : 1;
+  }
+  for (size_t i = 0; i < body.results.size(); ++i) {
+    if (ports.results[i].is_present()) continue;
+    fb::PortT& port = *method.outputs.emplace_back(std::make_unique<fb::PortT>());
+    ports.results[i] = plan.add_port(port, graph.output_names[i], body.results[i].type(),
+                                     fb::BufferKind::Output, method.outputs.size() - 1);
+  }
+  return ports;
+}
+
+}  // namespace ferrule

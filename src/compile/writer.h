@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "compile/sink.h"
+#include "compile/weights.h"
+#include "ferrule/runtime.hpp"
+
+namespace ferrule {
+
+/// A program that is ready to be written.
+struct Draft {
+  std::vector<std::unique_ptr<fb::MethodT>> methods;
+  Weights weights;
+};
+
+/// Writes a .fer file, with equal weights stored once.
+void write_program(Draft draft, Sink& sink);
+
+/// Writes it to memory, and loads it from there.
+Program load_draft(Draft draft, const ferrule_load_options* options);
+
+}  // namespace ferrule

@@ -1,0 +1,25 @@
+// The rewrites that suit every target. Each keeps the weights plain.
+#pragma once
+
+#include "passes/rewriter.h"
+
+namespace ferrule::passes {
+
+ir::Value simplify_arithmetic(Rewriter& rewriter, const ir::Node& node);
+ir::Value scatter_to_concat(Rewriter& rewriter, const ir::Node& node);
+ir::Value slice_through_concat(Rewriter& rewriter, const ir::Node& node);
+ir::Value recognize_activations(Rewriter& rewriter, const ir::Node& node);
+ir::Value recognize_norms(Rewriter& rewriter, const ir::Node& node);
+ir::Value fold_into_norm(Rewriter& rewriter, const ir::Node& node);
+ir::Value recognize_attention(Rewriter& rewriter, const ir::Node& node);
+ir::Value fold_into_conv(Rewriter& rewriter, const ir::Node& node);
+ir::Value fold_padding(Rewriter& rewriter, const ir::Node& node);
+
+/// Runs them all, and verifies the graph after each.
+void optimize(ir::Graph& graph, const ir::Evaluator& evaluator);
+
+/// Replaces each composite that `declines` picks with its decomposition, until none is left.
+void decompose(ir::Graph& graph, const ir::Evaluator& evaluator,
+               const std::function<bool(const ir::Node&)>& declines);
+
+}  // namespace ferrule::passes
