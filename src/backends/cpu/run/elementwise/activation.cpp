@@ -47,7 +47,7 @@ HWY_INLINE Vec apply_to_vector(Vec x) {
 }
 
 template <UnaryKind kKind, int64_t N>
-HWY_INLINE Bundle<N> apply(const Bundle<N>& x, float alpha, float beta) {
+FERRULE_IN_REGISTERS Bundle<N> apply(const Bundle<N>& x, float alpha, float beta) {
   if constexpr (kKind == kIdentity) {
     return x;
   } else if constexpr (kKind == kAbs) {

@@ -14,6 +14,9 @@
 #ifndef FERRULE_UNROLLED
 /// A loop over a constant count that is always unrolled, so that arrays of vectors stay in registers.
 #define FERRULE_UNROLLED(i, count) HWY_UNROLL(16) for (int64_t i = 0; i < (count); ++i)
+/// For arithmetic that touches no memory. A sanitizer's checks of its references would pin every intermediate
+/// value to the stack, and make compiling many times slower.
+#define FERRULE_IN_REGISTERS HWY_INLINE __attribute__((no_sanitize("address", "undefined")))
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -40,12 +43,12 @@ template <int64_t N>
 struct Bundle {
   Vec parts[N];
 
-  HWY_INLINE Bundle() {}
-  HWY_INLINE Bundle(Vec value) { FERRULE_UNROLLED(i, N) parts[i] = value; }
-  HWY_INLINE Bundle(float value) : Bundle(splat(value)) {}
+  FERRULE_IN_REGISTERS Bundle() {}
+  FERRULE_IN_REGISTERS Bundle(Vec value) { FERRULE_UNROLLED(i, N) parts[i] = value; }
+  FERRULE_IN_REGISTERS Bundle(float value) : Bundle(splat(value)) {}
 
-  HWY_INLINE Vec& operator[](int64_t i) { return parts[i]; }
-  HWY_INLINE const Vec& operator[](int64_t i) const { return parts[i]; }
+  FERRULE_IN_REGISTERS Vec& operator[](int64_t i) { return parts[i]; }
+  FERRULE_IN_REGISTERS const Vec& operator[](int64_t i) const { return parts[i]; }
 };
 
 /// An argument that may also be a float or one vector.
@@ -54,13 +57,12 @@ using Like = const std::type_identity_t<Bundle<N>>&;
 
 #define FERRULE_FOR_PARTS(signature, part)   \
   template <int64_t N>                       \
-  HWY_INLINE Bundle<N> signature {           \
+  FERRULE_IN_REGISTERS Bundle<N> signature { \
     Bundle<N> result;                        \
     FERRULE_UNROLLED(i, N) result[i] = part; \
     return result;                           \
   }
 
-FERRULE_FOR_PARTS(load_bundle(const float* from, int64_t step = kLanes), load(from + i * step))
 FERRULE_FOR_PARTS(operator+(const Bundle<N>& a, Like<N> b), a[i] + b[i])
 FERRULE_FOR_PARTS(operator-(const Bundle<N>& a, Like<N> b), a[i] - b[i])
 FERRULE_FOR_PARTS(operator*(const Bundle<N>& a, Like<N> b), (a[i] * b[i]))
@@ -79,18 +81,25 @@ FERRULE_FOR_PARTS(low_bits_as_exponent(const Bundle<N>& x),
 #undef FERRULE_FOR_PARTS
 
 template <int64_t N>
+HWY_INLINE Bundle<N> load_bundle(const float* from, int64_t step = kLanes) {
+  Bundle<N> result;
+  FERRULE_UNROLLED(i, N) result[i] = load(from + i * step);
+  return result;
+}
+
+template <int64_t N>
 HWY_INLINE void store_bundle(const Bundle<N>& value, float* to, int64_t step = kLanes) {
   FERRULE_UNROLLED(i, N) store(value[i], to + i * step);
 }
 
 template <int64_t N>
-HWY_INLINE Bundle<N> clamp(const Bundle<N>& x, Like<N> low, Like<N> high) {
+FERRULE_IN_REGISTERS Bundle<N> clamp(const Bundle<N>& x, Like<N> low, Like<N> high) {
   return at_most(at_least(x, low), high);
 }
 
 /// The coefficients start with the constant term.
 template <int64_t N, class... Rest>
-HWY_INLINE Bundle<N> polynomial(const Bundle<N>& x, float first, Rest... rest) {
+FERRULE_IN_REGISTERS Bundle<N> polynomial(const Bundle<N>& x, float first, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return first;
   } else {

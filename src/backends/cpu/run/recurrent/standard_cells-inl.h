@@ -16,13 +16,13 @@ namespace ferrule::cpu::HWY_NAMESPACE {
 /// tanh(x), left undivided so that it can share a division with a sigmoid. It levels off within 3e-7 of 1
 /// rather than at 1, so it never stands in for a gate that multiplies the state, where that would compound.
 template <int64_t N>
-HWY_INLINE Ratio<N> bounded_tanh(const Bundle<N>& x) {
+FERRULE_IN_REGISTERS Ratio<N> bounded_tanh(const Bundle<N>& x) {
   return tanh_ratio(clamp(x, -8.5F, 8.5F));
 }
 
 /// Updates c and returns h.
 template <int64_t N>
-HWY_INLINE Bundle<N> lstm_state(const Bundle<N> (&sums)[4], Bundle<N>& c) {
+FERRULE_IN_REGISTERS Bundle<N> lstm_state(const Bundle<N> (&sums)[4], Bundle<N>& c) {
   const Bundle<N> input = inverse_of_sigmoid(sums[0]);
   const Bundle<N> kept = c / inverse_of_sigmoid(sums[2]);
   const Ratio<N> candidate = bounded_tanh(sums[3]);
@@ -34,8 +34,8 @@ HWY_INLINE Bundle<N> lstm_state(const Bundle<N> (&sums)[4], Bundle<N>& c) {
 
 /// The last of the sums is the candidate's recurrent part.
 template <int64_t N>
-HWY_INLINE Bundle<N> gru_state(const Bundle<N> (&sums)[3], const Bundle<N>& candidate_input,
-                               const Bundle<N>& h) {
+FERRULE_IN_REGISTERS Bundle<N> gru_state(const Bundle<N> (&sums)[3], const Bundle<N>& candidate_input,
+                                         const Bundle<N>& h) {
   // The reset gate is (1 + tanh(x / 2)) / 2, which is ready sooner than a sigmoid.
   const Ratio<N> reset = bounded_tanh(sums[1] * 0.5F);
   const Bundle<N> keep = vector_sigmoid(sums[0]);
