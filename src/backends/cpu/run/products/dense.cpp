@@ -116,6 +116,8 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
   const bool reuses_panels = whole.rows > kTileRows && whole.depth > 0;
   plan.pass_depth = reuses_panels ? ceil_div(whole.depth, ceil_div(whole.depth, kDeepestPass)) : whole.depth;
   plan.block_columns = reuses_panels ? plan.multiplier->block_columns(plan.pass_depth) : whole.columns;
+  // A lone block leaves no next one to make room for, and a thin second one would read every row again.
+  if (2 * whole.columns <= 3 * plan.block_columns) plan.block_columns = whole.columns;
 
   // Every task reads all of the side that is not shared out, so that should be the smaller one.
   plan.splits_columns = whole.columns > whole.rows;
