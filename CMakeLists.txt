@@ -10,9 +10,10 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(src/tools)
+add_subdirectory(src/cli)
 
 if(FERRULE_PYTHON)
-  add_subdirectory(src/tools)
   add_subdirectory(python)
 endif()
 
@@ -20,4 +21,5 @@ if(FERRULE_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench/kernels)
+  add_subdirectory(examples)
 endif()

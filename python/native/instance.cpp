@@ -108,6 +108,7 @@ class BoundInstance {
     for (size_t i = 0; i < results_.size(); ++i) place_output(i);
     if (!out.is_none()) refuse_shared_outputs();
     without_gil([&] { instance_.run(tensors_, buffers_); });
+    is_reset_ = false;
     nb::object results = checked(PyDict_New());
     for (size_t i = 0; i < results_.size(); ++i) {
       if (PyDict_SetItem(results.ptr(), outputs_.list[i].name.ptr(), finish_output(i).ptr()) < 0) {
@@ -136,20 +137,26 @@ class BoundInstance {
         BorrowedArray borrowed;
         const ferrule_tensor value = borrowed.borrow(port.given, {"state", port.info.name}, &port.info);
         // After a delegate's fault the state cannot be read, and there is nothing to put back.
-        if (ferrule_tensor old; ferrule_instance_get_state(instance_.get(), i, &old, nullptr) == FERRULE_OK) {
-          replaced.emplace_back(i, tools::Array::copy_of(old));
-        }
+        ferrule_tensor view{};
+        const bool is_readable = ferrule_instance_get_state(instance_.get(), i, &view, nullptr) == FERRULE_OK;
+        tools::Array old = is_readable ? tools::Array::copy_of(view) : tools::Array();
         instance_.set_state(i, value);
+        if (is_readable) replaced.emplace_back(i, std::move(old));
       }
     } catch (...) {
       for (const auto& [index, old] : replaced) instance_.set_state(index, old.view());
+      // Unlike zeros that were set, a state that was reset takes its sizes from the next call.
+      if (is_reset_) instance_.reset();
       throw;
     }
+    is_reset_ = is_reset_ &&
+                std::ranges::none_of(states_.list, [](const Port& port) { return port.given.is_valid(); });
   }
 
   void reset() {
     const Turn turn(*this);
     instance_.reset();
+    is_reset_ = true;
   }
 
  private:
@@ -240,6 +247,7 @@ class BoundInstance {
   std::vector<OutputArray> results_;
   std::vector<ferrule_buffer> buffers_;
   bool has_fixed_outputs_ = true;
+  bool is_reset_ = true;
   std::atomic<bool> is_busy_ = false;
 };
 

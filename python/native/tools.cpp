@@ -15,15 +15,16 @@ using tools::Samples;
 Samples make_samples(const Program& program, size_t method, const nb::list& given, const nb::dict& shapes,
                      uint64_t seed) {
   tools::SampleRequest request{.method = method, .seed = seed};
-  const std::vector<ferrule_port> ports = program.ports(FERRULE_INPUT, method);
+  std::vector<ferrule_port> ports = program.ports(FERRULE_INPUT, method);
+  for (const ferrule_port& state : program.ports(FERRULE_STATE, method)) ports.push_back(state);
   for (const nb::handle entry : given) {
     const std::string name = to_text(entry[0]);
     const ferrule_port* port = nullptr;
     for (size_t i = 0; i < ports.size(); ++i) {
       if (name.empty() ? i == request.given.size() : name == ports[i].name) port = &ports[i];
     }
-    if (port == nullptr && !nb::hasattr(entry[1], "__dlpack__"))
-      program.find_port(FERRULE_INPUT, name, method);
+    // This throws the error that lists the names.
+    if (port == nullptr && !name.empty()) program.find_port(FERRULE_INPUT, name, method);
     request.given.push_back(
         {name, to_array(entry[1], {"input", port != nullptr ? port->name : name.c_str()}, port)});
   }

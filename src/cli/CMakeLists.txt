@@ -1,6 +1,7 @@
 add_executable(ferrule_command
   arguments.cpp array_files.cpp flag_values.cpp handover.cpp main.cpp npy.cpp verbs.cpp)
-set_target_properties(ferrule_command PROPERTIES OUTPUT_NAME ferrule RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set_target_properties(ferrule_command PROPERTIES OUTPUT_NAME ferrule UNITY_BUILD ON
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_include_directories(ferrule_command SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_link_libraries(ferrule_command PRIVATE ferrule_tools PkgConfig::LIBZIP)
 target_compile_options(ferrule_command PRIVATE -O1)

@@ -5,3 +5,4 @@ target_link_libraries(ferrule_tools PUBLIC ferrule_internal ferrule::compiler fe
 target_include_directories(ferrule_tools SYSTEM PUBLIC ${JSON_INCLUDE_DIR})
 # None of this is hot, and it compiles in half the time.
 target_compile_options(ferrule_tools PRIVATE -O1)
+set_target_properties(ferrule_tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)

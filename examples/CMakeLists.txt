@@ -1,0 +1,5 @@
+add_executable(example_c run.c)
+target_link_libraries(example_c PRIVATE ferrule::runtime)
+
+add_executable(example_cpp stream.cpp)
+target_link_libraries(example_cpp PRIVATE ferrule::compiler ferrule::runtime)
