@@ -1,0 +1,73 @@
+# Each of these sets up what it needs on Debian or Ubuntu:
+#
+#   make demo    compiles a real model, and shows its error and speed beside ONNX Runtime's
+#   make test    runs every test
+#   make bench   times real models beside ONNX Runtime, and the kernels; takes ARGS="--threads 2 yolox"
+#   make lint    checks the code's format and types, and looks for faults
+
+BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev libflatbuffers-dev \
+  flatbuffers-compiler libprotozero-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libzip-dev libcli11-dev \
+  python3-dev python3-venv ca-certificates
+TEST_PACKAGES := libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
+CROSS_PACKAGES := gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib
+
+CMAKE_FLAGS ?=
+ARGS ?=
+BIN := $(CURDIR)/.venv/bin
+CPP_FILES = $(shell find include src tests bench examples python -regex '.*\.\(c\|cpp\|h\|hpp\)')
+
+.PHONY: demo test bench lint setup configure install clean
+.NOTPARALLEL:
+
+demo: install
+	"$(BIN)/python" bench/demo.py
+
+test: test-packages configure
+	cmake --build --preset release
+	ctest --test-dir build/release --output-on-failure --no-tests=error --parallel $$(nproc)
+	cmake --preset sanitize $(CMAKE_FLAGS)
+	cmake --build --preset sanitize --target kernel_tests
+	ctest --test-dir build/sanitize --output-on-failure --no-tests=error --tests-regex '^kernel_tests'
+	$(MAKE) install
+	"$(BIN)/python" -m pytest
+
+bench: configure install
+	cmake --build --preset release --target kernel_bench
+	"$(BIN)/python" bench/models.py $(ARGS)
+	build/release/bench/kernels/kernel_bench
+
+lint: configure
+	scripts/install-packages.sh clang-format clang-tidy
+	@echo clang-format; clang-format --dry-run --Werror $(CPP_FILES)
+	"$(BIN)/ruff" format --check
+	"$(BIN)/ruff" check
+	"$(BIN)/mypy"
+	cmake --build --preset release --target ferrule_schemas
+	"$(BIN)/python" scripts/tidy.py build/release
+
+setup:
+	scripts/install-packages.sh $(BUILD_PACKAGES)
+	@$(MAKE) --no-print-directory --silent .venv/ready
+
+.venv/ready: scripts/requirements.txt
+	python3 -m venv .venv
+	"$(BIN)/python" -m pip install --quiet --requirement $<
+	touch $@
+
+.PHONY: test-packages
+test-packages:
+	scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES) graphviz
+
+configure: setup
+	scripts/install-packages.sh $(TEST_PACKAGES)
+	cmake --preset release -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(BIN)/python" $(CMAKE_FLAGS)
+
+# The wheel is built beside the release preset and with its flags, so ccache shares every object between them.
+install: setup
+	rm -f dist/ferrule-*.whl
+	SKBUILD_BUILD_DIR=build/wheel CMAKE_ARGS="$(CMAKE_FLAGS)" \
+	  "$(BIN)/python" -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir dist .
+	"$(BIN)/python" -m pip install --quiet --no-deps --force-reinstall dist/ferrule-*.whl
+
+clean:
+	rm -rf build dist

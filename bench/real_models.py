@@ -1,0 +1,64 @@
+"""The real models that the benchmark, the demo and the tests use. None of them is part of the project."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FOLDER_MODELS = ["silero_vad", "nam_lstm", "gtcrn", "yunet", "yolox_nano", "mnist_cntk", "mnist_dynamo_ext"]
+MINILM = "Xenova/all-MiniLM-L6-v2"
+MINILM_VOCABULARY = 30522
+
+
+class UnavailableError(Exception):
+    """Says why a model cannot be had."""
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+    ports: dict[str, dict[str, Any]]
+    """By input: `shape`, `dtype`, and a fixed `value` or a `range` of noise."""
+    state: dict[str, str] = field(default_factory=dict)
+    tolerance: float = 1e-4
+
+    def inputs(self, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
+        """One call's inputs, with the state where it starts."""
+        arrays = {}
+        for name, port in self.ports.items():
+            low, high = port.get("range", (0, 0))
+            value = port["value"] if "value" in port else rng.uniform(low, high, port["shape"])
+            arrays[name] = np.broadcast_to(value, port["shape"]).astype(port["dtype"], order="C")
+        return arrays
+
+
+def folder_case(name: str) -> Case:
+    """A model in the folder that FERRULE_MODELS names, which has a subfolder with a case.json for each."""
+    if not os.environ.get("FERRULE_MODELS"):
+        raise UnavailableError("FERRULE_MODELS is not set")
+    folder = Path(os.environ["FERRULE_MODELS"]) / name
+    case = json.loads((folder / "case.json").read_text())
+    return Case(folder / case["model"], case["inputs"], case["state"], case.get("tolerance", 1e-4))
+
+
+def minilm_case(batch: int = 1, length: int = 128) -> Case:
+    """Downloads the model, unless the hub's cache has it."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    path = try_to_load_from_cache(MINILM, "onnx/model.onnx")
+    try:
+        path = path if isinstance(path, str) else hf_hub_download(MINILM, "onnx/model.onnx")
+    except Exception as error:
+        raise UnavailableError(f"{MINILM} cannot be downloaded ({type(error).__name__})") from error
+    tokens: dict[str, Any] = {"shape": [batch, length], "dtype": "int64"}
+    ports = {
+        "input_ids": tokens | {"range": [0, MINILM_VOCABULARY]},
+        "attention_mask": tokens | {"value": 1},
+        "token_type_ids": tokens | {"value": 0},
+    }
+    return Case(Path(path), ports)
