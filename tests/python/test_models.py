@@ -1,0 +1,133 @@
+"""Real models agree with ONNX Runtime, under each instruction set and on one and two threads."""
+
+import functools
+import json
+
+import numpy as np
+import pytest
+
+import ferrule
+from real_models import FOLDER_MODELS, UnavailableError, folder_case, minilm_case
+from support import assert_agrees, reference_session, run_command, run_reference
+
+CALLS = 8
+MINILM_SIZES = [(1, 128), (2, 7), (3, 33), (1, 1), (4, 16), (1, 128)]
+
+
+def available(find, *arguments):
+    try:
+        return find(*arguments)
+    except UnavailableError as reason:
+        pytest.skip(str(reason))
+
+
+@functools.cache
+def compiled(path):
+    return bytes(ferrule.compile(path))
+
+
+@functools.cache
+def reference_calls(name):
+    """The fresh inputs of each call, and the oracle's outputs when it is fed its own state."""
+    case = folder_case(name)
+    session, rng = reference_session(case.path), np.random.default_rng(1)
+    calls, state = [], {}
+    for _ in range(CALLS):
+        inputs = case.inputs(rng)
+        outputs = run_reference(session, inputs | state)
+        state = {into: outputs[source] for source, into in case.state.items()}
+        calls.append((inputs, outputs))
+    return calls
+
+
+@functools.cache
+def minilm_calls():
+    session, rng = reference_session(minilm_case().path), np.random.default_rng(1)
+    calls = []
+    for batch, length in MINILM_SIZES:
+        inputs = minilm_case(batch, length).inputs(rng)
+        inputs["attention_mask"][1:, length // 2 + 1 :] = 0
+        inputs["token_type_ids"][:, length // 2 :] = 1
+        calls.append((inputs, run_reference(session, inputs)))
+    return calls
+
+
+@pytest.fixture(params=[(isa, threads) for isa in ferrule.available_isas() for threads in (1, 2)], ids=str)
+def instantiate(request, monkeypatch):
+    isa, threads = request.param
+    monkeypatch.setenv("FERRULE_ISA", isa)
+
+    def make(program_bytes):
+        program = ferrule.load(program_bytes)
+        assert program.isa == isa
+        return program.instance(threads=threads)
+
+    return make
+
+
+@pytest.mark.parametrize("name", FOLDER_MODELS)
+def test_model_compiled_with_no_flags_agrees(name, instantiate):
+    case = available(folder_case, name)
+    instance, state = instantiate(compiled(case.path)), {}
+    for inputs, expected in reference_calls(name):
+        outputs = instance.run(inputs | state)
+        assert_agrees(outputs, expected, case.tolerance)
+        state = {into: outputs[source] for source, into in case.state.items()}
+
+
+@pytest.mark.parametrize("name", ["gtcrn", "nam_lstm", "silero_vad"])
+def test_model_that_keeps_its_state_agrees(name, instantiate):
+    case = available(folder_case, name)
+    instance = instantiate(bytes(ferrule.compile(case.path, state=case.state)))
+    for inputs, expected in reference_calls(name):
+        outputs = instance.run(
+            {key: value for key, value in inputs.items() if key not in case.state.values()}
+        )
+        assert not outputs.keys() & case.state.keys()
+        outputs |= {source: instance.state[into] for source, into in case.state.items()}
+        assert_agrees({key: outputs[key] for key in expected}, expected, case.tolerance)
+
+
+def test_minilm_compiled_once_agrees_at_several_sizes(instantiate):
+    instance = instantiate(compiled(available(minilm_case).path))
+    for inputs, expected in minilm_calls():
+        assert_agrees(instance.run(inputs), expected)
+
+
+def test_minilm_plan_holds_no_shape_arithmetic():
+    kernels = ferrule.load(compiled(available(minilm_case).path)).summary()["methods"][0]["kernels"]
+    assert "Dense" in kernels
+    assert "WriteSizes" not in kernels
+
+
+def test_silero_vad_takes_both_sample_rates_and_a_batch():
+    case = available(folder_case, "silero_vad")
+    instance, session = ferrule.load(compiled(case.path)).instance(), reference_session(case.path)
+    rng = np.random.default_rng(2)
+    for batch, length, rate in (1, 576, 16000), (1, 288, 8000), (3, 512, 16000):
+        inputs = {
+            "input": rng.uniform(-0.5, 0.5, (batch, length)).astype(np.float32),
+            "state": rng.uniform(-1, 1, (2, batch, 128)).astype(np.float32),
+            "sr": np.array(rate),
+        }
+        assert_agrees(instance.run(inputs), run_reference(session, inputs))
+
+
+@pytest.mark.parametrize("name", FOLDER_MODELS)
+def test_command_runs_a_model_with_no_flags(name):
+    result = run_command("run", available(folder_case, name).path)
+    assert "float32" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--state", "stateN=state", "--const", "sr=16000"]], ids=["plain", "flags"]
+)
+def test_command_checks_silero_vad(flags):
+    result = run_command("check", available(folder_case, "silero_vad").path, *flags)
+    assert "passed" in result.stdout
+    assert "picked sizes" in result.stderr
+
+
+def test_command_times_minilm_at_an_everyday_size():
+    result = run_command("bench", available(minilm_case).path, "--calls", "1", "--json")
+    assert json.loads(result.stdout)["inputs"]["input_ids"] == [1, 128]
