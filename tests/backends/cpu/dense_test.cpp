@@ -68,6 +68,7 @@ TEST(Dense, AppliesTheEpilogueOnceToASumOfSeveralPasses) {
 TEST(Dense, SplitsIntoBlocksStripsAndTasks) {
   check_dense(Tensor::random({20, 800}, DType::kFloat32, -0.1, 0.1), 150, 5);
   check_dense(Tensor::random({500, 90}), 21, 5);
+  check_dense(Tensor::random({530, 256}), 32, 2);
   check_dense(Tensor::random({1, 300}), 1100, 4);
   check_dense(Tensor::random({8, 3}), 530, 7);
 }

@@ -31,8 +31,9 @@ void multiply_pass(const ConvPlan& plan, const Block& block, const Region& regio
                   .depth = runs.empty() ? 0 : runs[0].depth * static_cast<int64_t>(runs.size())};
   // The region that has every tap is mostly by far the largest.
   const bool looks_ahead = block.next_panels != nullptr && product.depth == panel_rows;
-  product.lookahead =
-      looks_ahead ? Lookahead::over(block.next_panels, panel_rows, region.position_count()) : Lookahead{};
+  product.lookahead = looks_ahead ? Lookahead::over_panels(block.next_panels, product.panel_stride,
+                                                           panel_rows, region.position_count())
+                                  : Lookahead{};
   region.for_each_line([&](const Offsets& at) {
     product.a = block.x + at.x;
     product.sink = region.sink_of_line(block.sink, at);

@@ -17,6 +17,8 @@ struct DensePlan {
   Run whole_run;
   int64_t pass_depth;
   int64_t block_columns;
+  /// The rows, and not the panels, are what the product would wait for.
+  bool streams_rows;
   int64_t tasks;
   /// Tasks share out the columns, or else the rows.
   bool splits_columns;
@@ -49,11 +51,15 @@ void multiply_blocks(const DensePlan& plan, const Product& whole, int64_t begin,
       block.sink = whole.sink;
       block.sink.skip_columns(column);
       block.sink.restrict_to_pass(run.a == 0, done == whole.depth);
-      if (done < whole.depth) {
-        block.lookahead = Lookahead::over(block.panels + done * kPanelWidth, plan.pass_depth, block.rows);
+      if (plan.streams_rows) {
+        block.lookahead = Lookahead::over_rows(block.a, block.a_stride, block.columns);
+      } else if (done < whole.depth) {
+        block.lookahead = Lookahead::over_panels(block.panels + done * kPanelWidth, block.panel_stride,
+                                                 plan.pass_depth, block.rows);
       } else if (column + block.columns < whole.columns) {
         // Also past the end of this task, since the same thread most likely takes the next one.
-        block.lookahead = Lookahead::over(panels_at(column + block.columns), plan.pass_depth, block.rows);
+        block.lookahead = Lookahead::over_panels(panels_at(column + block.columns), block.panel_stride,
+                                                 plan.pass_depth, block.rows);
       } else {
         block.lookahead = Lookahead{};
       }
@@ -118,6 +124,9 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
   plan.block_columns = reuses_panels ? plan.multiplier->block_columns(plan.pass_depth) : whole.columns;
   // A lone block leaves no next one to make room for, and a thin second one would read every row again.
   if (2 * whole.columns <= 3 * plan.block_columns) plan.block_columns = whole.columns;
+  // The core's own prefetcher follows short rows, but not the six streams that a tile of long ones makes.
+  plan.streams_rows = plan.pass_depth == whole.depth && whole.depth >= 256 && whole.a_stride == whole.depth &&
+                      whole.columns >= 2 * kPanelWidth && whole.rows >= 16 * plan.block_columns;
 
   // Every task reads all of the side that is not shared out, so that should be the smaller one.
   plan.splits_columns = whole.columns > whole.rows;
@@ -126,7 +135,7 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
   plan.tasks =
       task_count(step.threads, pieces, plan.multiplier->cycles(whole.rows, whole.depth, whole.columns));
   const bool is_one_block = plan.pass_depth == whole.depth && plan.block_columns >= whole.columns;
-  return plan.tasks == 1 && is_one_block ? execute_at_once : execute_in_blocks;
+  return plan.tasks == 1 && is_one_block && !plan.streams_rows ? execute_at_once : execute_in_blocks;
 }
 
 }  // namespace

@@ -106,10 +106,10 @@ HWY_INLINE void add_runs(Vec (&sums)[kTurns][kRows][kVectors], const Product& pr
       const int64_t terms = product.lookahead.terms_per_line;
       while (terms <= end - k) {
         FERRULE_UNROLLED(panel, ceil_div(kVectors * kLanes, kPanelWidth)) {
-          const auto offset = static_cast<uintptr_t>(panel * panel_stride) * sizeof(float);
+          const auto offset = static_cast<uintptr_t>(panel) * product.lookahead.bytes_per_panel;
           __builtin_prefetch(reinterpret_cast<const void*>(ahead + offset), 0, 2);
         }
-        ahead += kPanelRowBytes;
+        ahead += product.lookahead.bytes_per_line;
         for (const int64_t stop = k + terms; k < stop; ++k, b += kPanelWidth) {
           add_term(sums[0], a, k, b, panel_stride);
         }
@@ -129,7 +129,8 @@ HWY_NOINLINE void multiply_tiles(const Product& product, int64_t row, int64_t en
   const int64_t offset = panel_offset(column, product.panel_stride);
   const bool ragged = kLanes > 1 && column + kVectors * kLanes > product.columns;
   const float* bias = product.sink.bias == nullptr || ragged ? kNoBias : product.sink.bias + column;
-  uintptr_t ahead = product.lookahead.address + static_cast<uintptr_t>(offset) * sizeof(float) +
+  uintptr_t ahead = product.lookahead.address +
+                    static_cast<uintptr_t>(column) / kPanelWidth * product.lookahead.bytes_per_panel +
                     static_cast<uintptr_t>(row) * product.lookahead.bytes_per_row;
   for (; row < end; row += kRows) {
     Vec sums[kTurns][kRows][kVectors];
@@ -265,10 +266,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::cpu {
 
-Lookahead Lookahead::over(const float* panels, int64_t depth, int64_t rows) {
+Lookahead Lookahead::over_panels(const float* panels, int64_t panel_stride, int64_t depth, int64_t rows) {
   // Rounded down far enough that a run's remainder, which fetches nothing, leaves no gap.
   const int64_t terms = std::clamp<int64_t>(rows * 7 / (8 * kTileRows), 4, 64);
-  return {reinterpret_cast<uintptr_t>(panels), static_cast<uintptr_t>(depth * kPanelRowBytes / rows), terms};
+  return {reinterpret_cast<uintptr_t>(panels), static_cast<uintptr_t>(depth * kPanelRowBytes / rows),
+          static_cast<uintptr_t>(panel_stride) * sizeof(float), kPanelRowBytes, terms};
+}
+
+Lookahead Lookahead::over_rows(const float* rows, int64_t stride, int64_t columns) {
+  const uintptr_t row_bytes = static_cast<uintptr_t>(stride) * sizeof(float);
+  const int64_t panels = ceil_div(columns, kPanelWidth);
+  return {reinterpret_cast<uintptr_t>(rows) + 2 * kTileRows * row_bytes, row_bytes, kPanelRowBytes,
+          static_cast<uintptr_t>(panels * kPanelRowBytes), panels * kPanelWidth / kTileRows};
 }
 
 int64_t Multiplier::block_columns(int64_t depth) const {

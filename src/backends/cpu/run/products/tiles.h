@@ -29,16 +29,21 @@ struct Run {
   int64_t depth;
 };
 
-/// Brings the panels that come next into the cache, a little with each row, so that no row waits for memory.
+/// Brings what comes next into the cache, a little with each tile, so that no tile waits for memory.
 struct Lookahead {
   /// Only a hint, so it is an address that need not point at anything.
   uintptr_t address = 0;
+  /// Where a tile starts follows from its row, and from each panel that it covers.
   uintptr_t bytes_per_row = 0;
-  /// A tile asks for the next line each time that it has added this many terms.
+  uintptr_t bytes_per_panel = 0;
+  /// A tile asks for a line, and moves on this far, each time that it has added this many terms.
+  uintptr_t bytes_per_line = 0;
   int64_t terms_per_line = kInt64Max;
 
   /// Spreads the first `depth` rows of each panel from `panels` over `rows` rows of the product.
-  static Lookahead over(const float* panels, int64_t depth, int64_t rows);
+  static Lookahead over_panels(const float* panels, int64_t panel_stride, int64_t depth, int64_t rows);
+  /// Keeps ahead of rows that lie `stride` apart with few gaps. The panels take turns at their lines.
+  static Lookahead over_rows(const float* rows, int64_t stride, int64_t columns);
 };
 
 /// Evenly spaced rows, times panels that fit the cache.
