@@ -73,7 +73,7 @@ def test_wrong_usage_has_status_2(line):
 
 
 def test_compile_flags_mean_what_the_keywords_mean(folder):
-    paths = [save_model("a.onnx", AFFINE), save_model("b.onnx", LOOKUP), save_model("c.onnx", ACCUMULATE)]
+    paths = [save_model("a.onnx", AFFINE), save_model("b.onnx", LOOKUP.replace("[N]", "[K]"))]
     flags = "--shape index=max_len, --dim max_len=2..9 --dim N=4 --state h_out=h_in --backend cpu"
     run_command("compile", *flags.split(), *paths[:2], "-o", "m.fer", "--method", "one", "--method", "two")
     expected = ferrule.compile(

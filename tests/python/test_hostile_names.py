@@ -22,14 +22,18 @@ INPUT, OUTPUT, NODE, DIMENSION = (f"{role}{HOSTILE_NAME}" for role in ("in", "ou
 SHOWN = 'a"b\\N<i>&lt;{0}%s\\x0a\\x1b[31m\\x07\\xc2\\x9b\\xe2\\x80\\xae\u00e9'
 
 
-@pytest.fixture
-def model(folder):
+def negation(input_name, output_name):
     model = parse_model("g (float[N] x) => (float[N] y) { y = Neg(x) }")
     node = model.graph.node[0]
-    node.name, node.input[0], node.output[0] = NODE, INPUT, OUTPUT
-    for port, name in (model.graph.input[0], INPUT), (model.graph.output[0], OUTPUT):
+    node.name, node.input[0], node.output[0] = NODE, input_name, output_name
+    for port, name in (model.graph.input[0], input_name), (model.graph.output[0], output_name):
         port.name, port.type.tensor_type.shape.dim[0].dim_param = name, DIMENSION
-    return save_model(f"{HOSTILE_NAME}.onnx", model)
+    return model
+
+
+@pytest.fixture
+def model(folder):
+    return save_model(f"{HOSTILE_NAME}.onnx", negation(INPUT, OUTPUT))
 
 
 @pytest.mark.parametrize(
@@ -75,11 +79,15 @@ def test_dot_as_graphviz_reads_it(model):
     assert {SHOWN, f"in{SHOWN}", f"out{SHOWN}", f"node{SHOWN} (Neg)", f"[dim{SHOWN}]"} <= texts
 
 
-def test_archives(model):
-    np.savez("in.npz", **{INPUT: floats(1, 2)})
-    run_command("run", model, "--input", "in.npz", "-o", "out.npz")
+@pytest.mark.parametrize("name", ["/enc/conv:0", "../up", "\u00e9t\u00e9", "a\n\x1b[31m"], ids=ascii)
+def test_archives(folder, name):
+    np.savez("in.npz", **{f"{name}/x": floats(1, 2)})
+    run_command(
+        "run", save_model("m.onnx", negation(f"{name}/x", name)), "--input", "in.npz", "-o", "out.npz"
+    )
     with np.load("out.npz") as outputs:
-        assert outputs[OUTPUT].tolist() == [-1, -2]
+        assert outputs[name].tolist() == [-1, -2]
+    assert sorted(path.name for path in folder.iterdir()) == ["in.npz", "m.onnx", "out.npz"]
 
 
 def test_a_name_that_is_not_utf8(folder):
