@@ -62,10 +62,11 @@ configure: setup
 	scripts/install-packages.sh $(TEST_PACKAGES)
 	cmake --preset release -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(BIN)/python" $(CMAKE_FLAGS)
 
-# The wheel is built beside the release preset and with its flags, so ccache shares every object between them.
+# The wheel is built beside the release preset, with the same flags and the same name for the compiler, so
+# ccache shares every object between them.
 install: setup
 	rm -f dist/ferrule-*.whl
-	SKBUILD_BUILD_DIR=build/wheel CMAKE_ARGS="$(CMAKE_FLAGS)" \
+	CC="$${CC:-cc}" CXX="$${CXX:-c++}" SKBUILD_BUILD_DIR=build/wheel CMAKE_ARGS="$(CMAKE_FLAGS)" \
 	  "$(BIN)/python" -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir dist .
 	"$(BIN)/python" -m pip install --quiet --no-deps --force-reinstall dist/ferrule-*.whl
 
