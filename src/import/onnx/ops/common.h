@@ -11,6 +11,7 @@
 
 namespace ferrule::onnx {
 
+/// It has no upper bound, since the planner would set memory aside for one.
 inline constexpr ir::Range kNotNegative = {0, kInt64Max};
 
 /// Whether it is left out, or has no elements, which older files write in place of leaving it out.

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/limits.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/ops/common.h"
 
@@ -69,7 +68,7 @@ Size range_length(Value start, Value limit, Value delta) {
     return builder.max(rises ? ceil_div(*last - *first, *step) : -floor_div(*first - *last, *step), 0);
   }
   const Value steps = cast(widened(limit) - widened(start), DType::kFloat64) / cast(delta, DType::kFloat64);
-  return to_sizes(cast(maximum(ceil(steps), 0), DType::kInt64), {0, kMaxElements}).front();
+  return to_sizes(cast(maximum(ceil(steps), 0), DType::kInt64), kNotNegative).front();
 }
 
 Value range(Node& n) {

@@ -11,29 +11,46 @@ Value as_indices(Value x) {
   return cast(x, DType::kInt64);
 }
 
-/// An index for each axis of the data: the given one along `axis`, and along the others its own position.
-Values element_indices(Node& n) {
-  const Value data = n.input(0);
-  const Value given = as_indices(n.input(1));
-  require_rank(given, data.rank(), "the indices");
-  const int axis = data.axis(n.integer("axis", 0));
-  Values indices;
-  for (int a = 0; a < data.rank(); ++a) {
-    indices.push_back(a == axis ? given : positions(n.builder(), given.extent(a), a, data.rank()));
-  }
-  return indices;
-}
-
-Value gather_elements(Node& n) { return index(n.input(0), element_indices(n)); }
-
-/// Empty tuples address the whole of the data, which then has an axis of extent 1 put before it.
-struct Tuples {
+/// The data, in the shape that the indices address.
+struct Indexed {
   Value data;
   Values indices;
 };
 
+/// As [outer, axis, inner].
+Value around_axis(Value x, int axis) {
+  return reshape(x, {product(extents(x, 0, axis)), x.extent(axis), product(extents(x, axis + 1, x.rank()))});
+}
+
+/// An index for each axis of the data: the given one along `axis`, and along the others its own position.
+Indexed element_indices(Node& n) {
+  Value data = n.input(0);
+  Value given = as_indices(n.input(1));
+  require_rank(given, data.rank(), "the indices");
+  int axis = data.axis(n.integer("axis", 0));
+  // The indexed axes and the result's share the limit on ranks, so a high rank is first brought down.
+  Shape spanned = given.shape();
+  spanned[static_cast<size_t>(axis)] = data.extent(axis);
+  if (2 * data.shape().size() > kMaxRank && spanned == data.shape()) {
+    data = around_axis(data, axis);
+    given = around_axis(given, axis);
+    axis = 1;
+  }
+  Values indices;
+  for (int a = 0; a < data.rank(); ++a) {
+    indices.push_back(a == axis ? given : positions(n.builder(), given.extent(a), a, data.rank()));
+  }
+  return {data, indices};
+}
+
+Value gather_elements(Node& n) {
+  const auto [data, indices] = element_indices(n);
+  return reshape(index(data, indices), n.input(1).shape());
+}
+
 /// Splits the tuples along the last axis of input 1. The first `batch_axes` axes index themselves.
-Tuples tuple_indices(Node& n, int64_t batch_axes) {
+/// Empty tuples address the whole of the data, which then has an axis of extent 1 put before it.
+Indexed tuple_indices(Node& n, int64_t batch_axes) {
   const Value data = n.input(0);
   const Value tuples = as_indices(n.input(1));
   require_least_rank(tuples, 1, "the indices");
@@ -62,7 +79,7 @@ Tuples tuple_indices(Node& n, int64_t batch_axes) {
 }
 
 Value gather_nd(Node& n) {
-  const Tuples tuples = tuple_indices(n, n.integer("batch_dims", 0));
+  const Indexed tuples = tuple_indices(n, n.integer("batch_dims", 0));
   return index(tuples.data, tuples.indices);
 }
 
@@ -88,8 +105,7 @@ Value scatter_mean(Value data, Value updates, const Values& indices) {
   return cast(total(BinaryKind::kDiv) + carried, data.dtype());
 }
 
-Value scatter_reduced(Node& n, Value data, const Values& indices) {
-  const Value updates = n.input(2);
+Value scatter_reduced(Node& n, Value data, Value updates, const Values& indices) {
   ir::require_same_dtype({data, updates});
   if (n.has("reduction") && n.text("reduction") == "mean") return scatter_mean(data, updates, indices);
   return scatter(data, updates, indices,
@@ -100,11 +116,17 @@ Value scatter_reduced(Node& n, Value data, const Values& indices) {
                                                      {"max", ScatterKind::kMax}}));
 }
 
-Value scatter_elements(Node& n) { return scatter_reduced(n, n.input(0), element_indices(n)); }
+Value scatter_elements(Node& n) {
+  const auto [data, indices] = element_indices(n);
+  Value updates = n.input(2);
+  require_rank(updates, n.input(0).rank(), "the updates");
+  if (data.rank() < updates.rank()) updates = around_axis(updates, updates.axis(n.integer("axis", 0)));
+  return reshape(scatter_reduced(n, data, updates, indices), n.input(0).shape());
+}
 
 Value scatter_nd(Node& n) {
-  const Tuples tuples = tuple_indices(n, 0);
-  return reshape(scatter_reduced(n, tuples.data, tuples.indices), n.input(0).shape());
+  const auto [data, indices] = tuple_indices(n, 0);
+  return reshape(scatter_reduced(n, data, n.input(2), indices), n.input(0).shape());
 }
 
 Value one_hot(Node& n) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/limits.h"
 #include "import/onnx/ops/common.h"
 
 namespace ferrule::onnx {
@@ -70,7 +69,7 @@ void infer_any_entry(Value x, Shape& shape) {
 Value reshape_op(Node& n) {
   const Value x = n.input(0);
   ir::Builder& builder = n.builder();
-  Shape shape = sizes_in(n.input(1), "the shape", {-1, kMaxElements});
+  Shape shape = sizes_in(n.input(1), "the shape", {-1, kInt64Max});
   const auto written_count = std::ranges::count(shape, Size(-1));
   if (written_count > 1) fail("the shape {} has -1 more than once", to_string(shape));
   bool is_open = false;

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/limits.h"
 #include "import/onnx/ops/common.h"
 #include "ir/ops/resize.h"
 
@@ -35,7 +34,7 @@ Size scaled_extent(const Size& extent, Value scale) {
     scale.builder().require(to_sizes(scale > 0).front(), "a scale is not above 0");
   }
   const Value scaled = cast(size_scalar(scale.builder(), extent), DType::kFloat32) * scale;
-  return to_sizes(cast(scaled, DType::kInt64), {0, kMaxElements}).front();
+  return to_sizes(cast(scaled, DType::kInt64), kNotNegative).front();
 }
 
 /// The scalars of a vector that must have `count` of them.

@@ -22,7 +22,7 @@ Shape clamp_constants(Shape sizes) {
 /// Starts, ends or steps, within ±kBeyond.
 Shape slice_operand(Value x, std::string_view what) {
   if (known_sizes(x) || !is_integer(x.dtype())) return clamp_constants(sizes_in(x, what));
-  return sizes_in(minimum(maximum(cast(x, DType::kInt64), -kBeyond), kBeyond), what, {-kBeyond, kBeyond});
+  return sizes_in(minimum(maximum(cast(x, DType::kInt64), -kBeyond), kBeyond), what);
 }
 
 /// Whether a position lies past an end of the axis, by its own account or under a check.
@@ -79,9 +79,9 @@ Value slice_axis(Value x, int64_t axis, const Size& start, const Size& end, cons
   const Reach up = rises != 0 ? reach_forward(builder, start, end, extent) : Reach{};
   const Reach down = rises != 1 ? reach_backward(builder, start, end, extent) : Reach{};
   const Size count = ceil_div(select(rises, up.length, down.length), max(max(step, -step), 1));
-  // A huge step takes one element at most, and would overflow a stride.
-  const bool moves = !count.is_constant() || count.constant() > 1;
-  return slice(x, axis, count == 0 ? 0 : select(rises, up.start, down.start), count, moves ? step : 1);
+  // The cap changes nothing, but tells the planner that the slice is bounded wherever its input is.
+  const bool needs_cap = count.range().max > extent.range().max;
+  return slice(x, axis, select(rises, up.start, down.start), needs_cap ? min(count, extent) : count, step);
 }
 
 Value slice_op(Node& n) {
@@ -153,7 +153,9 @@ Value crop(Value x, const Shape& before, const Shape& after) {
     const Size extent = x.shape()[axis];
     builder.require_nonnegative(extent - removed, "negative padding removes {} of {} elements",
                                 {removed, extent});
-    x = slice(x, static_cast<int64_t>(axis), start, extent - removed);
+    // As one term, since a product of several long sums grows too long.
+    x = slice(x, static_cast<int64_t>(axis), start,
+              removed.is_constant() ? extent - removed : max(extent - removed, 0));
   }
   return x;
 }
@@ -169,8 +171,7 @@ Value pad_op(Node& n) {
                                                {"reflect", PadKind::kReflect},
                                                {"edge", PadKind::kEdge},
                                                {"wrap", PadKind::kWrap}});
-  const Shape pads = n.opset() < 11 ? ir::to_shape(n.integers("pads"))
-                                    : sizes_in(n.input(1), "the pads", {-kMaxElements, kMaxElements});
+  const Shape pads = n.opset() < 11 ? ir::to_shape(n.integers("pads")) : sizes_in(n.input(1), "the pads");
   const Value value = pad_value(n);
   const Integers axes = distinct_axes(x, axes_of(n, 3, 0).value_or(axis_range(0, x.rank())));
   if (pads.size() != 2 * axes.size()) fail("there are {} pads for {} axes", pads.size(), axes.size());
