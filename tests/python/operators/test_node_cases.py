@@ -1,0 +1,155 @@
+"""The onnx package's own cases for single operators. Each either passes or is refused by name."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.backend.test.loader
+import pytest
+from graphs import assert_same, runtime
+from onnx.backend.test.case.test_case import TestCase as Case
+
+import ferrule
+
+ORDINARY_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
+
+UNSUPPORTED_OPERATORS = set(
+    """
+    AffineGrid Attention Bernoulli BitCast BlackmanWindow CausalConvWithState CenterCropPad Col2Im Compress
+    ConcatFromSequence ConvInteger CumProd CumSum DFT DeformConv DequantizeLinear DequantizePacked Det
+    DynamicQuantizeLinear GridSample GroupedMatMul HammingWindow HannWindow ImageDecoder LinearAttention
+    LogCumSumExp Loop MatMulInteger MaxRoiPool MaxUnpool MelWeightMatrix Multinomial
+    NegativeLogLikelihoodLoss NonMaxSuppression NonZero Optional OptionalGetElement OptionalHasElement Pack
+    QLinearConv QLinearMatMul QuantizeLinear RandomNormal RandomNormalLike RandomUniform RandomUniformLike
+    RegexFullMatch ReverseSequence RoiAlign RotaryEmbedding STFT Scan SequenceAt SequenceConstruct
+    SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss
+    SplitToSequence StringConcat StringNormalizer StringSplit TensorScatter TfIdfVectorizer TopK Unique
+    Unpack
+    """.split()  # noqa: SIM905
+)
+
+# The position of each operator's input that gives axes.
+AXES_INPUTS = {"Pad": 3, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1, "Reduce": 1}
+
+# These ask for each element to be relatively exact, and Ferrule meets only its own rule, which is relative to
+# the largest. They hold a logarithm of almost 1, GELU's tail near 0, or a chain of roundings to 16 bits.
+ABSOLUTELY_CLOSE = re.compile(
+    r"test_(logsoftmax_small_log_probability_.*|geglu(_approximate_none|_float16)?(_expanded)?"
+    r"|attention_4d_causal_fp16_expanded)"
+)
+
+# Its expected values count the part of a window past the input as padding, although it has none. ONNX Runtime
+# leaves that part out, as corners/avgpool_ceil_counts_pad.onnxtxt needs.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+
+def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
+def has_ordinary_types(case: Case) -> bool:
+    graph = case.model.graph
+    return all(v.type.tensor_type.elem_type in ORDINARY_TYPES for v in [*graph.input, *graph.output])
+
+
+def load_cases() -> list[Case]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = onnx.backend.test.loader.load_model_tests(kind="node")
+    in_default_domain = (case for case in cases if not any(node.domain for node in case.model.graph.node))
+    return sorted(filter(has_ordinary_types, in_default_domain), key=lambda case: case.name)
+
+
+def operators_of(case: Case) -> set[str]:
+    return {node.op_type for node in all_nodes(case.model.graph)}
+
+
+def settles_axes(graph: onnx.GraphProto) -> set[str]:
+    """The values whose elements decide some operator's axes."""
+    names = set()
+    if any(node.op_type == "Squeeze" and len(node.input) == 1 for node in all_nodes(graph)):
+        # Such a Squeeze finds its axes in a shape, which in AffineGrid's expansion this input sets.
+        names.add("size")
+    for node in reversed(graph.node):
+        position = AXES_INPUTS.get("Reduce" if node.op_type.startswith("Reduce") else node.op_type)
+        if position is not None:
+            names.update(node.input[position : position + 1])
+        if names.intersection(node.output) and node.op_type not in ("Shape", "Size"):
+            names.update(node.input)
+    return names
+
+
+def as_array(value: Any) -> np.ndarray:
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+
+
+def feeds_of(case: Case, inputs: list[Any]) -> dict[str, np.ndarray]:
+    return {value.name: as_array(x) for value, x in zip(case.model.graph.input, inputs, strict=True)}
+
+
+def run_case(case: Case, inputs: list[Any], optimize: bool = True) -> dict[str, np.ndarray]:
+    feeds = feeds_of(case, inputs)
+    constants = {name: feeds.pop(name) for name in settles_axes(case.model.graph) & feeds.keys()}
+    return ferrule.compile(case.model, constants=constants, optimize=optimize).instance().run(feeds)
+
+
+def assert_within_case_tolerance(case: Case, got: np.ndarray, expected: np.ndarray) -> None:
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind in "biu":
+        np.testing.assert_array_equal(got, expected)
+        return
+    # ONNX's own runner allows bfloat16 two steps.
+    rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+    np.testing.assert_allclose(got.astype(np.float64), expected.astype(np.float64), rtol, case.atol)
+
+
+def drops_at_random(case: Case) -> bool:
+    return case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name
+
+
+CASES = load_cases()
+REFUSED = [case for case in CASES if operators_of(case) & UNSUPPORTED_OPERATORS]
+RANDOM = [case for case in CASES if drops_at_random(case)]
+SUPPORTED = [c for c in CASES if not operators_of(c) & UNSUPPORTED_OPERATORS and not drops_at_random(c)]
+
+
+def name_of(case: Case) -> str:
+    return case.name.removeprefix("test_")
+
+
+@pytest.mark.filterwarnings("error::ferrule.CompileWarning")
+@pytest.mark.parametrize("case", SUPPORTED, ids=name_of)
+def test_gives_the_expected_values(case: Case) -> None:
+    for (inputs, outputs), optimize in itertools.product(case.data_sets, (False, True)):
+        got = run_case(case, inputs, optimize)
+        expected = [as_array(output) for output in outputs]
+        if case.name == DISPUTED:
+            assert_same(got, runtime(case.model, feeds_of(case, inputs)))
+        elif ABSOLUTELY_CLOSE.fullmatch(case.name):
+            assert_same(got, expected)
+        else:
+            for ours, theirs in zip(got.values(), expected, strict=True):
+                assert_within_case_tolerance(case, ours, theirs)
+
+
+@pytest.mark.parametrize("case", REFUSED, ids=name_of)
+def test_names_the_operators_that_it_lacks(case: Case) -> None:
+    with pytest.raises(ferrule.Error, match="unsupported operator") as refusal:
+        ferrule.compile(case.model)
+    for name in operators_of(case) & UNSUPPORTED_OPERATORS:
+        assert f" {name} (" in str(refusal.value)
+
+
+@pytest.mark.parametrize("case", RANDOM, ids=name_of)
+def test_refuses_to_drop_values_at_random(case: Case) -> None:
+    with pytest.raises(ferrule.Error, match="as in training"):
+        run_case(case, case.data_sets[0][0])
