@@ -40,7 +40,7 @@ AXES_INPUTS = {"Pad": 3, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1, "Reduce": 1}
 # These ask for each element to be relatively exact, and Ferrule meets only its own rule, which is relative to
 # the largest. They hold a logarithm of almost 1, GELU's tail near 0, or a chain of roundings to 16 bits.
 ABSOLUTELY_CLOSE = re.compile(
-    r"test_(logsoftmax_small_log_probability_float(32|64)_.*"
+    r"test_(logsoftmax_small_log_probability_float(32|64)_axis_(-1|0|1)(_expanded(_ver18)?)?"
     r"|geglu(_approximate_none|_float16)?(_expanded)?"
     r"|attention_4d_causal_fp16_expanded)"
 )
