@@ -86,7 +86,7 @@ def as_name(value: object, what: str) -> str:
 
 
 def as_path(value: object, what: str) -> bytes:
-    if not isinstance(value, str | os.PathLike) or b"\0" in os.fsencode(value):
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or b"\0" in os.fsencode(value):
         raise _refusal(what, "a path", value)
     return os.fsencode(value)
 

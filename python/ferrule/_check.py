@@ -92,7 +92,7 @@ class CheckReport:
     tolerance: float
     reference: str
     note: str
-    """Which sizes were picked for the noise, if any were."""
+    """Which sizes were picked, and which inputs got noise where others were given."""
 
     @property
     def ok(self) -> bool:

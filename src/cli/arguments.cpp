@@ -1,7 +1,5 @@
 // The only file that sees CLI11, which is slow to compile.
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 #include <cmath>
 
 #include "base/checked.h"

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -171,6 +172,10 @@ void bench_verb(const Request& request) {
 }  // namespace
 
 void perform(const Request& request) {
+  if (std::ranges::count(request.files, "") > 0 ||
+      (request.verb == Verb::kCompile && request.output.empty())) {
+    throw UsageError("a file's name is empty");
+  }
   refuse_to_replace_a_model(request, request.output);
   refuse_to_replace_a_model(request, request.trace);
   switch (request.verb) {

@@ -60,7 +60,8 @@ Samples::Samples(Program program, SampleRequest request)
     byte_count(FERRULE_UINT8, shape);
     inputs_[program_.find_port(FERRULE_INPUT, name, method_)].shape = std::move(shape);
   }
-  std::ranges::stable_partition(request.given, [](const NamedArray& given) { return !given.name.empty(); });
+  std::stable_partition(request.given.begin(), request.given.end(),
+                        [](const NamedArray& given) { return !given.name.empty(); });
   for (NamedArray& given : request.given) take(std::move(given));
   follow_known_sizes();
   pick_sizes();
@@ -133,14 +134,13 @@ void Samples::pick_sizes() {
     for (const Input* input : open_inputs) {
       shapes.push_back(printable(input->port.name) + '=' + shape_text(input->shape));
     }
-    note_ = "picked sizes for the noise: " + joined(shapes, " ");
+    picked_shapes_ = joined(shapes, " ");
     try {
       try_shapes(probe);
       accepted = true;
     } catch (const Error& refusal) {
       if (!first_refusal) {
-        first_refusal.emplace(std::string(refusal.what()) + "\n  that was with noise of " +
-                                  joined(shapes, " ") +
+        first_refusal.emplace(std::string(refusal.what()) + "\n  that was with noise of " + picked_shapes_ +
                                   ", and other sizes failed too: give the shapes, or real inputs",
                               refusal.code());
       }
@@ -168,13 +168,25 @@ std::vector<Array> Samples::inputs(uint64_t call) const {
   for (const Input& input : inputs_) {
     // A scalar such as a sample rate may decide which sizes are accepted, so it stays as the search had it.
     const bool is_held =
-        !note_.empty() && input.port.rank == 0 && !is_float(static_cast<DType>(input.port.dtype));
+        !picked_shapes_.empty() && input.port.rank == 0 && !is_float(static_cast<DType>(input.port.dtype));
     arrays.push_back(input.given
                          ? *input.given
                          : noise_array(input.port, input.shape,
                                        {seed_, seed_ >> 32, is_held ? 0 : call, uint64_t{arrays.size()}}));
   }
   return arrays;
+}
+
+std::string Samples::note() const {
+  std::vector<std::string> left_out;
+  for (const Input& input : inputs_) {
+    if (!input.given) left_out.push_back(in_quotes(input.port.name));
+  }
+  std::vector<std::string> parts;
+  if (!left_out.empty() && left_out.size() < inputs_.size())
+    parts.push_back("noise stands in for " + joined(left_out, ", "));
+  if (!picked_shapes_.empty()) parts.push_back("picked sizes for the noise: " + picked_shapes_);
+  return joined(parts, "; ");
 }
 
 Instance Samples::instance(size_t threads) const {

@@ -35,8 +35,8 @@ class Samples {
   const Program& program() const { return program_; }
   size_t method() const { return method_; }
   const std::vector<NamedArray>& given_state() const { return given_state_; }
-  /// A printable sentence that tells which shapes were picked; empty if there was nothing to pick.
-  const std::string& note() const { return note_; }
+  /// A printable line on what the user might not expect: noise among real inputs, and sizes that were picked.
+  std::string note() const;
 
  private:
   struct Input {
@@ -56,7 +56,8 @@ class Samples {
   uint64_t seed_;
   std::vector<Input> inputs_;
   std::vector<NamedArray> given_state_;
-  std::string note_;
+  /// Empty if there was nothing to pick.
+  std::string picked_shapes_;
 };
 
 }  // namespace ferrule::tools

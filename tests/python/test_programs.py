@@ -125,7 +125,7 @@ def test_a_wrong_option_is_an_error(options, message):
         ferrule.compile(parse_model(AFFINE), **options)
 
 
-@pytest.mark.parametrize("source", [None, 3, [], {}, "a\0b", {3: b""}])
+@pytest.mark.parametrize("source", [None, 3, [], {}, "", "a\0b", {3: b""}])
 def test_what_is_no_model_is_an_error(source):
     with pytest.raises(ferrule.Error):
         ferrule.compile(source)
