@@ -30,7 +30,8 @@ class MethodDrawing {
       : method_(method),
         index_(index),
         sizes_(Formula::of_sizes(method)),
-        tensors_(items(method.tensors())) {}
+        tensors_(items(method.tensors())),
+        segments_(items(method.segments())) {}
 
   std::string draw() {
     text_ =
@@ -40,7 +41,7 @@ class MethodDrawing {
     for (const fb::State* state : items(method_.states())) {
       writers_[state->current()->buffer()] = {port(*state->current(), "khaki")};
     }
-    for (const fb::Step* each : items(method_.steps())) step(*each);
+    steps();
     for (const fb::Port* output : items(method_.outputs()))
       edges(output->buffer(), port(*output, "palegreen"));
     for (const fb::State* state : items(method_.states())) {
@@ -50,31 +51,74 @@ class MethodDrawing {
   }
 
  private:
+  struct Node {
+    size_t number;
+    /// -1 for a port.
+    int segment;
+  };
+
   std::string shape(const flatbuffers::Vector<int>* sizes) const {
     std::vector<std::string> texts;
     for (const int size : items(sizes)) texts.push_back(sizes_.at(size).text());
     return escaped('[' + joined(texts, ", ") + ']');
   }
 
-  size_t node(const std::vector<std::string>& lines, std::string_view attributes) {
+  Node node(const std::vector<std::string>& lines, int segment, std::string_view attributes = "") {
     text_ +=
         fmt::format("    m{}n{} [label=\"{}\"{}];\n", index_, node_count_, joined(lines, "\\n"), attributes);
-    return node_count_++;
+    return {node_count_++, segment};
   }
 
-  size_t port(const fb::Port& port, const char* colour) {
-    return node({escaped(port.name()->str()), shape(port.shape())},
+  Node port(const fb::Port& port, const char* colour) {
+    return node({escaped(port.name()->str()), shape(port.shape())}, -1,
                 fmt::format(", style=\"rounded,filled\", fillcolor={}", colour));
   }
 
-  void edges(int buffer, size_t reader) {
+  /// The branches of an If write the same buffers, but neither sees what the other wrote.
+  bool can_precede(const Node& writer, const Node& reader) const {
+    if (writer.segment < 0 || reader.segment < 0) return true;
+    std::set<int> seen;
+    for (std::vector<int> pending = {writer.segment}; !pending.empty();) {
+      const int segment = pending.back();
+      pending.pop_back();
+      if (segment == reader.segment) return true;
+      if (segment < 0 || !seen.insert(segment).second) continue;
+      pending.push_back(segments_.at(segment)->next());
+      if (segments_[segment]->condition() >= 0) pending.push_back(segments_[segment]->otherwise());
+    }
+    return false;
+  }
+
+  void edges(int buffer, const Node& reader, std::string_view attributes = "") {
     if (buffer < 0) return;
-    for (const size_t writer : writers_[buffer]) {
-      text_ += fmt::format("    m{0}n{1} -> m{0}n{2};\n", index_, writer, reader);
+    for (const Node& writer : writers_[buffer]) {
+      if (!can_precede(writer, reader)) continue;
+      text_ +=
+          fmt::format("    m{0}n{1} -> m{0}n{2}{3};\n", index_, writer.number, reader.number, attributes);
     }
   }
 
-  void step(const fb::Step& step) {
+  void steps() {
+    const auto all = items(method_.steps());
+    std::vector<int> segment_of(all.size(), -1);
+    std::multimap<int, std::pair<int, bool>> conditions;
+    for (int index = 0; index < std::ssize(segments_); ++index) {
+      const fb::Segment& segment = *segments_[index];
+      for (int i = 0; i < segment.step_count(); ++i) segment_of.at(segment.first_step() + i) = index;
+      if (segment.condition() < 0) continue;
+      const int buffer = tensors_.at(segment.condition())->buffer();
+      conditions.insert({{segment.next(), {buffer, true}}, {segment.otherwise(), {buffer, false}}});
+    }
+    for (size_t i = 0; i < all.size(); ++i) {
+      const Node drawn = step(*all[i], segment_of[i]);
+      while (const auto entry = conditions.extract(drawn.segment)) {
+        const auto [buffer, value] = entry.mapped();
+        edges(buffer, drawn, fmt::format(" [style=dashed, label=\"{}\"]", value));
+      }
+    }
+  }
+
+  Node step(const fb::Step& step, int segment) {
     std::vector<std::string> lines = {fb::EnumNameKernel(step.kernel_type()), escaped(step.origin()->str())};
     std::set<int> read;
     std::set<int> written;
@@ -86,20 +130,23 @@ class MethodDrawing {
       written.insert(tensors_.at(tensor)->buffer());
       lines.push_back(shape(tensors_[tensor]->shape()));
     }
-    const size_t self = node(lines, "");
+    const Node self = node(lines, segment);
     for (const int buffer : read) edges(buffer, self);
     // Several steps may each fill a part of one buffer. One that also reads it stands for those before.
     for (const int buffer : written) {
-      if (read.contains(buffer)) writers_[buffer].clear();
+      std::erase_if(writers_[buffer],
+                    [&](const Node& writer) { return read.contains(buffer) && writer.segment == segment; });
       writers_[buffer].push_back(self);
     }
+    return self;
   }
 
   const fb::Method& method_;
   size_t index_;
   std::vector<Formula> sizes_;
   std::vector<const fb::Tensor*> tensors_;
-  std::map<int, std::vector<size_t>> writers_;
+  std::vector<const fb::Segment*> segments_;
+  std::map<int, std::vector<Node>> writers_;
   size_t node_count_ = 0;
   std::string text_;
 };

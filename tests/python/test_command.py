@@ -44,6 +44,7 @@ def test_help_shows_examples_that_are_right_usage(verb):
         "",
         "dance",
         "run",
+        "run ''",
         "run m.onnx m.onnx",
         "run m.onnx --colour",
         "run m.onnx --calls 0",
@@ -69,7 +70,7 @@ def test_help_shows_examples_that_are_right_usage(verb):
 )
 def test_wrong_usage_has_status_2(line):
     ferrule.compile(save_model("m.onnx", AFFINE)).save("m.fer")
-    command_error(*line.split(), status=2)
+    command_error(*shlex.split(line), status=2)
 
 
 def test_compile_flags_mean_what_the_keywords_mean(folder):
@@ -157,6 +158,12 @@ def test_picked_sizes_follow_a_given_input_or_shape():
     assert outputs_of("m.fer", "--shape", "b=4x5")["y"].shape == (4, 5)
 
 
+def test_noise_among_real_inputs_is_pointed_out():
+    np.save("x.npy", floats(1, 2))
+    result = run_command("run", save_model("m.onnx", ACCUMULATE), "--input", "x=x.npy")
+    assert result.stderr == 'note: noise stands in for "h_in"\n'
+
+
 def test_further_sizes_are_tried_until_the_model_takes_one():
     text = "g (float[1, T] x) => (float[A, 9] y) <int64[2] shape = {-1, 9}> { y = Reshape(x, shape) }"
     assert picked_for(text) == "x=1x576"
@@ -193,3 +200,19 @@ def test_inspect_draws_a_connected_graph():
         {"x", "h_in"},
         {"y", "h_out"},
     )
+
+
+def test_the_drawing_keeps_branches_apart():
+    text = """
+        g (bool c, float[2, 2] x) => (float[2, 2] y, float[2, 2] z) {
+            y, z = If(c) <
+                then_branch = t () => (float[2, 2] a, float[2, 2] b) { [t1] a = Neg(x)  [t2] b = Softmax(a) },
+                else_branch = f () => (float[2, 2] d, float[2, 2] e) { [e1] d = Abs(x)  [e2] e = Softmax(d) }
+            >
+        }"""
+    dot = run_command("inspect", save_model("m.onnx", text), "--dot").stdout
+    graph = json.loads(run_program("dot", "-Tjson0", input=dot).stdout)
+    names = {node["_gvid"]: re.search(r"[te]\d|^\w\b", node["label"])[0] for node in graph["objects"]}
+    edges = {(names[edge["tail"]], names[edge["head"]], edge.get("label", "")) for edge in graph["edges"]}
+    assert {("c", "t1", "true"), ("c", "e1", "false"), ("t1", "t2", ""), ("e1", "e2", "")} <= edges
+    assert not {("t1", "e2", ""), ("e1", "t2", "")} & edges
