@@ -16,10 +16,10 @@ ARGS ?=
 BIN := $(CURDIR)/.venv/bin
 CPP_FILES = $(shell find include src tests bench examples python -regex '.*\.\(c\|cpp\|h\|hpp\)')
 
-.PHONY: demo test bench lint setup configure install clean
+.PHONY: demo test bench lint test-packages setup configure wheel clean
 .NOTPARALLEL:
 
-demo: install
+demo: wheel
 	"$(BIN)/python" bench/demo.py
 
 test: test-packages configure
@@ -28,10 +28,10 @@ test: test-packages configure
 	cmake --preset sanitize $(CMAKE_FLAGS)
 	cmake --build --preset sanitize --target kernel_tests
 	ctest --test-dir build/sanitize --output-on-failure --no-tests=error --tests-regex '^kernel_tests'
-	$(MAKE) install
+	$(MAKE) wheel
 	"$(BIN)/python" -m pytest
 
-bench: configure install
+bench: configure wheel
 	cmake --build --preset release --target kernel_bench
 	"$(BIN)/python" bench/models.py $(ARGS)
 	build/release/bench/kernels/kernel_bench
@@ -54,7 +54,6 @@ setup:
 	"$(BIN)/python" -m pip install --quiet --requirement $<
 	touch $@
 
-.PHONY: test-packages
 test-packages:
 	scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES) graphviz
 
@@ -64,7 +63,7 @@ configure: setup
 
 # The wheel is built beside the release preset, with the same flags and the same name for the compiler, so
 # ccache shares every object between them.
-install: setup
+wheel: setup
 	rm -f dist/ferrule-*.whl
 	CC="$${CC:-cc}" CXX="$${CXX:-c++}" SKBUILD_BUILD_DIR=build/wheel CMAKE_ARGS="$(CMAKE_FLAGS)" \
 	  "$(BIN)/python" -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir dist .

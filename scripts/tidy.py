@@ -89,6 +89,12 @@ def units(build: Path, wanted: list[Path]) -> list[tuple[list[Path], list[str]]]
             is_ours = file.is_relative_to(ROOT) and file.relative_to(ROOT).parts[0] not in ("build", ".venv")
             if is_ours and any(file.is_relative_to(path) for path in wanted):
                 alike[flags].add(file)
+    # A file for another platform is not in the build, so it borrows the flags of one beside it.
+    seen = set().union(*alike.values())
+    for group in alike.values():
+        neighbours = {file for folder in {file.parent for file in group} for file in folder.glob("*.cpp")}
+        group |= {file for file in neighbours - seen if any(map(file.is_relative_to, wanted))}
+        seen |= group
     result = []
     for flags, group in alike.items():
         files = sorted(group)
