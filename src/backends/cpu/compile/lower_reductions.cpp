@@ -11,7 +11,8 @@ namespace {
 
 /// `order` with `axes` moved to its end.
 Order with_last(Order order, const std::vector<int>& axes) {
-  std::ranges::stable_partition(order, [&](int axis) { return std::ranges::count(axes, axis) == 0; });
+  std::stable_partition(order.begin(), order.end(),
+                        [&](int axis) { return std::ranges::count(axes, axis) == 0; });
   return order;
 }
 
