@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(ferrule VERSION 0.1.0 LANGUAGES C CXX)
 
+option(FERRULE_RUNTIME_ONLY "Build the runtime library and nothing else" OFF)
 option(FERRULE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FERRULE_PYTHON "Build the Python package" OFF)
 option(FERRULE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
@@ -10,6 +11,10 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+if(FERRULE_RUNTIME_ONLY)
+  return()
+endif()
+
 add_subdirectory(src/tools)
 add_subdirectory(src/cli)
 

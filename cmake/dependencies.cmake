@@ -26,26 +26,30 @@ function(ferrule_require found what package)
   endif()
 endfunction()
 
-find_package(Threads REQUIRED)
+ferrule_headers(HIGHWAY_INCLUDE_DIR hwy/highway.h highway google/highway 1.0.3 .)
+ferrule_headers(XXHASH_INCLUDE_DIR xxhash.h xxhash Cyan4973/xxHash v0.8.1 .)
+
+# FlatBuffers must be installed, since flatc has to match its headers.
+find_program(FLATC flatc)
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)
+ferrule_require(FLATC "FlatBuffers' compiler" flatbuffers-compiler)
+ferrule_require(FLATBUFFERS_INCLUDE_DIR FlatBuffers libflatbuffers-dev)
+
+if(FERRULE_RUNTIME_ONLY)
+  return()
+endif()
 
 find_package(fmt QUIET)
 if(NOT fmt_FOUND)
   ferrule_download(fmt fmtlib/fmt 9.1.0)
 endif()
 
-ferrule_headers(HIGHWAY_INCLUDE_DIR hwy/highway.h highway google/highway 1.0.3 .)
 ferrule_headers(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp protozero mapbox/protozero v1.7.1 include)
-ferrule_headers(XXHASH_INCLUDE_DIR xxhash.h xxhash Cyan4973/xxHash v0.8.1 .)
 ferrule_headers(JSON_INCLUDE_DIR nlohmann/json.hpp json nlohmann/json v3.11.2 include)
 ferrule_headers(CLI11_INCLUDE_DIR CLI/CLI.hpp cli11 CLIUtils/CLI11 v2.1.2 include)
 
-# These two must be installed: flatc has to match its headers, and libzip has dependencies of its own.
-find_program(FLATC flatc)
-find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)
-ferrule_require(FLATC "FlatBuffers' compiler" flatbuffers-compiler)
-ferrule_require(FLATBUFFERS_INCLUDE_DIR FlatBuffers libflatbuffers-dev)
-
-# Debian's CMake files for libzip name programs that its package lacks.
+# libzip must be installed, since it has dependencies of its own. Debian's CMake files for it name programs that
+# its package lacks.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBZIP QUIET IMPORTED_TARGET libzip)
 ferrule_require(LIBZIP_FOUND libzip libzip-dev)

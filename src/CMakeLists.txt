@@ -16,10 +16,17 @@ target_compile_definitions(ferrule_internal INTERFACE FERRULE_VERSION="${PROJECT
 
 # ---- ferrule::runtime ----
 
+if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
+  set(platform bare_metal)
+else()
+  set(platform posix)
+  find_package(Threads REQUIRED GLOBAL)
+endif()
+
 ferrule_core_component(ferrule_base
   base/dtype.cpp base/memory.cpp base/status.cpp base/strided_copy.cpp base/text.cpp
   format/file.cpp format/header.cpp format/placement.cpp format/structure.cpp
-  platform/posix.cpp platform/thread_pool.cpp)
+  platform/${platform}.cpp platform/thread_pool.cpp)
 add_subdirectory(backends/cpu/run)
 
 file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp)
@@ -30,7 +37,11 @@ add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJEC
             $<TARGET_OBJECTS:ferrule_cpu_kernels>)
 add_library(ferrule::runtime ALIAS ferrule_runtime)
 target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(ferrule_runtime PUBLIC Threads::Threads)
+target_link_libraries(ferrule_runtime PUBLIC $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
+
+if(FERRULE_RUNTIME_ONLY)
+  return()
+endif()
 
 # ---- ferrule::compiler ----
 
@@ -43,7 +54,8 @@ function(ferrule_compiler_component name folder)
 endfunction()
 
 ferrule_compiler_component(ferrule_ir ir)
-add_subdirectory(import)
+ferrule_compiler_component(ferrule_import import)
+set_target_properties(ferrule_import PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 ferrule_compiler_component(ferrule_passes passes)
 ferrule_compiler_component(ferrule_compile compile)
 ferrule_compiler_component(ferrule_cpu_compile backends/cpu/compile)

@@ -14,3 +14,17 @@ function(ferrule_test name)
 endfunction()
 
 ferrule_test(kernel_tests FOLDERS backends/cpu LIBRARIES ferrule::runtime)
+ferrule_test(library_tests FOLDERS support ir compile runtime LIBRARIES ferrule::compiler fmt::fmt)
+set_target_properties(library_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
+
+function(ferrule_includes_test name)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DFOLDERS=${ARGN}" -P ${CMAKE_CURRENT_SOURCE_DIR}/runtime/includes_test.cmake)
+endfunction()
+
+ferrule_includes_test(core_includes_no_compiler_header base format platform runtime backends/cpu/run)
+ferrule_includes_test(a_compiler_header_would_be_noticed passes)
+set_tests_properties(a_compiler_header_would_be_noticed PROPERTIES PASS_REGULAR_EXPRESSION "reaches +outside")
+
+add_test(NAME core_builds_for_cortex_m
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/runtime/cortex_m_test.sh ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/cortex-m)

@@ -1,0 +1,164 @@
+#include <atomic>
+#include <cstdlib>
+
+#include "support/graphs.h"
+
+// This replaces the C library's allocator for the whole test program, to see allocations by any route.
+// The address sanitizer has its own, and offers a hook.
+namespace {
+std::atomic<size_t> heap_allocations{0};
+}
+
+#if defined(__SANITIZE_ADDRESS__)
+extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t /*bytes*/) {
+  ++heap_allocations;
+}
+#else
+extern "C" {
+void* __libc_malloc(size_t bytes);
+void* __libc_calloc(size_t count, size_t bytes);
+void* __libc_realloc(void* memory, size_t bytes);
+void* __libc_memalign(size_t alignment, size_t bytes);
+
+void* malloc(size_t bytes) noexcept { return ++heap_allocations, __libc_malloc(bytes); }
+void* calloc(size_t count, size_t bytes) noexcept { return ++heap_allocations, __libc_calloc(count, bytes); }
+void* realloc(void* memory, size_t bytes) noexcept {
+  return ++heap_allocations, __libc_realloc(memory, bytes);
+}
+void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  return ++heap_allocations, __libc_memalign(alignment, bytes);
+}
+int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
+  *memory = aligned_alloc(alignment, bytes);
+  return *memory != nullptr ? 0 : ENOMEM;
+}
+}
+#endif
+
+namespace ferrule::test {
+namespace {
+
+using namespace ir;
+using ::testing::HasSubstr;
+
+/// Most kinds of step, a branch, a size that depends on data, and state.
+Program busy_program(Range batch_range, Range length_range) {
+  Model model;
+  const Size batch = model.dimension("batch", batch_range);
+  const Size length = model.dimension("length", length_range);
+  const Value x = model.input("x", {batch, 8, length});
+  const Value kept = model.input("kept", {1}, DType::kInt64);
+  const Value total = model.input("total", {16});
+
+  Conv convolution;
+  convolution.windows = {{3, 1, 1, 1, 1}};
+  const Value features =
+      unary(conv(x, model.noise({16, 8, 3}), model.noise({16}), convolution), UnaryKind::kSilu);
+  Resize doubling;
+  doubling.kind = ResizeKind::kLinear;
+  doubling.resized = {2};
+  doubling.extents = {2 * length};
+  Pool halving;
+  halving.windows = {{2, 2}};
+  Recurrent gru;
+  gru.cell = CellKind::kGru;
+  gru.activations = {{UnaryKind::kSigmoid}, {UnaryKind::kTanh}};
+  const Value sequence = transpose(pool(resize(features, {}, {}, doubling), halving)[0], {2, 0, 1});
+  const Value heads = transpose(
+      recurrent({sequence, model.noise({1, 48, 16}), model.noise({1, 48, 16})}, gru)[0], {2, 1, 0, 3});
+  const Value mixed =
+      normalize(matmul(attention(heads, heads, heads, {}, 0.25F), model.noise({16, 16})), -1, 1e-5F);
+  const Value sum = reduce(ReduceKind::kSum, mixed, {0, 1, 2}, false);
+  model.state(total, total + sum);
+  model.output(conditional(
+      pick(sum, 0, 0) > 0, [&] { return Values{matmul(mixed, move_axis(mixed, 2, 3))}; },
+      [&] { return Values{softmax(mixed, 2)}; })[0]);
+  model.output(exp(slice(sum, 0, 0, to_sizes(kept, {0, 16})[0])));
+  return model.compile();
+}
+
+/// How many allocations a call makes. A call that is to fail must.
+size_t allocations_in_call(Instance& instance, int64_t batch, int64_t length, int64_t kept,
+                           ferrule_code expected = FERRULE_OK) {
+  const Tensor x = noise({batch, 8, length}, static_cast<int>(length));
+  const Tensor count = integers({kept});
+  const ferrule_tensor inputs[] = {view_of(x), view_of(count)};
+  ferrule_status status;
+  const size_t before = heap_allocations;
+  const ferrule_code code = ferrule_instance_run(instance.get(), inputs, 2, nullptr, 0, &status);
+  const size_t made = heap_allocations - before;
+  EXPECT_EQ(code, expected) << status.message;
+  return made;
+}
+
+TEST(Allocation, NoneInACallWhileBoundedShapesChange) {
+  const Program program = busy_program({1, 4}, {1, 100});
+  for (const size_t threads : {1, 2}) {
+    Instance instance(program, {.threads = threads});
+    for (const auto& [batch, length] :
+         {std::pair(1, 1), {4, 100}, {2, 37}, {2, 37}, {1, 100}, {4, 1}, {3, 64}, {3, 65}}) {
+      EXPECT_EQ(allocations_in_call(instance, batch, length, length % 17), 0) << batch << "x" << length;
+    }
+    EXPECT_EQ(allocations_in_call(instance, 5, 10, 1, FERRULE_INVALID_ARGUMENT), 0);
+    EXPECT_EQ(allocations_in_call(instance, 1, 10, 17, FERRULE_INVALID_ARGUMENT), 0);
+  }
+}
+
+TEST(Allocation, WithoutBoundsOnlyWhenALargerShapeArrives) {
+  Instance instance(busy_program({0, kInt64Max}, {0, kInt64Max}));
+  EXPECT_GT(allocations_in_call(instance, 2, 50, 16), 0);
+  EXPECT_EQ(allocations_in_call(instance, 2, 50, 3), 0);
+  EXPECT_GT(allocations_in_call(instance, 3, 200, 16), 0);
+  EXPECT_EQ(allocations_in_call(instance, 3, 200, 16), 0);
+}
+
+/// Fails the allocation with a given number, and counts what is held.
+struct FailingAllocator {
+  int until_failure;
+  int held = 0;
+
+  ferrule_allocator functions() {
+    const auto allocate = [](void* context, size_t bytes, size_t alignment) -> void* {
+      auto& self = *static_cast<FailingAllocator*>(context);
+      if (self.until_failure-- == 0) return nullptr;
+      ++self.held;
+      return std::aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+    };
+    const auto release = [](void* context, void* memory, size_t /*bytes*/) {
+      --static_cast<FailingAllocator*>(context)->held;
+      std::free(memory);
+    };
+    return {allocate, release, this};
+  }
+};
+
+TEST(Allocation, EachFailureOfTheCallersAllocatorIsAnErrorAndLeaksNothing) {
+  const Program original = busy_program({0, kInt64Max}, {0, kInt64Max});
+  const std::vector<Tensor> inputs{noise({2, 8, 9}), integers({5})};
+  Instance reference(original);
+  const std::vector<double> expected = call(reference, inputs);
+  int failures = 0;
+  for (bool failed = true; failed; failures += failed ? 1 : 0) {
+    FailingAllocator allocator{failures};
+    const ferrule_allocator functions = allocator.functions();
+    const ferrule_load_options options{sizeof(options), &functions};
+    std::optional<Instance> instance;
+    const std::string error = error_of([&] {
+      instance.emplace(Program::load_memory(original.bytes(), &options), InstanceOptions{.threads = 2});
+      EXPECT_THAT(call(*instance, inputs), IsCloseTo(expected));
+    });
+    failed = allocator.until_failure < 0;
+    if (failed) {
+      EXPECT_THAT(error, HasSubstr("out of memory")) << "allocation " << failures;
+    }
+    if (failed && instance) {
+      EXPECT_THAT(call(*instance, inputs), IsCloseTo(expected));
+    }
+    instance.reset();
+    EXPECT_EQ(allocator.held, 0);
+  }
+  EXPECT_GT(failures, 20);
+}
+
+}  // namespace
+}  // namespace ferrule::test

@@ -1,0 +1,15 @@
+# Fails if a file in FOLDERS includes a header of the project from outside the runtime's core, or a library
+# that only the compiler may use.
+set(core "base/|format/|platform/|runtime/|backends/cpu/run/|ferrule/runtime\\.h")
+list(TRANSFORM FOLDERS APPEND "/*" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE files ${patterns})
+if(NOT files)
+  message(FATAL_ERROR "no files in ${FOLDERS}")
+endif()
+foreach(file ${files})
+  file(STRINGS ${file} includes REGEX "^ *# *include *(\"|<(fmt|protozero|nlohmann|ferrule|ir|import|passes|compile|backends)/)")
+  list(FILTER includes EXCLUDE REGEX "\"(${core})[^.]*(\\.h)?\"")
+  if(includes)
+    message(SEND_ERROR "${file} reaches outside the core: ${includes}")
+  endif()
+endforeach()
