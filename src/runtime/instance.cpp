@@ -27,7 +27,8 @@ bool has_room(const ferrule_buffer& buffer, const fb::Port& port, int64_t bytes,
 
 }  // namespace
 
-bool Instance::init(const ferrule_program& program, const ferrule_instance_options& options, Status& status) {
+bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_options& options,
+                        Status& status) {
   if (!program.check_method(options.method, status)) return false;
   method_ = &program.method(options.method);
   Hold hold;
@@ -40,8 +41,8 @@ bool Instance::init(const ferrule_program& program, const ferrule_instance_optio
          reserve_bounds(status);
 }
 
-bool Instance::borrow_or_make(const ferrule_program& program, const ferrule_instance_options& options,
-                              Status& status) {
+bool InstanceCore::borrow_or_make(const ferrule_program& program, const ferrule_instance_options& options,
+                                  Status& status) {
   if (options.pool == nullptr && options.threads > 1) {
     own_pool_.reset(create<ThreadPool>(allocator_, status));
     if (own_pool_ == nullptr || !own_pool_->start(options.threads, status)) return false;
@@ -61,7 +62,7 @@ bool Instance::borrow_or_make(const ferrule_program& program, const ferrule_inst
          status.fail(FERRULE_INVALID_ARGUMENT, "the state was made for another program");
 }
 
-bool Instance::reserve_bounds(Status& status) {
+bool InstanceCore::reserve_bounds(Status& status) {
   if (!signature_.is_bounded()) return true;
   executor_.want_bounds();
   if (!buffers_.grow(Buffers::kNothingAlive, status))
@@ -71,14 +72,14 @@ bool Instance::reserve_bounds(Status& status) {
   return true;
 }
 
-bool Instance::take(Hold& hold, bool with_arena, Status& status) {
+bool InstanceCore::take(Hold& hold, bool with_arena, Status& status) {
   return hold.instance.take(in_use_, "instance", status) &&
          (own_arena_ != nullptr || !with_arena || hold.arena.take(arena_->in_use, "arena", status)) &&
          (own_state_ != nullptr || hold.state.take(state_->in_use, "state", status));
 }
 
-bool Instance::run(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers,
-                   Status& status) {
+bool InstanceCore::run(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers,
+                       Status& status) {
   Hold hold;
   if (!take(hold, true, status)) return false;
   const bool succeeded = begin_call(inputs, status) && place_inputs(inputs, status) &&
@@ -91,7 +92,7 @@ bool Instance::run(std::span<const ferrule_tensor> inputs, std::span<const ferru
   return succeeded;
 }
 
-bool Instance::prepare(std::span<const ferrule_tensor> inputs, Status& status) {
+bool InstanceCore::prepare(std::span<const ferrule_tensor> inputs, Status& status) {
   Hold hold;
   if (!take(hold, true, status)) return false;
   const bool succeeded = begin_call(inputs, status);
@@ -107,7 +108,7 @@ bool Instance::prepare(std::span<const ferrule_tensor> inputs, Status& status) {
   return succeeded;
 }
 
-bool Instance::begin_call(std::span<const ferrule_tensor> inputs, Status& status) {
+bool InstanceCore::begin_call(std::span<const ferrule_tensor> inputs, Status& status) {
   if (inputs.size() != input_bytes_.size()) {
     status.fail(FERRULE_INVALID_ARGUMENT, "the method takes ", input_bytes_.size(), " inputs, but got ",
                 inputs.size());
@@ -130,7 +131,7 @@ bool Instance::begin_call(std::span<const ferrule_tensor> inputs, Status& status
   return executor_.prepare_first(status);
 }
 
-bool Instance::place_inputs(std::span<const ferrule_tensor> inputs, Status& status) {
+bool InstanceCore::place_inputs(std::span<const ferrule_tensor> inputs, Status& status) {
   for (uint32_t i = 0; i < inputs.size(); ++i) {
     const fb::Port& port = *method_->inputs()->Get(i);
     const ferrule_tensor& input = inputs[i];
@@ -155,8 +156,8 @@ bool Instance::place_inputs(std::span<const ferrule_tensor> inputs, Status& stat
   return true;
 }
 
-bool Instance::place_outputs(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers,
-                             Status& status) {
+bool InstanceCore::place_outputs(std::span<const ferrule_tensor> inputs,
+                                 std::span<const ferrule_buffer> buffers, Status& status) {
   if (!buffers.empty() && buffers.size() != outputs_.size()) {
     return status.fail(FERRULE_INVALID_ARGUMENT, "the method has ", outputs_.size(), " outputs, but got ",
                        buffers.size(), " buffers");
@@ -190,13 +191,13 @@ bool Instance::place_outputs(std::span<const ferrule_tensor> inputs, std::span<c
   return true;
 }
 
-bool Instance::measure_result(const fb::Port& port, Result& result, Status& status) {
+bool InstanceCore::measure_result(const fb::Port& port, Result& result, Status& status) {
   if (!signature_.measure(port, result.shape, result.bytes, status)) return false;
   buffers_.want(port.buffer(), result.bytes);
   return buffers_.grow(static_cast<int>(method_->steps()->size()) + 1, status);
 }
 
-bool Instance::collect_outputs(std::span<const ferrule_buffer> buffers, Status& status) {
+bool InstanceCore::collect_outputs(std::span<const ferrule_buffer> buffers, Status& status) {
   for (uint32_t i = 0; i < outputs_.size(); ++i) {
     const fb::Port& port = *method_->outputs()->Get(i);
     if (!measure_result(port, outputs_[i], status)) return false;
@@ -213,7 +214,7 @@ bool Instance::collect_outputs(std::span<const ferrule_buffer> buffers, Status& 
   return true;
 }
 
-bool Instance::output(size_t index, ferrule_tensor& output, Status& status) {
+bool InstanceCore::output(size_t index, ferrule_tensor& output, Status& status) {
   Hold hold;
   if (!take(hold, true, status)) return false;
   if (index >= outputs_.size())
@@ -231,7 +232,7 @@ bool Instance::output(size_t index, ferrule_tensor& output, Status& status) {
   return true;
 }
 
-bool Instance::observe(ferrule_step_observer observer, void* context, Status& status) {
+bool InstanceCore::observe(ferrule_step_observer observer, void* context, Status& status) {
   Hold hold;
   if (!take(hold, false, status)) return false;
   executor_.observe(observer, context);

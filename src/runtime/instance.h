@@ -11,9 +11,10 @@
 namespace ferrule {
 
 /// One method of a program, ready to run. runtime.h says what each function promises.
-class Instance {
+/// The name Instance is taken, by the wrapper in runtime.hpp.
+class InstanceCore {
  public:
-  explicit Instance(const Allocator& allocator) : allocator_(allocator) {}
+  explicit InstanceCore(const Allocator& allocator) : allocator_(allocator) {}
 
   [[nodiscard]] bool init(const ferrule_program& program, const ferrule_instance_options& options,
                           Status& status);
@@ -100,8 +101,8 @@ class Instance {
 
 }  // namespace ferrule
 
-struct ferrule_instance : ferrule::Instance {
-  using Instance::Instance;
+struct ferrule_instance : ferrule::InstanceCore {
+  using InstanceCore::InstanceCore;
 };
 
 struct ferrule_thread_pool : ferrule::ThreadPool {

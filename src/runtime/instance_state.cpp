@@ -15,7 +15,7 @@ ferrule_tensor view_of(const StateSlot& slot) {
 
 }  // namespace
 
-bool Instance::init_states(Status& status) {
+bool InstanceCore::init_states(Status& status) {
   if (!states_.allocate(allocator_, method_->states()->size(), status)) return false;
   for (uint32_t i = 0; i < states_.size(); ++i) {
     State& state = states_[i];
@@ -33,7 +33,7 @@ bool Instance::init_states(Status& status) {
   return true;
 }
 
-bool Instance::bind_states(Status& status) {
+bool InstanceCore::bind_states(Status& status) {
   for (const State& state : states_) {
     if (state.is_lost) {
       return status.fail(FERRULE_BACKEND_FAULT, "a failed call has left the state ",
@@ -49,7 +49,7 @@ bool Instance::bind_states(Status& status) {
   return true;
 }
 
-bool Instance::fill_with_zeros(State& state, Status& status) {
+bool InstanceCore::fill_with_zeros(State& state, Status& status) {
   int64_t bytes = 0;
   if (!signature_.measure(*state.stored->current(), state.slot->shape, bytes, status)) return false;
   if (!state.slot->is_reset) return true;
@@ -58,7 +58,7 @@ bool Instance::fill_with_zeros(State& state, Status& status) {
   return true;
 }
 
-bool Instance::place_states(Status& status) {
+bool InstanceCore::place_states(Status& status) {
   for (State& state : states_) {
     if (state.slot == nullptr) continue;
     const fb::Port& next = *state.stored->next();
@@ -76,7 +76,7 @@ bool Instance::place_states(Status& status) {
   return true;
 }
 
-bool Instance::collect_states(Status& status) {
+bool InstanceCore::collect_states(Status& status) {
   for (State& state : states_) {
     if (state.slot == nullptr) continue;
     const fb::Port& next = *state.stored->next();
@@ -89,7 +89,7 @@ bool Instance::collect_states(Status& status) {
   return true;
 }
 
-void Instance::settle_states(bool succeeded) {
+void InstanceCore::settle_states(bool succeeded) {
   int index = 0;
   for (Delegate& delegate : executor_.delegates()) {
     if (delegate.take_has_run() && !succeeded) {
@@ -105,7 +105,7 @@ void Instance::settle_states(bool succeeded) {
   }
 }
 
-bool Instance::find_state(size_t index, State*& state, Status& status) {
+bool InstanceCore::find_state(size_t index, State*& state, Status& status) {
   if (index >= states_.size())
     return status.fail(FERRULE_INVALID_ARGUMENT, "there is no state ", index, ": the method has ",
                        states_.size());
@@ -113,7 +113,7 @@ bool Instance::find_state(size_t index, State*& state, Status& status) {
   return true;
 }
 
-bool Instance::get_state(size_t index, ferrule_tensor& value, Status& status) {
+bool InstanceCore::get_state(size_t index, ferrule_tensor& value, Status& status) {
   Hold hold;
   State* state = nullptr;
   if (!take(hold, false, status) || !find_state(index, state, status)) return false;
@@ -131,7 +131,7 @@ bool Instance::get_state(size_t index, ferrule_tensor& value, Status& status) {
   return true;
 }
 
-bool Instance::set_state(size_t index, const ferrule_tensor& value, Status& status) {
+bool InstanceCore::set_state(size_t index, const ferrule_tensor& value, Status& status) {
   Hold hold;
   State* state = nullptr;
   if (!take(hold, false, status) || !find_state(index, state, status)) return false;
@@ -162,7 +162,7 @@ bool Instance::set_state(size_t index, const ferrule_tensor& value, Status& stat
   return true;
 }
 
-bool Instance::reset(Status& status) {
+bool InstanceCore::reset(Status& status) {
   Hold hold;
   if (!take(hold, false, status)) return false;
   for (const Delegate& delegate : executor_.delegates()) {
