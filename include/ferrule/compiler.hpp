@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -62,8 +63,15 @@ struct CompileOptions {
   /// Backends that `backends` may name, beside the built-in ones.
   std::vector<std::shared_ptr<const CompileBackend>> extra_backends;
   bool optimize = true;  ///< false leaves out every optional rewrite, to help find a fault
+  /// Runs only so many of rewrite_names(), to find the one at fault.
+  std::optional<size_t> rewrite_limit;
   std::function<void(const std::string&)> on_warning;
+  /// Called often, with a short phrase for the stage and how much of it is done, from 0 to 1.
+  std::function<void(std::string_view stage, double done)> on_progress;
 };
+
+/// The optional rewrites, in the order in which they run.
+std::vector<std::string> rewrite_names();
 
 Program compile(std::span<const Source> sources, const CompileOptions& options = {},
                 const ferrule_load_options* load_options = nullptr);

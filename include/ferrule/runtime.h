@@ -126,6 +126,11 @@ const char* ferrule_program_method_name(const ferrule_program* program, size_t m
 ferrule_code ferrule_program_find_method(const ferrule_program* program, const char* name, size_t* method,
                                          ferrule_status* status);
 
+/* An entry of the metadata that the model's author attached, as C strings that belong to the program. Returns
+ * 0 past the last. */
+int ferrule_program_metadata(const ferrule_program* program, size_t method, size_t index, const char** key,
+                             const char** value);
+
 typedef enum ferrule_port_kind { FERRULE_INPUT = 0, FERRULE_OUTPUT = 1, FERRULE_STATE = 2 } ferrule_port_kind;
 
 /* An input, an output or a state of a method. Its strings belong to the program. */

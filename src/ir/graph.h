@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <typeinfo>
+#include <utility>
 #include <vector>
 
 #include "base/dtype.h"
@@ -133,6 +134,9 @@ class Graph {
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   std::vector<StatePair> states;
+  /// What the source file says of itself, and the keys and values that its author attached.
+  std::vector<std::pair<std::string, std::string>> origin;
+  std::vector<std::pair<std::string, std::string>> metadata;
 
   Value add_input(std::string input_name, Type type);
   void add_output(std::string output_name, Value value);

@@ -136,6 +136,15 @@ ferrule_code ferrule_program_find_method(const ferrule_program* program, const c
   return guarded(status, body, program, name, method);
 }
 
+int ferrule_program_metadata(const ferrule_program* program, size_t method, size_t index, const char** key,
+                             const char** value) {
+  if (method >= program->method_count() || index >= program->method(method).metadata()->size()) return 0;
+  const ferrule::fb::Property& entry = *program->method(method).metadata()->Get(static_cast<uint32_t>(index));
+  *key = entry.key()->c_str();
+  *value = entry.value()->c_str();
+  return 1;
+}
+
 size_t ferrule_program_port_count(const ferrule_program* program, size_t method, ferrule_port_kind kind) {
   if (method >= program->method_count()) return 0;
   const ferrule::fb::Method& found = program->method(method);

@@ -30,6 +30,10 @@
   ROW(MatMul)                \
   ROW(Attention)             \
                              \
+  /* signal */               \
+                             \
+  /* selection */            \
+                             \
   /* reductions */           \
   ROW(Reduce)                \
   ROW(ArgReduce)             \
