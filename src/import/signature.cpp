@@ -169,7 +169,10 @@ void build_method(SourceModel& model, const CompileOptions& options, const ir::E
   model.select(kept);
 
   ir::Builder builder(graph, evaluator);
-  const ir::Values results = model.build(builder, bind_inputs(model, options, builder));
+  const Progress progress = [&](double done) {
+    if (options.on_progress) options.on_progress("importing", done);
+  };
+  const ir::Values results = model.build(builder, bind_inputs(model, options, builder), progress);
   for (size_t i = 0; i < kept.size(); ++i) graph.add_output(kept[i], results[i]);
   for (const auto& [output, input] : states) add_state(graph, output, input);
 }

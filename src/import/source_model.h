@@ -14,6 +14,9 @@ namespace ferrule {
 
 using Warn = std::function<void(const std::string&)>;
 
+/// Is told the share of the nodes that are built, from 0 to 1.
+using Progress = std::function<void(double)>;
+
 struct DeclaredInput {
   std::string name;
   /// kNone for a type that Ferrule lacks, which `foreign_type` then names.
@@ -43,7 +46,9 @@ class SourceModel {
 
   /// Chooses what build() returns. Fails if that needs something unsupported.
   virtual void select(const std::vector<std::string>& values) = 0;
-  virtual ir::Values build(ir::Builder& builder, const std::vector<BoundInput>& inputs) = 0;
+  /// Also gives the builder's graph its origin and metadata.
+  virtual ir::Values build(ir::Builder& builder, const std::vector<BoundInput>& inputs,
+                           const Progress& progress) = 0;
 };
 
 }  // namespace ferrule

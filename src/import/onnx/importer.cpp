@@ -65,8 +65,11 @@ class OnnxModel final : public SourceModel {
     }
   }
 
-  Values build(ir::Builder& builder, const std::vector<BoundInput>& inputs) override {
-    Context context{model_, tensors_, builder};
+  Values build(ir::Builder& builder, const std::vector<BoundInput>& inputs,
+               const Progress& progress) override {
+    builder.graph().origin = model_.origin;
+    builder.graph().metadata = model_.metadata;
+    Context context{model_, tensors_, builder, progress};
     Scope scope(context, schedule_, nullptr);
     for (const BoundInput& input : inputs) {
       scope.bind(input.name, {input.value, input.set_by.empty() ? nullptr : &input});

@@ -200,6 +200,17 @@ void read_graph(std::string_view message, int depth, GraphDef& graph) {
   }
 }
 
+std::vector<std::pair<std::string, std::string>> read_origin(std::string_view model) {
+  const std::string_view graph = find_text(model, 7);
+  return {{"producer_name", std::string(find_text(model, 2))},
+          {"producer_version", std::string(find_text(model, 3))},
+          {"graph_name", std::string(find_text(graph, 2))},
+          {"domain", std::string(find_text(model, 4))},
+          {"description", std::string(find_text(model, 6))},
+          {"graph_description", std::string(find_text(graph, 10))},
+          {"version", std::to_string(find_integer(model, 5))}};
+}
+
 /// Nothing unless it has a graph and an opset. A file that is cut between two fields lacks one of them.
 std::optional<ModelDef> read_whole_model(std::string_view message) {
   constexpr uint32_t kDomain = 1;
@@ -213,11 +224,15 @@ std::optional<ModelDef> read_whole_model(std::string_view message) {
     } else if (fields.field() == delimited(8)) {
       const std::string_view opset = fields.get_text();
       model.opsets[plain_domain(find_text(opset, kDomain))] = find_integer(opset, kVersion);
+    } else if (fields.field() == delimited(14)) {
+      const std::string_view entry = fields.get_text();
+      model.metadata.emplace_back(find_text(entry, 1), find_text(entry, 2));
     } else {
       fields.skip();
     }
   }
   if (!has_graph || model.opsets.empty()) return std::nullopt;
+  model.origin = read_origin(message);
   return model;
 }
 

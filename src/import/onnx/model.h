@@ -7,7 +7,9 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ferrule/compiler.hpp"
@@ -82,6 +84,9 @@ struct ModelDef {
   GraphDef graph;
   /// By domain.
   std::map<std::string_view, int64_t> opsets;
+  /// As in ir::Graph.
+  std::vector<std::pair<std::string, std::string>> origin;
+  std::vector<std::pair<std::string, std::string>> metadata;
 };
 
 /// Fails with what the bytes are instead, if they are not a whole ONNX model.

@@ -62,6 +62,11 @@ void Scope::bind_outputs(const NodeDef& definition, const Values& outputs) {
 Values Scope::run(size_t first, const Continuation& rest) {
   for (size_t position = first; position < schedule_.nodes.size(); ++position) {
     const NodeDef& definition = *schedule_.nodes[position];
+    if (parent_ == nullptr) {
+      context_.done = std::max(context_.done,
+                               static_cast<double>(position) / static_cast<double>(schedule_.nodes.size()));
+    }
+    context_.progress(context_.done);
     try {
       Node node = begin(definition);
       const Values outputs = find_operator(definition.domain, definition.op)->build(node);

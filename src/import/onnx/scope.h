@@ -18,10 +18,13 @@ struct Context {
   const ModelDef& model;
   TensorReader& tensors;
   ir::Builder& builder;
+  const Progress& progress;
   std::unordered_map<const TensorDef*, Value> constants;
   /// An input that an option changed, and that the latest node depends on: a likely cause if that node fails.
   const BoundInput* suspect = nullptr;
   int forks = 0;
+  /// The share of the outermost graph's nodes that has been built.
+  double done = 0;
 };
 
 /// One graph's values, by name.
