@@ -120,6 +120,12 @@ class MethodCheck {
            at(method_.tensors(), tensor)->shape()->size() == 0;
   }
 
+  /// The only way back is to a loop's test, which is never the first segment.
+  bool is_jump(int from, int to) const {
+    if (!is_in(to, method_.segments())) return to == -1;
+    return to > from || (to > 0 && to < from && at(method_.segments(), to)->condition() != -1);
+  }
+
   bool has_sound_segments() const {
     const auto is_sound_check = [this](const fb::Check* check) {
       return is_size(check->condition()) && are_sizes(check->values());
@@ -129,15 +135,16 @@ class MethodCheck {
              (binding->size() == -1 ? is_scalar(binding->tensor(), DType::kInt64) : is_size(binding->size()));
     };
     int64_t next_step = 0;
+    int index = 0;
     for (const fb::Segment* segment : *method_.segments()) {
       if (segment->first_step() != next_step || segment->step_count() < 0 ||
           !all(segment->checks(), is_sound_check) || !all(segment->bindings(), is_sound_binding) ||
-          !is_in_or_none(segment->next(), method_.segments()) ||
-          !is_in_or_none(segment->otherwise(), method_.segments()) ||
+          !is_jump(index, segment->next()) || !is_jump(index, segment->otherwise()) ||
           (segment->condition() != -1 && !is_scalar(segment->condition(), DType::kBool))) {
         return false;
       }
       next_step += segment->step_count();
+      ++index;
     }
     return method_.segments()->size() > 0 && next_step == method_.steps()->size();
   }

@@ -95,8 +95,7 @@ TEST(Loading, WrongMetadataUnderARightChecksumNeverCrashes) {
   const ferrule_load_options options{sizeof(options), &modest};
   size_t refused = 0;
   for (size_t place = sizeof(header); place < sizeof(header) + header.metadata_bytes; ++place) {
-    // A smaller change could lead a segment back to itself, which is a valid, endless loop.
-    for (const uint8_t change : {0x08, 0x80}) {
+    for (const uint8_t change : {0x01, 0x08, 0x80}) {
       std::vector<std::byte> file = original;
       file[place] ^= std::byte{change};
       header.metadata_checksum =
