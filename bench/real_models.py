@@ -45,20 +45,23 @@ def folder_case(name: str) -> Case:
     return Case(folder / case["model"], case["inputs"], case["state"], case.get("tolerance", 1e-4))
 
 
-def minilm_case(batch: int = 1, length: int = 128) -> Case:
-    """Downloads the model, unless the hub's cache has it."""
+def hub_file(repository: str, name: str) -> Path:
+    """Downloads a file, unless the hub's cache has it."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    path = try_to_load_from_cache(MINILM, "onnx/model.onnx")
+    path = try_to_load_from_cache(repository, name)
     try:
-        path = path if isinstance(path, str) else hf_hub_download(MINILM, "onnx/model.onnx")
+        return Path(path if isinstance(path, str) else hf_hub_download(repository, name))
     except Exception as error:
-        raise UnavailableError(f"{MINILM} cannot be downloaded ({type(error).__name__})") from error
+        raise UnavailableError(f"{repository} cannot be downloaded ({type(error).__name__})") from error
+
+
+def minilm_case(batch: int = 1, length: int = 128) -> Case:
     tokens: dict[str, Any] = {"shape": [batch, length], "dtype": "int64"}
     ports = {
         "input_ids": tokens | {"range": [0, MINILM_VOCABULARY]},
         "attention_mask": tokens | {"value": 1},
         "token_type_ids": tokens | {"value": 0},
     }
-    return Case(Path(path), ports)
+    return Case(hub_file(MINILM, "onnx/model.onnx"), ports)
