@@ -1,5 +1,10 @@
 #include "compile/size_list.h"
 
+#include <algorithm>
+
+#include "base/limits.h"
+#include "ir/error.h"
+
 namespace ferrule {
 
 int SizeList::add(const ir::Size& size) {
@@ -76,6 +81,14 @@ int SizeList::add(const ir::Atom& atom) {
 }
 
 int SizeList::append(fb::SizeOp op, int a, int b, int c) {
+  int depth = 0;
+  for (const int operand : {a, b, c}) {
+    if (op != fb::SizeOp::Dimension && operand >= 0)
+      depth = std::max(depth, depths_[static_cast<size_t>(operand)] + 1);
+  }
+  if (depth > kMaxSizeDepth)
+    unsupported("a size's formula is nested too deeply: fix the input sizes with --shape");
+  depths_.push_back(depth);
   method_.sizes.emplace_back(op, a, b, c, kInt64Min, kInt64Max);
   return static_cast<int>(method_.sizes.size()) - 1;
 }

@@ -27,6 +27,7 @@ class SizeList {
   std::map<Digest, int> sizes_;
   std::map<Digest, int> atoms_;
   std::map<int, int> dimensions_;
+  std::vector<int> depths_;
 };
 
 }  // namespace ferrule

@@ -11,8 +11,10 @@ namespace ferrule::ir {
 namespace {
 
 constexpr size_t kMaxTerms = 256;
-/// A plan spends a few levels of kMaxSizeDepth on each level of atoms.
-constexpr int kMaxAtomDepth = kMaxSizeDepth / 16;
+/// A product of sums is multiplied out only up to this many terms.
+constexpr size_t kMaxExpansion = 64;
+/// A plan spends at least one level of kMaxSizeDepth on each level of atoms.
+constexpr int kMaxAtomDepth = kMaxSizeDepth;
 
 using Factor = std::shared_ptr<const Atom>;
 
@@ -74,6 +76,11 @@ int64_t typical_value(const Atom& atom) {
       return std::max(operand(0), operand(1));
   }
 }
+
+size_t term_count(const Size& size) { return size.terms().size() + (size.constant() != 0 ? 1 : 0); }
+
+/// The same value, closed to arithmetic.
+Size as_one_atom(const Size& size) { return Size(Atom{AtomKind::kMin, {size, size}, {}, size.range()}); }
 
 /// With the constant as a last term that has no factors.
 std::vector<Term> all_terms(const Size& size) {
@@ -198,6 +205,9 @@ Size operator*(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return multiply(a.constant(), b.constant());
   if (a == 1) return b;
   if (b == 1) return a;
+  if (std::min(term_count(a), term_count(b)) > 1 && term_count(a) * term_count(b) > kMaxExpansion) {
+    return term_count(a) > term_count(b) ? as_one_atom(a) * b : a * as_one_atom(b);
+  }
   std::vector<Term> terms;
   const std::vector<Term> right_terms = all_terms(b);
   for (const Term& left : all_terms(a)) {

@@ -70,6 +70,19 @@ TEST(Size, SimplifiedFormulasGiveWhatPlainArithmeticDoes) {
   }
 }
 
+TEST(Size, LongProductsAndDeepNestingStillEvaluate) {
+  Model model;
+  Shape extents;
+  Size volume = 1;
+  for (int axis = 0; axis < 10; ++axis) volume = volume * (extents.emplace_back(model.dimension("")) + 1);
+  Size nested = extents[0];
+  for (int level = 0; level < 100; ++level) nested = max(min(nested + 1, 60 * extents[1]), extents[2]);
+  model.input("x", extents);
+  model.output(sizes_tensor(model.builder(), {volume, nested}, {2}));
+  Instance instance(model.compile());
+  EXPECT_THAT(call(instance, {noise({1, 1, 1, 1, 1, 1, 1, 1, 1, 2})}), ::testing::ElementsAre(1536, 60));
+}
+
 TEST(Size, EqualFormulasHaveOneForm) {
   Graph graph;
   const Size a = graph.new_dimension("a");
