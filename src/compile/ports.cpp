@@ -16,7 +16,7 @@ ir::Value source_of(ir::Value value) {
   return value;
 }
 
-/// By value: the integers that the graph shows it may hold, as an index or as a mode that it is compared
+/// By value: the integers that the graph shows it may hold, as an index or as a value that it is compared
 /// with.
 std::map<size_t, ir::Range> find_samples(const ir::Graph& graph) {
   std::map<size_t, ir::Range> samples;
@@ -37,9 +37,10 @@ std::map<size_t, ir::Range> find_samples(const ir::Graph& graph) {
     for (size_t side = 0; compare != nullptr && compare->kind == CompareKind::kEqual && side < 2; ++side) {
       const ir::Value mode = source_of(node.input(side));
       const ir::Tensor* other = node.input(1 - side).constant();
-      if (product(mode.shape()) != 1 || other == nullptr || other->count() != 1 || is_float(other->dtype()))
-        continue;
-      samples.try_emplace(mode.id(), ir::Range{other->integers()[0], other->integers()[0]});
+      if (other == nullptr || other->count() == 0 || is_float(other->dtype())) continue;
+      // A whole tensor compared with one number is a mask, which should not hold that number alone.
+      const auto [least, most] = std::ranges::minmax(other->compact().integers());
+      if (least < most || product(mode.shape()) == 1) samples.try_emplace(mode.id(), ir::Range{least, most});
     }
   });
   return samples;
