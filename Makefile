@@ -2,7 +2,7 @@
 #
 #   make demo    compiles a real model, and shows its error and speed beside ONNX Runtime's
 #   make test    runs every test
-#   make bench   times real models beside ONNX Runtime, and the kernels; takes ARGS="--threads 2 yolox"
+#   make bench   times real models beside ONNX Runtime, the kernels and the compiler; takes ARGS="--threads 2 yolox"
 #   make lint    checks the code's format and types, and looks for faults
 
 BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev libflatbuffers-dev \
@@ -35,6 +35,7 @@ bench: configure wheel
 	cmake --build --preset release --target kernel_bench
 	"$(BIN)/python" bench/models.py $(ARGS)
 	build/release/bench/kernels/kernel_bench
+	"$(BIN)/python" bench/compile_scale.py
 
 lint: configure
 	scripts/install-packages.sh clang-format clang-tidy

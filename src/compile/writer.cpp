@@ -9,6 +9,7 @@
 
 #include "base/checked.h"
 #include "format/header.h"
+#include "import/source_pages.h"
 #include "ir/digest.h"
 #include "platform/platform.h"
 
@@ -31,6 +32,9 @@ std::vector<fb::Weight> write_weights(Weights& weights, FileHeader& header, Sink
   constexpr std::array<std::byte, kAlignment> kZeros{};
   std::map<Digest, uint64_t> offsets;
   std::vector<fb::Weight> entries;
+  // The source and the program are then never in memory together.
+  constexpr int64_t kBytesBetweenDrops = 16 << 20;
+  int64_t bytes_read = 0;
   for (PendingWeight& weight : weights) {
     const ir::Tensor tensor = std::exchange(weight.produce, nullptr)();
     const std::span<const std::byte> bytes(tensor.data(), static_cast<size_t>(weight.bytes));
@@ -40,6 +44,10 @@ std::vector<fb::Weight> write_weights(Weights& weights, FileHeader& header, Sink
       append(std::span(kZeros).first(aligned(bytes.size()) - bytes.size()));
     }
     entries.emplace_back(place->second, bytes.size(), weight.layout);
+    bytes_read += weight.bytes;
+    if (bytes_read < kBytesBetweenDrops) continue;
+    drop_source_pages();
+    bytes_read = 0;
   }
   header.weights_checksum = XXH3_64bits_digest(&checksum);
   return entries;

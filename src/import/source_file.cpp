@@ -4,7 +4,7 @@
 
 #include "ferrule/error.hpp"
 #include "format/header.h"
-#include "platform/platform.h"
+#include "import/source_pages.h"
 
 namespace ferrule {
 namespace {
@@ -43,6 +43,7 @@ SourceFile SourceFile::map(const std::filesystem::path& path) {
   Status status;
   if (!mapping->open(path.string().c_str(), status))
     throw Error(std::string(status.message()), status.code());
+  track_source_pages(mapping);
   return {path, mapping->bytes(), mapping};
 }
 

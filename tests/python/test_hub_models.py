@@ -1,0 +1,87 @@
+"""Speech and language models from the hub agree with ONNX Runtime, compiled with no flags."""
+
+import os
+
+import numpy as np
+import pytest
+
+import ferrule
+from real_models import UnavailableError, hub_file
+from support import ROOT, assert_agrees, reference_session, run_program, run_reference
+
+
+def fetched(repository, name):
+    try:
+        return hub_file(repository, name)
+    except UnavailableError as reason:
+        pytest.skip(str(reason))
+
+
+def test_piper_voice_agrees_without_noise_and_varies_with_it():
+    path = fetched("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    instance, session = ferrule.compile(path).instance(threads=2), reference_session(path)
+    for lengths in ([21], [9, 14]):
+        inputs = {
+            "input": np.random.default_rng(0).integers(3, 100, (len(lengths), max(lengths))),
+            "input_lengths": np.array(lengths),
+            "scales": np.array([0, 1, 0], np.float32),
+        }
+        assert_agrees(instance.run(inputs), run_reference(session, inputs))
+    inputs["scales"] = np.array([0.667, 1, 0], np.float32)
+    assert not np.array_equal(instance.run(inputs)["output"], instance.run(inputs)["output"])
+
+
+def test_whisper_encodes_and_decodes_with_its_cache():
+    encoder = fetched("Xenova/whisper-tiny", "onnx/encoder_model.onnx")
+    decoder = fetched("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
+    features = {"input_features": np.random.default_rng(0).uniform(-1, 1, (1, 80, 3000)).astype(np.float32)}
+    encoded = run_reference(reference_session(encoder), features)
+    assert_agrees(ferrule.compile(encoder).instance(threads=2).run(features), encoded)
+
+    instance, session = ferrule.compile(decoder).instance(threads=2), reference_session(decoder)
+    names = [port.name for port in session.get_inputs() if port.name.startswith("past_key_values")]
+    ours = theirs = dict.fromkeys(names, np.zeros((1, 6, 0, 64), np.float32))
+
+    def next_cache(cache, outputs, is_first):
+        # The branch that uses the cache returns nothing in place of the encoder's keys and values.
+        kept = [name for name in names if is_first or ".decoder." in name]
+        return cache | {name: outputs[name.replace("past_key_values", "present")] for name in kept}
+
+    tokens = np.array([[50258, 50259, 50359, 50363]])
+    for step in range(8):
+        inputs = {
+            "input_ids": tokens,
+            "encoder_hidden_states": encoded["last_hidden_state"],
+            "use_cache_branch": np.array([step > 0]),
+        }
+        got, expected = instance.run(inputs | ours), run_reference(session, inputs | theirs)
+        assert_agrees(got, expected)
+        ours, theirs = next_cache(ours, got, step == 0), next_cache(theirs, expected, step == 0)
+        tokens = expected["logits"][:, -1:].argmax(-1)
+
+
+def test_distilgpt2_decodes_with_its_cache_as_state(tmp_path):
+    if not os.environ.get("FERRULE_TORCH_PYTHON"):
+        pytest.skip("FERRULE_TORCH_PYTHON does not name a Python with torch and transformers")
+    path = tmp_path / "distilgpt2.onnx"
+    run_program(
+        os.environ["FERRULE_TORCH_PYTHON"], ROOT / "scripts" / "export_distilgpt2.py", path, timeout=900
+    )
+    session = reference_session(path)
+    state = {port.name.replace("past", "present"): port.name for port in session.get_inputs()[2:]}
+    instance = ferrule.compile(path, state=state).instance(threads=2)
+    path.unlink()
+
+    cache = dict.fromkeys(state.values(), np.zeros((2, 12, 0, 64), np.float32))
+    tokens = np.array([[464, 2068, 7586, 21831], [50256, 15496, 11, 616]])
+    mask = np.array([[1, 1, 1, 1], [0, 1, 1, 1]])
+    for _ in range(8):
+        inputs = {"input_ids": tokens, "attention_mask": mask}
+        expected = run_reference(session, inputs | cache)
+        cache = {into: expected[source] for source, into in state.items()}
+        assert_agrees(instance.run(inputs), {"logits": expected["logits"]})
+        assert_agrees({name: instance.state[name] for name in cache}, cache)
+        tokens, mask = (
+            expected["logits"][:, -1:].argmax(-1),
+            np.pad(mask, [(0, 0), (0, 1)], constant_values=1),
+        )
