@@ -13,6 +13,7 @@
 #include "base/dtype.h"
 #include "cli/array_files.h"
 #include "tools/benchmark.h"
+#include "tools/progress.h"
 #include "tools/samples.h"
 #include "tools/summary.h"
 #include "tools/wording.h"
@@ -53,8 +54,11 @@ struct Subject {
 
 Subject open_subject(const Request& request) {
   const std::string& path = request.files.front();
-  const CompileOptions options = compile_options(request);
-  if (!is_program_file(path)) return {compile(path, options), {}};
+  CompileOptions options = compile_options(request);
+  if (!is_program_file(path)) {
+    const tools::ProgressLine progress(options);
+    return {compile(path, options), {}};
+  }
 
   const std::string refusal = tools::printable(path) + " is already compiled, so ";
   if (!options.dims.empty() || !options.constants.empty() || !options.outputs.empty() ||
@@ -128,7 +132,9 @@ void compile_verb(const Request& request) {
     sources.push_back(Source::file(request.files[i]));
     if (!request.methods.empty()) sources.back().method = request.methods[i];
   }
-  compile_to_file(sources, request.output, compile_options(request));
+  CompileOptions options = compile_options(request);
+  const tools::ProgressLine progress(options);
+  compile_to_file(sources, request.output, options);
 }
 
 void run_verb(const Request& request) {

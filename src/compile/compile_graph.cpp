@@ -2,20 +2,63 @@
 
 #include "backends/cpu/compile/cpu_backend.h"
 #include "compile/partition.h"
+#include "ferrule/compiler.hpp"
 #include "ir/verify.h"
 #include "passes/passes.h"
 
 namespace ferrule {
+namespace {
+
+auto stored_properties(const std::vector<std::pair<std::string, std::string>>& entries) {
+  std::vector<std::unique_ptr<fb::PropertyT>> properties;
+  for (const auto& [key, value] : entries) {
+    fb::PropertyT& property = *properties.emplace_back(std::make_unique<fb::PropertyT>());
+    property.key = key;
+    property.value = value;
+  }
+  return properties;
+}
+
+}  // namespace
+
+std::vector<std::string> rewrite_names() {
+  std::vector<std::string> names;
+  for (const passes::Pass& pass : passes::all_passes()) names.emplace_back(pass.name);
+  names.emplace_back("fuse_epilogues");
+  names.emplace_back("fuse_chains");
+  return names;
+}
 
 void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {
+  const auto report = [&](std::string_view stage, double done) {
+    if (options.on_progress) options.on_progress(stage, done);
+  };
+  // Asked once for each of rewrite_names(), in that order.
+  size_t rewrites_seen = 0;
+  const auto allows_next_rewrite = [&] {
+    return rewrites_seen++ < options.rewrite_limit && options.optimize;
+  };
+
   passes::remove_dead_nodes(graph);
   verify(graph, "import");
-  if (options.optimize) passes::optimize(graph, evaluate_constants);
+  for (const passes::Pass& pass : passes::all_passes()) {
+    report("optimising",
+           static_cast<double>(rewrites_seen) / static_cast<double>(passes::all_passes().size()));
+    if (!allows_next_rewrite()) continue;
+    passes::rewrite(graph, evaluate_constants, pass.rule);
+    verify(graph, pass.name);
+  }
+  report("lowering", 0);
   partition(graph, options.backends);
   cpu::legalize(graph, evaluate_constants);
-  if (options.optimize) cpu::fuse_epilogues(graph, evaluate_constants);
+  report("lowering", 0.25);
+  if (allows_next_rewrite()) cpu::fuse_epilogues(graph, evaluate_constants);
   verify(graph, "the CPU's rewrites");
-  draft.methods.push_back(cpu::lower(graph, draft.weights, options.optimize));
+  report("lowering", 0.5);
+  fb::MethodT& method = *draft.methods.emplace_back(cpu::lower(graph, draft.weights, allows_next_rewrite()));
+  method.origin = stored_properties(graph.origin);
+  method.metadata = stored_properties(graph.metadata);
+  report("lowering", 1);
 }
 
 std::vector<ir::Tensor> evaluate_constants(ir::Graph& graph) {

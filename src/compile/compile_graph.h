@@ -1,6 +1,9 @@
 // The way from an imported graph to a method of a file.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <string_view>
 #include <vector>
 
 #include "compile/backend.h"
@@ -11,6 +14,9 @@ namespace ferrule {
 struct GraphOptions {
   std::vector<const CompileBackend*> backends;
   bool optimize = true;
+  /// As in CompileOptions.
+  size_t rewrite_limit = SIZE_MAX;
+  std::function<void(std::string_view stage, double done)> on_progress = nullptr;
 };
 
 /// Rewrites the graph as it goes.

@@ -16,7 +16,7 @@ namespace {
 GraphOptions graph_options(const CompileOptions& options) {
   if (options.precision != "fp32")
     unsupported("there is no precision {}: this version has fp32", in_quotes(options.precision));
-  GraphOptions result{{}, options.optimize};
+  GraphOptions result{{}, options.optimize, options.rewrite_limit.value_or(SIZE_MAX), options.on_progress};
   for (const std::string& name : options.backends) {
     // The CPU takes every node, so nothing is left for a backend after it.
     if (name == "cpu") break;
@@ -46,6 +46,20 @@ void require_matching_states(const std::vector<std::unique_ptr<ir::Graph>>& grap
   }
 }
 
+/// Writing spends its time on weights, and asks for each as it comes to it.
+void report_writing(Weights& weights, const CompileOptions& options) {
+  double total = 0;
+  for (const PendingWeight& weight : weights) total += static_cast<double>(weight.bytes);
+  double written = 0;
+  for (PendingWeight& weight : weights) {
+    weight.produce = [&options, done = written / std::max(total, 1.0), produce = std::move(weight.produce)] {
+      options.on_progress("writing", done);
+      return produce();
+    };
+    written += static_cast<double>(weight.bytes);
+  }
+}
+
 Draft draft_program(std::span<const Source> sources, const CompileOptions& options) {
   if (sources.empty()) fail("there is no model to compile");
   const GraphOptions settings = graph_options(options);
@@ -61,6 +75,7 @@ Draft draft_program(std::span<const Source> sources, const CompileOptions& optio
     }
     graphs[i].reset();
   }
+  if (options.on_progress) report_writing(draft.weights, options);
   return draft;
 }
 

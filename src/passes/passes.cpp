@@ -1,16 +1,10 @@
 #include "passes/passes.h"
 
-#include "ir/verify.h"
-
 namespace ferrule::passes {
 
-void optimize(ir::Graph& graph, const ir::Evaluator& evaluator) {
-  struct Pass {
-    const char* name;
-    ir::Value (*rule)(Rewriter&, const ir::Node&);
-  };
+std::span<const Pass> all_passes() {
   // Patterns are recognised after arithmetic has one spelling, and before their constants are folded away.
-  constexpr Pass kPasses[] = {
+  static constexpr Pass kPasses[] = {
       {"simplify_arithmetic", simplify_arithmetic},
       {"scatter_to_concat", scatter_to_concat},
       {"slice_through_concat", slice_through_concat},
@@ -21,10 +15,7 @@ void optimize(ir::Graph& graph, const ir::Evaluator& evaluator) {
       {"fold_into_conv", fold_into_conv},
       {"fold_padding", fold_padding},
   };
-  for (const Pass& pass : kPasses) {
-    rewrite(graph, evaluator, pass.rule);
-    ir::verify(graph, pass.name);
-  }
+  return kPasses;
 }
 
 }  // namespace ferrule::passes

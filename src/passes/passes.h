@@ -1,6 +1,8 @@
 // The rewrites that suit every target. Each keeps the weights plain.
 #pragma once
 
+#include <span>
+
 #include "passes/rewriter.h"
 
 namespace ferrule::passes {
@@ -15,8 +17,13 @@ ir::Value recognize_attention(Rewriter& rewriter, const ir::Node& node);
 ir::Value fold_into_conv(Rewriter& rewriter, const ir::Node& node);
 ir::Value fold_padding(Rewriter& rewriter, const ir::Node& node);
 
-/// Runs them all, and verifies the graph after each.
-void optimize(ir::Graph& graph, const ir::Evaluator& evaluator);
+struct Pass {
+  const char* name;
+  ir::Value (*rule)(Rewriter&, const ir::Node&);
+};
+
+/// All of them, in the order in which they run.
+std::span<const Pass> all_passes();
 
 /// Replaces each composite that `declines` picks with its decomposition, until none is left.
 void decompose(ir::Graph& graph, const ir::Evaluator& evaluator,

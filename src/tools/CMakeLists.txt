@@ -1,6 +1,7 @@
 # What both the command and the Python package need.
 add_library(ferrule_tools STATIC
-  array.cpp benchmark.cpp dot.cpp formula.cpp json.cpp samples.cpp size_search.cpp summary.cpp wording.cpp)
+  array.cpp benchmark.cpp dot.cpp formula.cpp json.cpp progress.cpp samples.cpp size_search.cpp summary.cpp
+  wording.cpp)
 target_link_libraries(ferrule_tools PUBLIC ferrule_internal ferrule::compiler ferrule::runtime fmt::fmt)
 target_include_directories(ferrule_tools SYSTEM PUBLIC ${JSON_INCLUDE_DIR})
 # None of this is hot, and it compiles in half the time.

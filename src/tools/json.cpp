@@ -24,6 +24,12 @@ Json ports_json(const std::vector<ferrule_port>& ports, ferrule_port_kind kind) 
   return list;
 }
 
+Json properties_json(const Properties& properties) {
+  Json object = Json::object();
+  for (const auto& [key, value] : properties) object[key] = value;
+  return object;
+}
+
 Json method_json(const MethodSummary& method) {
   Json dimensions = Json::array();
   for (const auto& [name, min, max] : method.dimensions) {
@@ -39,7 +45,9 @@ Json method_json(const MethodSummary& method) {
           {"flops", value_of(method.flops)},
           {"max_flops", or_null(method.flops.bound)},
           {"arena_bytes", value_of(method.arena_bytes)},
-          {"max_arena_bytes", or_null(method.arena_bytes.bound)}};
+          {"max_arena_bytes", or_null(method.arena_bytes.bound)},
+          {"origin", properties_json(method.origin)},
+          {"metadata", properties_json(method.metadata)}};
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ namespace ferrule::tools {
 namespace {
 
 constexpr size_t kLongestPrintedFormula = 200;
+constexpr size_t kLongestPrintedProperty = 80;
 
 Cost cost_of(const Formula& formula) {
   return {formula.constant(), formula.constant() ? "" : formula.text(), formula.bound()};
@@ -119,6 +120,13 @@ void share_out(std::map<std::string, BackendUse>& backends) {
   }
 }
 
+Properties properties_of(const flatbuffers::Vector<flatbuffers::Offset<fb::Property>>* list) {
+  Properties properties;
+  for (const fb::Property* entry : items(list))
+    properties.emplace_back(entry->key()->str(), entry->value()->str());
+  return properties;
+}
+
 MethodSummary summarise_method(const Program& program, size_t index, const fb::Method& method,
                                const std::vector<Formula>& sizes) {
   MethodSummary summary{.name = method.name()->str(),
@@ -126,7 +134,9 @@ MethodSummary summarise_method(const Program& program, size_t index, const fb::M
                         .outputs = program.ports(FERRULE_OUTPUT, index),
                         .state = program.ports(FERRULE_STATE, index),
                         .flops = cost_of(costliest_path(method, sizes)),
-                        .arena_bytes = arena_cost(method, sizes)};
+                        .arena_bytes = arena_cost(method, sizes),
+                        .origin = properties_of(method.origin()),
+                        .metadata = properties_of(method.metadata())};
   for (const fb::Dimension* dimension : items(method.dimensions())) {
     summary.dimensions.push_back(
         {dimension->name()->str(), dimension->min(),
@@ -155,6 +165,14 @@ std::string cost_text(const Cost& cost, const char* unit) {
   return text;
 }
 
+/// A value may be a whole vocabulary or licence.
+std::string shortened(const std::string& text) {
+  if (text.size() <= kLongestPrintedProperty) return text;
+  size_t end = kLongestPrintedProperty;
+  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;  // inside a character
+  return text.substr(0, end) + "...";
+}
+
 std::string method_text(const MethodSummary& method) {
   std::vector<std::vector<std::string>> ports;
   const auto list = [&](const char* kind, const std::vector<ferrule_port>& group, bool is_state) {
@@ -180,8 +198,14 @@ std::string method_text(const MethodSummary& method) {
       {"steps", std::to_string(method.steps) + (kernels.empty() ? "" : ": " + joined(kernels, ", "))});
   facts.push_back({"FLOPs ", cost_text(method.flops, "FLOP")});
   facts.push_back({"arena", cost_text(method.arena_bytes, "B")});
+  std::vector<std::vector<std::string>> properties;
+  for (const auto& [key, value] : method.origin) {
+    if (!value.empty()) properties.push_back({"source", key + ": " + shortened(value)});
+  }
+  for (const auto& [key, value] : method.metadata)
+    properties.push_back({"meta  ", shortened(key) + ": " + shortened(value)});
   return "method " + printable(method.name) + '\n' + table_text(ports, "<<<<<", "  ") +
-         table_text(facts, "<<", "  ");
+         table_text(facts, "<<", "  ") + table_text(properties, "<<", "  ");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ferrule/runtime.hpp"
@@ -31,6 +32,8 @@ struct DimensionSummary {
   std::optional<int64_t> max;
 };
 
+using Properties = std::vector<std::pair<std::string, std::string>>;
+
 struct MethodSummary {
   std::string name;
   std::vector<ferrule_port> inputs, outputs, state;
@@ -40,6 +43,8 @@ struct MethodSummary {
   /// Along the costliest path, where there are branches.
   Cost flops;
   Cost arena_bytes;
+  /// What the source file says of itself, and what its author attached.
+  Properties origin, metadata;
 };
 
 /// The ports' strings belong to the program.
