@@ -4,6 +4,9 @@
 >>> outputs = instance.run({"x": x})
 """
 
+import importlib
+from types import ModuleType
+
 from ferrule._bench import bench
 from ferrule._check import CheckReport, check
 from ferrule._native import Error, available_isas
@@ -23,3 +26,10 @@ __all__ = [
     "compile",
     "load",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These are imported on first use, since the backend needs the onnx package."""
+    if name in ("onnx_backend", "ort"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

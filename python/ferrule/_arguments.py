@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -51,6 +52,7 @@ class Options:
     backends: list[str]
     precision: str
     optimize: bool
+    rewrite_limit: int | None = None
 
 
 def quoted(name: str) -> str:
@@ -83,6 +85,15 @@ def as_name(value: object, what: str) -> str:
     if not isinstance(value, str):
         raise _refusal(what, "a string", value)
     return value
+
+
+def as_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")
+        except ImportError:
+            raise Error("NumPy has no bfloat16 of its own: pip install ml_dtypes") from None
+    return np.dtype(name)
 
 
 def as_path(value: object, what: str) -> bytes:
@@ -148,7 +159,7 @@ def as_options(
     )
 
 
-def _as_model(source: object, method: str = "") -> Model:
+def as_model(source: object, method: str = "") -> Model:
     if isinstance(source, str | os.PathLike):
         return Model(as_path(source, "a model"), method=method)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -165,9 +176,9 @@ def _as_model(source: object, method: str = "") -> Model:
 
 def as_models(source: object) -> list[Model]:
     if isinstance(source, Mapping):
-        models = [_as_model(each, as_name(method, "a method's name")) for method, each in source.items()]
+        models = [as_model(each, as_name(method, "a method's name")) for method, each in source.items()]
     else:
-        models = [_as_model(each) for each in (source if isinstance(source, list | tuple) else [source])]
+        models = [as_model(each) for each in (source if isinstance(source, list | tuple) else [source])]
     if not models:
         raise Error("no model was given")
     return models

@@ -14,7 +14,7 @@ import numpy as np
 
 from ferrule import _native
 from ferrule._arguments import Path, Sources, as_amount, as_int, as_names, as_path, quoted
-from ferrule._check import compare_calls
+from ferrule._comparison import compare_calls
 from ferrule._native import Error, duration_text, table_text
 from ferrule._peers import PEER_NAMES, open_peer
 from ferrule._program import Program

@@ -2,85 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from ferrule._arguments import Array, Path, Sources, as_amount, as_int, quoted
+from ferrule._arguments import Path, Sources, as_amount, as_int, quoted
+from ferrule._comparison import Comparison, compare_calls
+from ferrule._diagnosis import Diagnosis, diagnose
 from ferrule._native import Error, table_text
-from ferrule._peers import OnnxRuntime, Peer
+from ferrule._peers import OnnxRuntime
 from ferrule._program import Program
-from ferrule._trial import Inputs, Trial, make_trial
+from ferrule._trial import Inputs, make_trial
 
 # Under this many tolerances, not even the first digit of a value is checked.
 _NEAR_ZERO_TOLERANCES = 10
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """How one output or state differs from the reference's, in the call where it differs most."""
-
-    name: str
-    is_state: bool
-    call: int
-    error: float
-    """`max|got - ref| / (1 + max|ref|)`; infinite where something that must be equal is not."""
-    worst: str
-    """The worst element, or what else is wrong."""
-    magnitude: float | None
-    """The largest finite `|ref|` of any call; None unless it holds floats."""
-
-
-def _is_float(array: Array) -> bool:
-    return array.dtype.kind not in "biu"
-
-
-def difference(got: Array, reference: Array) -> tuple[float, str, float | None]:
-    """The `error`, `worst` and `magnitude` of a `Comparison`."""
-    if got.dtype != reference.dtype or got.shape != reference.shape:
-        return (
-            math.inf,
-            f"got {got.dtype} {list(got.shape)}, expected {reference.dtype} {list(reference.shape)}",
-            None,
-        )
-    if got.size == 0:
-        return 0.0, "no elements", None
-    magnitude = None
-    if _is_float(reference):
-        ours, theirs = got.astype(np.float64), reference.astype(np.float64)
-        magnitude = float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
-        with np.errstate(invalid="ignore", over="ignore"):
-            gaps = np.abs(ours - theirs) / (1 + magnitude)
-        is_equal = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-        errors = np.where(is_equal, 0, np.where(np.isnan(gaps), np.inf, gaps))
-    else:
-        errors = np.where(got == reference, 0, np.inf)
-    place = np.unravel_index(errors.argmax(), errors.shape)
-    worst = f"{[int(i) for i in place]}: got {got[place]!s}, expected {reference[place]!s}"
-    return float(errors[place]), worst, magnitude
-
-
-def compare_calls(trial: Trial, peer: Peer, calls: int, threads: int) -> list[Comparison]:
-    """Runs both sides on the same inputs, each with its own state."""
-    instance = trial.instance(threads)
-    peer.reset()
-    worst: dict[tuple[str, bool], Comparison] = {}
-    for call in range(calls):
-        inputs = trial.samples.inputs(call)
-        outputs = instance.run(inputs)
-        for is_state, ours, theirs in (False, outputs, peer.run(inputs)), (True, instance.state, peer.state):
-            for name, got in ours.items():
-                now = Comparison(name, is_state, call + 1, *difference(got, np.asarray(theirs[name])))
-                before = worst.get((name, is_state), now)
-                magnitude = max(
-                    (each.magnitude for each in (now, before) if each.magnitude is not None), default=None
-                )
-                worst[name, is_state] = replace(
-                    now if now.error > before.error else before, magnitude=magnitude
-                )
-    return list(worst.values())
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,6 +27,8 @@ class CheckReport:
     reference: str
     note: str
     """Which sizes were picked, and which inputs got noise where others were given."""
+    diagnosis: Diagnosis | None = None
+    """Where the difference begins, and why, if the program failed."""
 
     @property
     def ok(self) -> bool:
@@ -128,9 +64,10 @@ class CheckReport:
             f"{verdict}: over {self.calls} call{'s' * (self.calls != 1)} against {self.reference}, "
             f"the largest error is {self.error:.1e}, {relation} the tolerance of {self.tolerance:g}"
         )
-        return (
-            table_text(rows, "<<><<") + "".join(f"warning: {text}\n" for text in self.warnings) + conclusion
-        )
+        lines = [*(f"warning: {text}" for text in self.warnings), conclusion]
+        if self.diagnosis is not None:
+            lines.append(str(self.diagnosis))
+        return table_text(rows, "<<><<") + "\n".join(lines)
 
 
 def check(
@@ -160,6 +97,9 @@ def check(
         raise Error("a program alone has nothing to be checked against: give its source model first")
     reference = OnnxRuntime(trial, threads=1, optimize=False)
     comparisons = compare_calls(trial, reference, calls, threads)
-    return CheckReport(
+    report = CheckReport(
         comparisons, calls, tolerance, f"ONNX Runtime {reference.version}", trial.samples.note()
     )
+    if report.ok:
+        return report
+    return replace(report, diagnosis=diagnose(trial, trial.model, calls, threads, tolerance))

@@ -6,7 +6,6 @@ program to check or a trace to write, or else empty. Standard input has a line o
 
 from __future__ import annotations
 
-import importlib
 import json
 import math
 import os
@@ -16,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ferrule._arguments import Array
+from ferrule._arguments import Array, as_dtype
 from ferrule._bench import bench_trial
 from ferrule._check import check
 from ferrule._native import Error, version
@@ -24,12 +23,7 @@ from ferrule._trial import NamedInputs, make_trial
 
 
 def _read_array(header: dict[str, Any]) -> Array:
-    if header["dtype"] == "bfloat16":
-        try:
-            importlib.import_module("ml_dtypes")
-        except ImportError:
-            raise Error("NumPy has no bfloat16 of its own: pip install ml_dtypes") from None
-    dtype = np.dtype(header["dtype"])
+    dtype = as_dtype(header["dtype"])
     data = sys.stdin.buffer.read(math.prod(header["shape"]) * dtype.itemsize)
     return np.frombuffer(data, dtype).reshape(header["shape"])
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from ferrule._arguments import Array, Model, quoted
 from ferrule._native import Error, printable
+from ferrule._source_graph import needed_nodes
 from ferrule._trial import Trial
 
 
@@ -147,30 +148,22 @@ class OnnxRuntime(Peer):
         return results
 
 
+def read_proto(model: Model, *, with_weights: bool = True) -> Any:
+    onnx = _import("onnx")
+    source = model.path_or_data()
+    if isinstance(source, str):
+        return onnx.load(source, format="protobuf", load_external_data=with_weights)
+    return onnx.load_from_string(source)
+
+
 def _with_outputs(model: Model, outputs: list[str]) -> bytes:
     """The model with these outputs, inner values too, and without the nodes that they do not need."""
     onnx = _import("onnx")
-    source = model.path_or_data()
-    proto = onnx.load(source) if isinstance(source, str) else onnx.load_from_string(source)
+    proto = read_proto(model)
     graph = proto.graph
     del graph.output[:]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
-
-    def reads(node: Any) -> Iterator[str]:
-        yield from node.input
-        for attribute in node.attribute:
-            yield from (value.name for value in attribute.g.output)
-            for inner in attribute.g.node:
-                yield from reads(inner)
-
-    producers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
-    needed: set[int] = set()
-    pending = list(outputs)
-    while pending:
-        producer = producers.get(pending.pop())
-        if producer is not None and producer not in needed:
-            needed.add(producer)
-            pending.extend(reads(graph.node[producer]))
+    needed = set(needed_nodes(graph, outputs))
     for index in sorted(set(range(len(graph.node))) - needed, reverse=True):
         del graph.node[index]
     serialised: bytes = proto.SerializeToString()

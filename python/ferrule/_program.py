@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -78,6 +80,11 @@ class Program:
         return self._native.methods()
 
     @property
+    def metadata(self) -> dict[str, str]:
+        """The keys and values that the author of the first method's model attached. `summary` has all."""
+        return self._native.metadata(0)
+
+    @property
     def isa(self) -> str:
         """The instruction set that its kernels use."""
         return self._native.isa()
@@ -119,8 +126,21 @@ class Program:
         return f"<ferrule.Program with methods {self.methods}>"
 
 
+def is_program(model: Model) -> bool:
+    if model.path is None:
+        return _native.is_program(model.data)
+    if model.path.endswith(b".fer"):
+        return True
+    if not os.path.isfile(model.path) or not os.access(model.path, os.R_OK):
+        return False
+    with open(model.path, "rb") as file:
+        return _native.is_program(file.read(64))
+
+
 def compile_models(models: list[Model], options: Options, stacklevel: int) -> Program:
-    native, messages = _native.compile(models, options)
+    # The extension looks at the descriptor itself, but a notebook or a script may have redirected sys.stderr.
+    show_progress = sys.stderr is not None and sys.stderr is sys.__stderr__
+    native, messages = _native.compile(models, options, show_progress)
     for message in messages:
         warnings.warn(message, CompileWarning, stacklevel=stacklevel + 1)
     return Program(native)

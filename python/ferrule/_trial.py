@@ -12,7 +12,7 @@ import numpy as np
 from ferrule import _native
 from ferrule._arguments import Array, Model, Options, as_int, as_models, as_name, as_options
 from ferrule._native import Error
-from ferrule._program import Instance, Program, compile_models, load
+from ferrule._program import Instance, Program, compile_models, is_program, load
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | None
 
@@ -57,17 +57,6 @@ class Trial:
             shape = [sizes.get(label, size) for label, size in zip(port["shape"], own.shape, strict=True)]
             state[port["name"]] = np.zeros(shape, own.dtype)
         return state | self.samples.given_state()
-
-
-def _is_program(model: Model) -> bool:
-    if model.path is None:
-        return _native.is_program(model.data)
-    if model.path.endswith(b".fer"):
-        return True
-    if not os.path.isfile(model.path) or not os.access(model.path, os.R_OK):
-        return False
-    with open(model.path, "rb") as file:
-        return _native.is_program(file.read(64))
 
 
 def _named(inputs: Inputs) -> list[tuple[str, Any]]:
@@ -117,7 +106,7 @@ def make_trial(
     models = [] if isinstance(source, Program) else as_models(source)
     if program is None and not models:
         program = source
-    elif program is None and len(models) == 1 and _is_program(models[0]):
+    elif program is None and len(models) == 1 and is_program(models[0]):
         program = models.pop().path_or_data()
 
     is_compiled = program is not None

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -29,6 +31,10 @@ inline std::string to_text(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
+inline std::span<const std::byte> span_of(const nb::bytes& bytes) {
+  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
+}
+
 /// `work` must touch no Python object.
 template <class Work>
 auto without_gil(const Work& work) {
@@ -38,6 +44,7 @@ auto without_gil(const Work& work) {
 
 void bind_program(nb::module_& module);
 void bind_instance(nb::module_& module);
+void bind_source(nb::module_& module);
 void bind_tools(nb::module_& module);
 
 }  // namespace ferrule::python

@@ -2,6 +2,7 @@
 // its lists from call to call.
 #include <algorithm>
 #include <atomic>
+#include <memory>
 #include <vector>
 
 #include "arrays.h"
@@ -83,10 +84,17 @@ bool is_known(std::span<const int64_t> shape) {
   return std::ranges::none_of(shape, [](int64_t size) { return size < 0; });
 }
 
+struct SharedThreads {
+  explicit SharedThreads(size_t threads) : pool(make_thread_pool(threads)) {}
+
+  std::shared_ptr<ferrule_thread_pool> pool;
+};
+
 class BoundInstance {
  public:
-  BoundInstance(const Program& program, size_t method, size_t threads)
-      : instance_(program, {.method = method, .threads = threads}),
+  BoundInstance(const Program& program, size_t method, size_t threads, const SharedThreads* shared)
+      : instance_(program,
+                  {.method = method, .threads = threads, .pool = shared != nullptr ? shared->pool : nullptr}),
         inputs_(program, method, FERRULE_INPUT),
         outputs_(program, method, FERRULE_OUTPUT),
         states_(program, method, FERRULE_STATE),
@@ -259,9 +267,10 @@ has one for it. A call that raises leaves the state as it was.)";
 }  // namespace
 
 void bind_instance(nb::module_& module) {
+  nb::class_<SharedThreads>(module, "ThreadPool").def(nb::init<size_t>());
   nb::class_<BoundInstance>(module, "Instance")
-      .def(nb::init<const Program&, size_t, size_t>(), nb::arg("program"), nb::arg("method"),
-           nb::arg("threads"))
+      .def(nb::init<const Program&, size_t, size_t, const SharedThreads*>(), nb::arg("program"),
+           nb::arg("method"), nb::arg("threads") = 1, nb::arg("pool") = nb::none())
       .def("run", &BoundInstance::run, nb::arg("inputs").none(), nb::arg("out") = nb::none(), kRunDoc)
       .def("reset", &BoundInstance::reset, "Sets the state back to zeros.")
       .def("_read_state", &BoundInstance::read_state)

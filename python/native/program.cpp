@@ -1,17 +1,15 @@
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "arrays.h"
 #include "bindings.h"
 #include "ferrule/compiler.hpp"
+#include "tools/progress.h"
 #include "tools/summary.h"
 
 namespace ferrule::python {
 namespace {
-
-std::span<const std::byte> span_of(const nb::bytes& bytes) {
-  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
-}
 
 CompileOptions options_of(nb::handle given) {
   CompileOptions options;
@@ -37,11 +35,13 @@ CompileOptions options_of(nb::handle given) {
   for (const nb::handle name : given.attr("backends")) options.backends.push_back(to_text(name));
   options.precision = to_text(given.attr("precision"));
   options.optimize = nb::cast<bool>(given.attr("optimize"));
+  if (const nb::object limit = given.attr("rewrite_limit"); !limit.is_none())
+    options.rewrite_limit = nb::cast<size_t>(limit);
   return options;
 }
 
 /// Returns the program and the compiler's warnings.
-nb::tuple compile_models(const nb::list& models, nb::handle given_options) {
+nb::tuple compile_models(const nb::list& models, nb::handle given_options, bool show_progress) {
   std::vector<Source> sources;
   for (const nb::handle model : models) {
     const nb::object path = model.attr("path");
@@ -52,10 +52,24 @@ nb::tuple compile_models(const nb::list& models, nb::handle given_options) {
   CompileOptions options = options_of(given_options);
   std::vector<std::string> warnings;
   options.on_warning = [&](const std::string& warning) { warnings.push_back(warning); };
-  Program program = without_gil([&] { return compile(sources, options); });
+  Program program = without_gil([&] {
+    std::optional<tools::ProgressLine> progress;
+    if (show_progress) progress.emplace(options);
+    return compile(sources, options);
+  });
   nb::list texts;
   for (const std::string& warning : warnings) texts.append(to_python(warning));
   return nb::make_tuple(std::move(program), texts);
+}
+
+nb::dict metadata(const Program& program, size_t method) {
+  nb::dict entries;
+  const char* key = nullptr;
+  const char* value = nullptr;
+  for (size_t i = 0; ferrule_program_metadata(program.get(), method, i, &key, &value) != 0; ++i) {
+    entries[to_python(key)] = to_python(value);
+  }
+  return entries;
 }
 
 ferrule_load_options load_options(bool check_weights) {
@@ -89,6 +103,7 @@ void bind_program(nb::module_& module) {
                names.append(to_python(program.method_name(i)));
              return names;
            })
+      .def("metadata", &metadata)
       .def("to_bytes",
            [](const Program& program) { return nb::bytes(program.bytes().data(), program.bytes().size()); })
       .def("save", [](const Program& program,
@@ -97,6 +112,11 @@ void bind_program(nb::module_& module) {
            [](const Program& program) { return to_python(to_json(tools::summarise(program))); })
       .def("dot", [](const Program& program) { return to_python(tools::to_dot(program)); });
   module.def("compile", &compile_models);
+  module.def("rewrite_names", [] {
+    nb::list names;
+    for (const std::string& name : rewrite_names()) names.append(to_python(name));
+    return names;
+  });
   module.def("load_file", &load_file);
   module.def("load_bytes", &load_bytes);
   module.def("is_program", [](const nb::bytes& bytes) { return is_program(span_of(bytes)); });

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import itertools
 import re
-import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import onnx
-import onnx.backend.test.loader
 import pytest
 from graphs import assert_same, runtime
 from onnx.backend.test.case.test_case import TestCase as Case
 
 import ferrule
-
-ORDINARY_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
+from node_cases import assert_passes, data_sets, load_cases, verdict
 
 UNSUPPORTED_OPERATORS = set(
     """
@@ -49,25 +45,15 @@ ABSOLUTELY_CLOSE = re.compile(
 # leaves that part out, as corners/avgpool_ceil_counts_pad.onnxtxt needs.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
+# With the release of onnx that scripts/requirements.txt names.
+LEAST_PASSING = 1419
+
 
 def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
     for node in graph.node:
         yield node
         for attribute in node.attribute:
             yield from all_nodes(attribute.g)
-
-
-def has_ordinary_types(case: Case) -> bool:
-    graph = case.model.graph
-    return all(v.type.tensor_type.elem_type in ORDINARY_TYPES for v in [*graph.input, *graph.output])
-
-
-def load_cases() -> list[Case]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cases = onnx.backend.test.loader.load_model_tests(kind="node")
-    in_default_domain = (case for case in cases if not any(node.domain for node in case.model.graph.node))
-    return sorted(filter(has_ordinary_types, in_default_domain), key=lambda case: case.name)
 
 
 def operators_of(case: Case) -> set[str]:
@@ -89,28 +75,11 @@ def settles_axes(graph: onnx.GraphProto) -> set[str]:
     return names
 
 
-def as_array(value: Any) -> np.ndarray:
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
-
-
-def feeds_of(case: Case, inputs: list[Any]) -> dict[str, np.ndarray]:
-    return {value.name: as_array(x) for value, x in zip(case.model.graph.input, inputs, strict=True)}
-
-
-def run_case(case: Case, inputs: list[Any], optimize: bool = True) -> dict[str, np.ndarray]:
-    feeds = feeds_of(case, inputs)
-    constants = {name: feeds.pop(name) for name in settles_axes(case.model.graph) & feeds.keys()}
-    return ferrule.compile(case.model, constants=constants, optimize=optimize).instance().run(feeds)
-
-
-def assert_within_case_tolerance(case: Case, got: np.ndarray, expected: np.ndarray) -> None:
-    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind in "biu":
-        np.testing.assert_array_equal(got, expected)
-        return
-    # ONNX's own runner allows bfloat16 two steps.
-    rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
-    np.testing.assert_allclose(got.astype(np.float64), expected.astype(np.float64), rtol, case.atol)
+def run_case(case: Case, inputs: list[np.ndarray], optimize: bool = True) -> dict[str, np.ndarray]:
+    prepared = ferrule.onnx_backend.prepare(case.model, optimize=optimize)
+    outputs = prepared.run(inputs)
+    assert set(prepared.constant_inputs) <= settles_axes(case.model.graph)
+    return dict(zip((value.name for value in case.model.graph.output), outputs, strict=True))
 
 
 def drops_at_random(case: Case) -> bool:
@@ -130,22 +99,26 @@ def name_of(case: Case) -> str:
 @pytest.mark.filterwarnings("error::ferrule.CompileWarning")
 @pytest.mark.parametrize("case", SUPPORTED, ids=name_of)
 def test_gives_the_expected_values(case: Case) -> None:
-    for (inputs, outputs), optimize in itertools.product(case.data_sets, (False, True)):
+    for (inputs, expected), optimize in itertools.product(data_sets(case), (False, True)):
         got = run_case(case, inputs, optimize)
-        expected = [as_array(output) for output in outputs]
         if case.name == DISPUTED:
-            assert_same(got, runtime(case.model, feeds_of(case, inputs)))
+            feeds = dict(zip((value.name for value in case.model.graph.input), inputs, strict=True))
+            assert_same(got, runtime(case.model, feeds))
         elif ABSOLUTELY_CLOSE.fullmatch(case.name):
             assert_same(got, expected)
         else:
-            for ours, theirs in zip(got.values(), expected, strict=True):
-                assert_within_case_tolerance(case, ours, theirs)
+            assert_passes(case, list(got.values()), expected)
+
+
+def test_enough_pass_at_their_own_tolerance() -> None:
+    passed = sum(verdict(case)[0] == "passed" for case in CASES)
+    assert passed >= LEAST_PASSING, f"{passed} of {len(CASES)}"
 
 
 @pytest.mark.parametrize("case", REFUSED, ids=name_of)
 def test_names_the_operators_that_it_lacks(case: Case) -> None:
     with pytest.raises(ferrule.Error, match="unsupported operator") as refusal:
-        ferrule.compile(case.model)
+        ferrule.onnx_backend.prepare(case.model)
     for name in operators_of(case) & UNSUPPORTED_OPERATORS:
         assert f" {name} (" in str(refusal.value)
 
@@ -153,4 +126,4 @@ def test_names_the_operators_that_it_lacks(case: Case) -> None:
 @pytest.mark.parametrize("case", RANDOM, ids=name_of)
 def test_refuses_to_drop_values_at_random(case: Case) -> None:
     with pytest.raises(ferrule.Error, match="as in training"):
-        run_case(case, case.data_sets[0][0])
+        run_case(case, data_sets(case)[0][0])

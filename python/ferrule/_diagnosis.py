@@ -1,0 +1,171 @@
+"""Finds where a program first departs from the reference, and which pass is to blame."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ferrule import _native
+from ferrule._adaptive import Declarations
+from ferrule._arguments import Model, Options, quoted
+from ferrule._comparison import Comparison, compare_calls
+from ferrule._native import Error, printable
+from ferrule._peers import OnnxRuntime, read_proto
+from ferrule._program import CompileWarning, compile_models
+from ferrule._source_graph import needed_nodes, reads
+from ferrule._trial import Trial
+
+_MOST_REFUSED_PROBES = 8
+_MAKERS_OF_SEQUENCES = {
+    "SequenceConstruct",
+    "SequenceEmpty",
+    "SequenceErase",
+    "SequenceInsert",
+    "SequenceMap",
+    "SplitToSequence",
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why a check failed. Each part is None if there is none, or it could not be found."""
+
+    node: str | None = None
+    """The first source node whose value differs: its name, or else that of its first output."""
+    op: str | None = None
+    value: Comparison | None = None
+    rewrite: str | None = None
+    """The pass without which, and without those after it, the check passes."""
+    remark: str = ""
+
+    def __str__(self) -> str:
+        lines = []
+        if self.node is not None and self.op is not None and self.value is not None:
+            lines += [
+                f"first difference: node {quoted(self.node)} ({printable(self.op)}), "
+                f"whose value {quoted(self.value.name)} has an error of {self.value.error:.1e}",
+                f"  call {self.value.call}, {self.value.worst}",
+            ]
+        if self.rewrite is not None:
+            lines.append(f"cause: the pass {self.rewrite}; with only those before it, the check passes")
+        return "\n".join([*lines, self.remark] if self.remark else lines)
+
+
+def _options_like(trial: Trial, model: Model) -> Options:
+    """Gives this model alone the program's signature, even if that came compiled or with other methods."""
+    inputs, defaults, *_ = Declarations.of_model(model)
+    given, signature = trial.options, trial.signature
+    constants = {name: value for name, value in given.constants.items() if name in inputs | defaults}
+    shapes = {name: shape for name, shape in given.shapes.items() if name in constants}
+    shapes |= {port["name"]: port["shape"] for port in signature["inputs"] + signature["state"]}
+    labels = {size for shape in shapes.values() for size in shape}
+    dims = {
+        each["name"]: (each["min"], each["max"])
+        for each in signature["dimensions"]
+        if each["name"] in labels and each["max"] is not None
+    }
+    return replace(given, shapes=shapes, dims=dims, constants=constants, state=trial.state_inputs)
+
+
+class _Search:
+    def __init__(self, trial: Trial, model: Model, calls: int, threads: int, tolerance: float) -> None:
+        self._trial, self._model = trial, model
+        self._calls, self._threads, self._tolerance = calls, threads, tolerance
+        self._options = _options_like(trial, model)
+
+    def failures(self, comparisons: Sequence[Comparison]) -> dict[str, Comparison]:
+        """By the source model's name for each value."""
+        feeders = {name: output for output, name in self._trial.state_inputs.items()}
+        named = (replace(each, name=feeders[each.name]) if each.is_state else each for each in comparisons)
+        return {each.name: each for each in named if each.error > self._tolerance}
+
+    def probe(self, values: Sequence[str], rewrite_limit: int | None = None) -> dict[str, Comparison]:
+        """Compiles the model with these values as its outputs, and returns those that differ."""
+        options = replace(self._options, outputs=list(values), rewrite_limit=rewrite_limit)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", CompileWarning)
+            program = compile_models([self._model], options, stacklevel=1)
+        trial = replace(self._trial, program=program, method=0, signature=program.summary()["methods"][0])
+        reference = OnnxRuntime(trial, threads=1, optimize=False)
+        failures = self.failures(compare_calls(trial, reference, self._calls, self._threads))
+        return {name: failures[name] for name in values if name in failures}
+
+    def guilty_rewrite(self, values: Sequence[str]) -> str | None:
+        """It exposes no inner value, since that could stop the very fusion that is wrong."""
+        if not self._options.optimize or self.probe(values, rewrite_limit=0):
+            return None
+        names = _native.rewrite_names()
+        passing, failing = 0, len(names)
+        while failing - passing > 1:
+            middle = (passing + failing) // 2
+            passing, failing = (passing, middle) if self.probe(values, middle) else (middle, failing)
+        return names[passing]
+
+    def earliest(self, nodes: Sequence[Any], failures: dict[str, Comparison]) -> dict[str, Comparison]:
+        """What differs at the first cut through the graph where anything does.
+
+        A probe exposes only the values that cross its cut. One through the middle of a faulty fusion undoes
+        it and finds nothing, so the search moves on, and stops at the fusion's last node.
+        """
+        last_read = {name: position for position, node in enumerate(nodes) for name in reads(node)}
+        last_read |= dict.fromkeys(failures, len(nodes))
+        cuts = list(range(len(nodes) - 1))
+        refusals = 0
+        while cuts:
+            middle = len(cuts) // 2
+            crossing = [
+                name
+                for node in nodes[: cuts[middle] + 1]
+                if node.op_type != "Constant" and node.op_type not in _MAKERS_OF_SEQUENCES
+                for name in node.output
+                if name and last_read.get(name, -1) > cuts[middle]
+            ]
+            try:
+                found = self.probe(crossing) if crossing else {}
+            except Error:
+                # Not every value can be an output.
+                refusals += 1
+                if refusals > _MOST_REFUSED_PROBES:
+                    raise
+                del cuts[middle]
+                continue
+            cuts, failures = (cuts[:middle], found) if found else (cuts[middle + 1 :], failures)
+        return failures
+
+
+def _at_first_node(diagnosis: Diagnosis, nodes: Sequence[Any], failures: dict[str, Comparison]) -> Diagnosis:
+    for node in nodes:
+        for name in filter(failures.__contains__, node.output):
+            return replace(diagnosis, node=node.name or node.output[0], op=node.op_type, value=failures[name])
+    return diagnosis
+
+
+def diagnose(trial: Trial, model: Model, calls: int, threads: int, tolerance: float) -> Diagnosis:
+    diagnosis = Diagnosis()
+    try:
+        # After the first call that fails, wrong state would make every node that reads it differ.
+        reference = OnnxRuntime(trial, threads=1, optimize=False)
+        comparisons = compare_calls(trial, reference, calls, threads, stop_past=tolerance)
+        search = _Search(trial, model, max(each.call for each in comparisons), threads, tolerance)
+        failures = search.failures(comparisons)
+        if not failures:
+            return Diagnosis(remark="the same calls passed when they were repeated: the results vary")
+        graph = read_proto(model, with_weights=False).graph
+        outputs = [*trial.output_names, *trial.state_inputs]
+        reproduced = search.probe(outputs)
+        nodes = [graph.node[index] for index in needed_nodes(graph, reproduced or failures)]
+        if not reproduced:
+            remark = (
+                "cause: the program is not what this model compiles to now, which passes: compile it again\n"
+                "  only its outputs can be seen, so the difference may begin at an earlier node"
+            )
+            return _at_first_node(Diagnosis(remark=remark), nodes, failures)
+        rewrite = search.guilty_rewrite(outputs)
+        remark = "" if rewrite else "cause: no pass, since the check fails without them too"
+        diagnosis = Diagnosis(rewrite=rewrite, remark=remark)
+        return _at_first_node(diagnosis, nodes, search.earliest(nodes, reproduced))
+    except Error as error:
+        remark = f"the first node that differs could not be found: {error}"
+        return replace(diagnosis, remark=f"{diagnosis.remark}\n{remark}".lstrip())

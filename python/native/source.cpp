@@ -1,0 +1,82 @@
+// What can be said of ONNX models without compiling one.
+#include <variant>
+
+#include "bindings.h"
+#include "import/onnx/element_types.h"
+#include "import/onnx/model.h"
+#include "import/onnx/operators.h"
+#include "import/source_file.h"
+#include "ir/error.h"
+
+namespace ferrule::python {
+namespace {
+
+/// The element type, or else the container, and the shape. A size with neither value nor name is None.
+nb::tuple describe_value(const onnx::ValueDef& value) {
+  const DType dtype = onnx::find_dtype(value.element_type);
+  const std::string type = !value.container.empty() ? std::string(value.container)
+                           : dtype != DType::kNone  ? ferrule_dtype_name(static_cast<ferrule_dtype>(dtype))
+                                                    : onnx::element_type_name(value.element_type);
+  if (!value.shape) return nb::make_tuple(to_python(value.name), to_python(type), nb::none());
+  nb::list shape;
+  for (const Extent& extent : *value.shape) {
+    const auto* name = std::get_if<std::string>(&extent);
+    shape.append(name == nullptr ? nb::int_(std::get<int64_t>(extent))
+                 : name->empty() ? nb::none()
+                                 : to_python(*name));
+  }
+  return nb::make_tuple(to_python(value.name), to_python(type), shape);
+}
+
+nb::dict as_dict(const std::vector<std::pair<std::string, std::string>>& entries) {
+  nb::dict dict;
+  for (const auto& [key, value] : entries) dict[to_python(key)] = to_python(value);
+  return dict;
+}
+
+/// Returns the inputs, those inputs that have a default, the outputs, the origin and the metadata.
+nb::tuple declarations_in(const SourceFile& file) {
+  const onnx::ModelDef model = without_gil([&] { return onnx::read_model(file.bytes); });
+  nb::set initialized;
+  for (const onnx::TensorDef& tensor : model.graph.initializers) initialized.add(to_python(tensor.name));
+  nb::list inputs;
+  nb::list defaults;
+  nb::list outputs;
+  for (const onnx::ValueDef& input : model.graph.inputs) {
+    (initialized.contains(to_python(input.name)) ? defaults : inputs).append(describe_value(input));
+  }
+  for (const onnx::ValueDef& output : model.graph.outputs) outputs.append(describe_value(output));
+  return nb::make_tuple(inputs, defaults, outputs, as_dict(model.origin), as_dict(model.metadata));
+}
+
+nb::tuple read_declarations(nb::handle model) {
+  const nb::object path = model.attr("path");
+  if (path.is_none()) return declarations_in({{}, span_of(nb::cast<nb::bytes>(model.attr("data"))), {}});
+  try {
+    return declarations_in(SourceFile::map(to_text(path)));
+  } catch (const Error& error) {
+    throw within(printable(to_text(path)), error);
+  }
+}
+
+/// A row for each operator: its domain, its family, its name and its oldest version.
+nb::list list_operators() {
+  nb::list rows;
+  for (const onnx::Family* family : onnx::operator_families()) {
+    for (const onnx::Operator& row : family->operators) {
+      rows.append(nb::make_tuple(to_python(family->domain), to_python(family->title), to_python(row.name),
+                                 row.first_opset));
+    }
+  }
+  return rows;
+}
+
+}  // namespace
+
+void bind_source(nb::module_& module) {
+  module.def("read_declarations", &read_declarations);
+  module.def("onnx_operators", &list_operators);
+  module.attr("onnx_opsets") = nb::make_tuple(onnx::kOldestOpset, onnx::kNewestOpset);
+}
+
+}  // namespace ferrule::python
