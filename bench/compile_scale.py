@@ -1,4 +1,4 @@
-"""How compile time and memory grow with a graph's length, and the peak memory for a model of BERT-base's size."""
+"""How compile time and memory grow with a graph, and the peak memory for a model of BERT-base's size."""
 
 import os
 import subprocess
@@ -78,7 +78,8 @@ def cost(*command: str | Path) -> tuple[float, float]:
     # A child's peak starts at its parent's size, so a small process stands between.
     report = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "use = resource.getrusage(resource.RUSAGE_CHILDREN); print(use.ru_utime + use.ru_stime, use.ru_maxrss)"
+        "use = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(use.ru_utime + use.ru_stime, use.ru_maxrss)"
     )
     seconds, kibibytes = subprocess.check_output([sys.executable, "-S", "-c", report, *command]).split()
     return float(seconds), float(kibibytes) * 1024 / 1e6
