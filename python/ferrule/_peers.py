@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ferrule._arguments import Array, Model, quoted
+from ferrule._exact_products import make_weights_unsigned, may_have_products
 from ferrule._native import Error, printable
 from ferrule._source_graph import needed_nodes
 from ferrule._trial import Trial
@@ -126,6 +127,8 @@ class OnnxRuntime(Peer):
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
 
         def open_session(source: str | bytes) -> Any:
+            if not optimize and may_have_products(source):
+                source = _with_exact_products(source, options)
             return ort.InferenceSession(
                 source, options, providers=["CPUExecutionProvider"], enable_fallback=0
             )
@@ -154,6 +157,18 @@ def read_proto(model: Model, *, with_weights: bool = True) -> Any:
     if isinstance(source, str):
         return onnx.load(source, format="protobuf", load_external_data=with_weights)
     return onnx.load_from_string(source)
+
+
+def _with_exact_products(source: str | bytes, options: Any) -> bytes:
+    """External weights stay in their files, and `options` is told where those are."""
+    model = Model(os.fsencode(source)) if isinstance(source, str) else Model(None, source)
+    proto = read_proto(model, with_weights=False)
+    if isinstance(source, str):
+        folder = os.path.dirname(os.path.abspath(source))
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+    make_weights_unsigned(proto.graph, _import("onnx"))
+    serialised: bytes = proto.SerializeToString()
+    return serialised
 
 
 def _with_outputs(model: Model, outputs: list[str]) -> bytes:

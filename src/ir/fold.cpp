@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/ops/quantize.h"
 #include "ir/ops/sizes.h"
 
 namespace ferrule::ir {
@@ -68,7 +69,7 @@ Values fold(Builder& builder, const std::shared_ptr<const Op>& op, const Values&
       empties.push_back(builder.constant({type.dtype, *constant_extents(type.shape), {}}));
     return empties;
   }
-  if (!constant_extents(op->sizes())) return {};
+  if (!constant_extents(op->sizes()) || dynamic_cast<const NeverFolded*>(op.get()) != nullptr) return {};
   if (std::ranges::all_of(inputs, [](Value input) { return !input || input.constant() != nullptr; })) {
     return evaluate(builder, op, inputs, types);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/onnx/narrow_integers.h"
 #include "import/onnx/scope.h"
 
 namespace ferrule::onnx {
@@ -33,7 +34,9 @@ Value Node::input(size_t index) {
 Value Node::optional_input(size_t index) {
   inputs_taken_ = std::max(inputs_taken_, index + 1);
   if (index >= definition_.inputs.size() || definition_.inputs[index].empty()) return {};
-  return scope_.find(definition_.inputs[index]).value;
+  const Value value = scope_.find(definition_.inputs[index]).value;
+  require_handles_narrow(definition_, value);
+  return value;
 }
 
 Values Node::inputs() {

@@ -16,6 +16,12 @@ extern const Family kLogicFamily;
 extern const Family kNormsFamily;
 extern const Family kPoolsFamily;
 extern const Family kProductsFamily;
+extern const Family kBitPackingFamily;
+extern const Family kContribQuantisationFamily;
+extern const Family kContribRecurrentFamily;
+extern const Family kQLinearFamily;
+extern const Family kQuantisationFamily;
+extern const Family kQuantisedWeightsFamily;
 extern const Family kRecurrentFamily;
 extern const Family kReductionsFamily;
 extern const Family kReshapesFamily;
@@ -24,10 +30,28 @@ extern const Family kSlicesFamily;
 
 std::span<const Family* const> operator_families() {
   static constexpr const Family* kFamilies[] = {
-      &kActivationsFamily,  &kArithmeticFamily, &kConstantsFamily, &kControlFamily,
-      &kConvolutionsFamily, &kEinsumFamily,     &kIndexingFamily,  &kLogicFamily,
-      &kNormsFamily,        &kPoolsFamily,      &kProductsFamily,  &kRecurrentFamily,
-      &kReductionsFamily,   &kReshapesFamily,   &kResizingFamily,  &kSlicesFamily,
+      &kActivationsFamily,
+      &kArithmeticFamily,
+      &kConstantsFamily,
+      &kControlFamily,
+      &kConvolutionsFamily,
+      &kEinsumFamily,
+      &kIndexingFamily,
+      &kLogicFamily,
+      &kNormsFamily,
+      &kPoolsFamily,
+      &kProductsFamily,
+      &kBitPackingFamily,
+      &kContribQuantisationFamily,
+      &kContribRecurrentFamily,
+      &kQLinearFamily,
+      &kQuantisationFamily,
+      &kQuantisedWeightsFamily,
+      &kRecurrentFamily,
+      &kReductionsFamily,
+      &kReshapesFamily,
+      &kResizingFamily,
+      &kSlicesFamily,
   };
   return kFamilies;
 }

@@ -34,8 +34,11 @@ Scope::Binding Scope::find(std::string_view name) {
   const auto initializer = schedule_.initializers.find(name);
   if (initializer == schedule_.initializers.end()) return parent_->find(name);
   Value& constant = context_.constants[initializer->second];
-  if (!constant) constant = context_.builder.constant(context_.tensors.read(*initializer->second));
-  return {constant};
+  if (constant) return {constant};
+  const Value built = context_.tensors.build(context_.builder, *initializer->second);
+  // Packed integers are unpacked by a node, which other regions cannot see.
+  if (built.constant() != nullptr) constant = built;
+  return {built};
 }
 
 Node Scope::begin(const NodeDef& definition) {

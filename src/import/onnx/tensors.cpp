@@ -5,8 +5,11 @@
 #include <cstring>
 
 #include "import/onnx/element_types.h"
+#include "import/onnx/narrow_integers.h"
 #include "import/onnx/wire.h"
 #include "ir/error.h"
+#include "ir/ops/movement.h"
+#include "ir/ops/quantize.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -142,14 +145,13 @@ std::vector<int64_t> sparse_positions(const ir::Tensor& indices, int64_t count,
   return positions;
 }
 
-}  // namespace
-
-ir::Tensor TensorReader::read(const TensorDef& tensor) {
+template <class Read>
+auto blamed_on(const TensorDef& tensor, Read read) {
   const auto blame = [&](const Error& error) {
     return within(tensor.name.empty() ? "its tensor" : "tensor " + in_quotes(tensor.name), error);
   };
   try {
-    return tensor.sparse ? read_sparse(tensor.message) : read_dense(tensor.message);
+    return read();
   } catch (const protozero::exception&) {
     throw blame(Error("the file is damaged here", FERRULE_INVALID_FILE));
   } catch (const Error& error) {
@@ -157,8 +159,7 @@ ir::Tensor TensorReader::read(const TensorDef& tensor) {
   }
 }
 
-ir::Tensor TensorReader::read_dense(std::string_view message) {
-  StoredTensor stored = parse(message);
+ir::Tensor decode(StoredTensor stored, ExternalData& external, const std::shared_ptr<const void>& owner) {
   const DType dtype = to_dtype(stored.element_type);
   const uint64_t needed = byte_count(dtype, stored.shape);
   if (stored.external) {
@@ -166,7 +167,7 @@ ir::Tensor TensorReader::read_dense(std::string_view message) {
     if (const uint64_t length = external_number(stored, "length", 0); length != 0)
       require_bytes(length, needed);
     const SourceFile part =
-        external_.read(stored.external_entries["location"], external_number(stored, "offset", 0), needed);
+        external.read(stored.external_entries["location"], external_number(stored, "offset", 0), needed);
     return {dtype, stored.shape, part.bytes, part.owner};
   }
 
@@ -176,7 +177,7 @@ ir::Tensor TensorReader::read_dense(std::string_view message) {
     const auto& typed = dtype == DType::kFloat32 ? stored.floats : stored.doubles;
     for (const std::string_view text : has_raw ? stored.raw : typed) {
       const auto run = std::as_bytes(std::span(text));
-      if (run.size() == needed && (has_raw || typed.size() == 1)) return {dtype, stored.shape, run, owner_};
+      if (run.size() == needed && (has_raw || typed.size() == 1)) return {dtype, stored.shape, run, owner};
       bytes.insert(bytes.end(), run.begin(), run.end());
     }
   } else {
@@ -184,6 +185,39 @@ ir::Tensor TensorReader::read_dense(std::string_view message) {
   }
   require_bytes(bytes.size(), needed);
   return {dtype, stored.shape, std::move(bytes)};
+}
+
+}  // namespace
+
+ir::Tensor TensorReader::read(const TensorDef& tensor) {
+  return blamed_on(tensor,
+                   [&] { return tensor.sparse ? read_sparse(tensor.message) : read_dense(tensor.message); });
+}
+
+ir::Value TensorReader::build(ir::Builder& builder, const TensorDef& tensor) {
+  if (tensor.sparse) return builder.constant(read(tensor));
+  return blamed_on(tensor, [&] { return build_dense(builder, tensor.message); });
+}
+
+ir::Tensor TensorReader::read_dense(std::string_view message) {
+  return decode(parse(message), external_, owner_);
+}
+
+ir::Value TensorReader::build_dense(ir::Builder& builder, std::string_view message) {
+  StoredTensor stored = parse(message);
+  const std::optional<NarrowType> type = narrow_type(stored.element_type);
+  if (!type) return builder.constant(decode(std::move(stored), external_, owner_));
+
+  const ir::Shape shape = ir::to_shape(stored.shape);
+  const auto count = static_cast<int64_t>(byte_count(DType::kUInt8, stored.shape));
+  const int64_t per_byte = 8 / type->bits;
+  // Rows that each start on a byte can be picked while they are still packed.
+  if (stored.shape.empty() || stored.shape.back() % per_byte != 0) stored.shape = {count};
+  const int64_t row = stored.shape.back();
+  stored.shape.back() = (row + per_byte - 1) / per_byte;
+  stored.element_type = static_cast<int64_t>(DType::kUInt8);
+  const ir::Value bytes = builder.constant(decode(std::move(stored), external_, owner_));
+  return reshape(unpack(bytes, type->bits, row, is_signed_integer(type->dtype)), shape);
 }
 
 ir::Tensor TensorReader::read_sparse(std::string_view message) {

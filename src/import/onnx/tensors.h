@@ -5,7 +5,7 @@
 
 #include "import/onnx/external_data.h"
 #include "import/onnx/model.h"
-#include "ir/tensor.h"
+#include "ir/builder.h"
 
 namespace ferrule::onnx {
 
@@ -15,9 +15,12 @@ class TensorReader {
   explicit TensorReader(const SourceFile& file) : owner_(file.owner), external_(file.path) {}
 
   ir::Tensor read(const TensorDef& tensor);
+  /// As a constant. This also takes integers of 2 and 4 bits, which stay packed until a call unpacks them.
+  ir::Value build(ir::Builder& builder, const TensorDef& tensor);
 
  private:
   ir::Tensor read_dense(std::string_view message);
+  ir::Value build_dense(ir::Builder& builder, std::string_view message);
   ir::Tensor read_sparse(std::string_view message);
 
   std::shared_ptr<const void> owner_;

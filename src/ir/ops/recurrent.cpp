@@ -1,6 +1,7 @@
 #include "ir/ops/recurrent.h"
 
 #include "ir/ops.h"
+#include "ir/ops/recurrent_products.h"
 
 namespace ferrule::ir {
 namespace {
@@ -10,10 +11,12 @@ int64_t activation_count(CellKind cell) { return cell == CellKind::kSimple ? 1 :
 /// One direction of a recurrent node, in primitives.
 class Pass {
  public:
-  Pass(const Recurrent& op, const Node& node, const Activate& activate, int64_t direction)
+  Pass(const Recurrent& op, const Node& node, const Activate& activate, const GateProducts& products,
+       int64_t direction)
       : op_(op),
         node_(node),
         activate_(activate),
+        products_(products),
         direction_(direction),
         units_(node.input(Recurrent::kFeedback).extent(2)) {}
 
@@ -30,6 +33,7 @@ class Pass {
       return mine(input) ? assume_shape(mine(input), rows) : full(builder, rows, 0, x.dtype());
     };
     const bool backwards = op_.direction == Direction::kReverse || direction_ == 1;
+    const Value sequence = products_ ? products_(x, Recurrent::kWeights, direction_) : x;
 
     const Values last =
         loop({length > 0, builder.scalar(0, DType::kInt64),
@@ -38,7 +42,7 @@ class Pass {
              [&](const Values& now) -> Values {
                const Value time = backwards ? length - 1 - now[1] : now[1];
                const Value is_live = time < lengths;
-               const Values next = step(gather(x, time, 0), now[3], now[4]);
+               const Values next = step(gather(sequence, time, 0), now[3], now[4]);
                return {now[1] + 1 < length, now[1] + 1, scatter(now[2], where(is_live, next[0], 0), {time}),
                        assume_shape(where(is_live, next[0], now[3]), rows),
                        assume_shape(where(is_live, next[1], now[4]), rows)};
@@ -54,8 +58,15 @@ class Pass {
     return slice(mine(input), 0, gate * units_, units_);
   }
 
+  Value multiply(Value x, Recurrent::Input weights, int64_t gate) const {
+    if (!products_) return matmul(x, transpose(part(weights, gate), {1, 0}));
+    // The input's products are made before the loop. The builder reuses those of h from gate to gate.
+    const Value all = weights == Recurrent::kWeights ? x : products_(x, weights, direction_);
+    return slice(all, 1, gate * units_, units_);
+  }
+
   Value project(Value x, Recurrent::Input weights, int64_t gate) const {
-    const Value y = matmul(x, transpose(part(weights, gate), {1, 0}));
+    const Value y = multiply(x, weights, gate);
     const int64_t first = weights == Recurrent::kFeedback ? gate_count(op_.cell) : 0;
     return node_.input(Recurrent::kBias) ? y + part(Recurrent::kBias, first + gate) : y;
   }
@@ -92,6 +103,7 @@ class Pass {
   const Recurrent& op_;
   const Node& node_;
   const Activate& activate_;
+  const GateProducts& products_;
   int64_t direction_;
   Size units_;
 };
@@ -163,11 +175,16 @@ Values Recurrent::decompose(const Node& node) const {
 }
 
 Values recurrent_loop(Values inputs, const Recurrent& attributes, const Activate& activate) {
+  return recurrent_loop(std::move(inputs), attributes, activate, nullptr);
+}
+
+Values recurrent_loop(Values inputs, const Recurrent& attributes, const Activate& activate,
+                      const GateProducts& products) {
   inputs.resize(Recurrent::kInputCount);
   const Node node{nullptr, std::move(inputs)};
   std::vector<Values> parts(attributes.infer(node.inputs, node.input(0).builder()).size());
   for (int64_t which = 0; which < attributes.directions(); ++which) {
-    const Values results = Pass(attributes, node, activate, which).run();
+    const Values results = Pass(attributes, node, activate, products, which).run();
     for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(unsqueeze(results[i], {-3}));
   }
   Values outputs;

@@ -18,15 +18,14 @@ from node_cases import assert_passes, data_sets, load_cases, verdict
 UNSUPPORTED_OPERATORS = set(
     """
     AffineGrid Attention Bernoulli BitCast BlackmanWindow CausalConvWithState CenterCropPad Col2Im Compress
-    ConcatFromSequence ConvInteger CumProd CumSum DFT DeformConv DequantizeLinear DequantizePacked Det
-    DynamicQuantizeLinear GridSample GroupedMatMul HammingWindow HannWindow ImageDecoder LinearAttention
-    LogCumSumExp Loop MatMulInteger MaxRoiPool MaxUnpool MelWeightMatrix Multinomial
-    NegativeLogLikelihoodLoss NonMaxSuppression NonZero Optional OptionalGetElement OptionalHasElement Pack
-    QLinearConv QLinearMatMul QuantizeLinear RandomNormal RandomNormalLike RandomUniform RandomUniformLike
+    ConcatFromSequence CumProd CumSum DFT DeformConv DequantizePacked Det
+    GridSample GroupedMatMul HammingWindow HannWindow ImageDecoder LinearAttention
+    LogCumSumExp Loop MaxRoiPool MaxUnpool MelWeightMatrix Multinomial
+    NegativeLogLikelihoodLoss NonMaxSuppression NonZero Optional OptionalGetElement OptionalHasElement
+    RandomNormal RandomNormalLike RandomUniform RandomUniformLike
     RegexFullMatch ReverseSequence RoiAlign RotaryEmbedding STFT Scan SequenceAt SequenceConstruct
     SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss
     SplitToSequence StringConcat StringNormalizer StringSplit TensorScatter TfIdfVectorizer TopK Unique
-    Unpack
     """.split()  # noqa: SIM905
 )
 

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/compile/cpu_backend.h"
 #include "compile/partition.h"
+#include "ir/ops/quantize.h"
 #include "passes/passes.h"
 
 namespace ferrule::cpu {
@@ -46,11 +47,24 @@ bool lacks_kernel(const Node& node) {
   return node.input(0) && node.input(0).dtype() == DType::kFloat64 && node.as<Resize>() == nullptr;
 }
 
+bool has_quantised_nodes(const Graph& graph) {
+  bool found = false;
+  for_each_node(graph.body, [&](const Node& node) { found = found || is_quantised(node); });
+  return found;
+}
+
+Value release_held(passes::Rewriter& /*rewriter*/, const Node& node) {
+  return node.as<Hold>() != nullptr ? node.input(0) : Value();
+}
+
 }  // namespace
 
 void legalize(Graph& graph, const Evaluator& evaluator) {
+  const bool quantised = has_quantised_nodes(graph);
+  if (quantised) passes::decompose(graph, evaluator, is_quantised);
   widen_halves(graph, evaluator);
   passes::decompose(graph, evaluator, lacks_kernel);
+  if (quantised) passes::rewrite(graph, evaluator, release_held);
 }
 
 }  // namespace ferrule::cpu

@@ -30,10 +30,7 @@ int64_t group_count(Node& n) {
 Value conv_op(Node& n) {
   const Value x = n.input(0);
   const Value weights = n.input(1);
-  ir::Conv attributes;
-  attributes.windows = sliding_windows(n, x, kernel_sizes(n, x, weights));
-  attributes.groups = group_count(n);
-  return conv(x, weights, n.optional_input(2), attributes);
+  return conv(x, weights, n.optional_input(2), read_conv(n, x, weights));
 }
 
 /// From [C, O / groups, kernel...] to [O, C / groups, kernel...].
@@ -92,5 +89,12 @@ constexpr Operator kConvolutionsRows[] = {
 }  // namespace
 
 extern constexpr Family kConvolutionsFamily{"Convolutions", kConvolutionsRows};
+
+ir::Conv read_conv(Node& n, Value x, Value weights) {
+  ir::Conv attributes;
+  attributes.windows = sliding_windows(n, x, kernel_sizes(n, x, weights));
+  attributes.groups = group_count(n);
+  return attributes;
+}
 
 }  // namespace ferrule::onnx

@@ -11,18 +11,6 @@ Integers spatial_axes(Value x) {
   return axis_range(2, x.rank());
 }
 
-ir::Pool read_pool(Node& n, PoolKind kind) {
-  const Value x = n.input(0);
-  require_least_rank(x, 3, "the input");
-  if (n.integers("kernel_shape").empty()) fail("the attribute \"kernel_shape\" is missing");
-  ir::Pool attributes;
-  attributes.kind = kind;
-  attributes.windows = sliding_windows(n, x, window_list(n, "kernel_shape", spatial_axes(x).size(), 1));
-  // Under auto_pad, the specification gives the same extents with and without ceil_mode.
-  attributes.round_up = n.flag("ceil_mode") && auto_pad_of(n) == AutoPad::kExplicit;
-  return attributes;
-}
-
 /// From row-major places within the spatial axes of `x` to column-major ones.
 Value column_major(Value places, Value x) {
   Value result = size_scalar(x.builder(), 0);
@@ -37,7 +25,7 @@ Value column_major(Value places, Value x) {
 Values max_pool(Node& n) {
   const Value x = n.input(0);
   const bool by_columns = n.flag("storage_order");
-  ir::Pool attributes = read_pool(n, PoolKind::kMax);
+  ir::Pool attributes = read_pool(n, x, PoolKind::kMax);
   attributes.with_places = n.wants(1);
   Values outputs = pool(x, attributes);
   if (!attributes.with_places) return outputs;
@@ -49,7 +37,7 @@ Values max_pool(Node& n) {
 
 Value average_pool(Node& n) {
   const PoolKind kind = n.flag("count_include_pad") ? PoolKind::kAverageWithPad : PoolKind::kAverage;
-  return pool(n.input(0), read_pool(n, kind)).front();
+  return pool(n.input(0), read_pool(n, n.input(0), kind)).front();
 }
 
 /// The sum of each window, as an average over padding wide enough to hold every window whole.
@@ -78,7 +66,7 @@ Value lp_norm(Node& n, Sum sum) {
 }
 
 Value lp_pool(Node& n) {
-  return lp_norm(n, [&](Value x) { return window_sums(x, read_pool(n, PoolKind::kAverageWithPad)); });
+  return lp_norm(n, [&](Value x) { return window_sums(x, read_pool(n, x, PoolKind::kAverageWithPad)); });
 }
 
 Value global_lp_pool(Node& n) {
@@ -100,5 +88,16 @@ constexpr Operator kPoolsRows[] = {
 }  // namespace
 
 extern constexpr Family kPoolsFamily{"Pools", kPoolsRows};
+
+ir::Pool read_pool(Node& n, Value x, PoolKind kind) {
+  require_least_rank(x, 3, "the input");
+  if (n.integers("kernel_shape").empty()) fail("the attribute \"kernel_shape\" is missing");
+  ir::Pool attributes;
+  attributes.kind = kind;
+  attributes.windows = sliding_windows(n, x, window_list(n, "kernel_shape", spatial_axes(x).size(), 1));
+  // Under auto_pad, the specification gives the same extents with and without ceil_mode.
+  attributes.round_up = n.flag("ceil_mode") && auto_pad_of(n) == AutoPad::kExplicit;
+  return attributes;
+}
 
 }  // namespace ferrule::onnx

@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "import/onnx/ops/common.h"
-#include "ir/ops/recurrent.h"
+#include "import/onnx/ops/quantisation.h"
+#include "ir/ops/recurrent_products.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -76,14 +77,24 @@ std::vector<Activation> read_activations(Node& n, const std::vector<std::string_
 }
 
 Values time_major_layer(const Values& inputs, Recurrent attributes,
-                        const std::vector<Activation>& activations) {
+                        const std::vector<Activation>& activations, const ir::GateProducts& products) {
   for (const Activation& activation : activations) attributes.activations.push_back(activation.function);
-  if (std::ranges::none_of(activations, [](const Activation& each) { return each.formula != nullptr; }))
+  if (!products &&
+      std::ranges::none_of(activations, [](const Activation& each) { return each.formula != nullptr; }))
     return recurrent(inputs, attributes);
-  return recurrent_loop(inputs, attributes, [&](size_t index, Value x) { return activations[index](x); });
+  return recurrent_loop(
+      inputs, attributes, [&](size_t index, Value x) { return activations[index](x); }, products);
 }
 
-Values layer(Node& n, Recurrent attributes, const std::vector<std::string_view>& default_activations) {
+/// In place of quantised weights [R, I, G * H]: a value of the shape and type that plain ones have.
+Value stand_in(Value weights) {
+  require_rank(weights, 3, "the weights");
+  return full(weights.builder(), {weights.extent(0), weights.extent(2), weights.extent(1)}, 0,
+              DType::kFloat32);
+}
+
+Values layer(Node& n, Recurrent attributes, const std::vector<std::string_view>& default_activations,
+             const ir::GateProducts& products = nullptr) {
   attributes.direction = n.choice<Direction>("direction", {{"forward", Direction::kForward},
                                                            {"reverse", Direction::kReverse},
                                                            {"bidirectional", Direction::kBoth}});
@@ -95,27 +106,49 @@ Values layer(Node& n, Recurrent attributes, const std::vector<std::string_view>&
   Values inputs(Recurrent::kInputCount);
   const size_t count = attributes.cell == CellKind::kLstm ? Recurrent::kInputCount : Recurrent::kFirstC;
   for (size_t i = 0; i < count; ++i) inputs[i] = i <= Recurrent::kFeedback ? n.input(i) : n.optional_input(i);
+  if (products) {
+    for (const size_t i : {Recurrent::kWeights, Recurrent::kFeedback}) inputs[i] = stand_in(inputs[i]);
+  }
   require_rank(inputs[Recurrent::kX], 3, "the input");
   require_rank(inputs[Recurrent::kFeedback], 3, "the recurrence's weights");
   if (n.has("hidden_size")) {
     n.builder().require_equal(n.integer("hidden_size"), inputs[Recurrent::kFeedback].extent(2),
                               "hidden_size is {}, but the weights have {} units");
   }
-  if (!n.flag("layout")) return time_major_layer(inputs, attributes, activations);
+  if (!n.flag("layout")) return time_major_layer(inputs, attributes, activations, products);
 
   for (const size_t batch_first : {Recurrent::kX, Recurrent::kFirstH, Recurrent::kFirstC}) {
     if (inputs[batch_first]) inputs[batch_first] = move_axis(inputs[batch_first], 0, 1);
   }
-  Values outputs = time_major_layer(inputs, attributes, activations);
+  Values outputs = time_major_layer(inputs, attributes, activations, products);
   for (Value& output : outputs) output = move_axis(output, -2, 0);
   return outputs;
 }
 
-Values lstm(Node& n) {
+Values lstm_layer(Node& n, const ir::GateProducts& products) {
   Recurrent attributes;
   attributes.cell = CellKind::kLstm;
   attributes.couple_input_forget = n.flag("input_forget");
-  return layer(n, attributes, {"Sigmoid", "Tanh", "Tanh"});
+  return layer(n, attributes, {"Sigmoid", "Tanh", "Tanh"}, products);
+}
+
+Values lstm(Node& n) { return lstm_layer(n, nullptr); }
+
+/// Each direction's copy of a quantised LSTM's weights, scales or zero points.
+Value of_direction(Value all, int64_t direction) {
+  require_least_rank(all, 1, "a scale or zero point");
+  all.builder().require(less(direction, all.extent(0)),
+                        "a scale or zero point has {} directions, which is too few", {all.extent(0)});
+  return pick(all, 0, direction);
+}
+
+/// As in ONNX Runtime, the input is quantised once as a whole, and h anew at each step.
+Values dynamic_quantize_lstm(Node& n) {
+  return lstm_layer(n, [&](Value x, Recurrent::Input weights, int64_t direction) {
+    const size_t scale = Recurrent::kInputCount + (weights == Recurrent::kWeights ? 0 : 2);
+    const auto mine = [&](size_t input) { return of_direction(n.input(input), direction); };
+    return matmul_to_float(quantise_dynamically(x), {mine(weights), mine(scale), mine(scale + 1)});
+  });
 }
 
 Values gru(Node& n) {
@@ -137,8 +170,11 @@ constexpr Operator kRecurrentRows[] = {
     {"RNN", 7, rnn},
 };
 
+constexpr Operator kContribRecurrentRows[] = {{"DynamicQuantizeLSTM", 1, dynamic_quantize_lstm}};
+
 }  // namespace
 
 extern constexpr Family kRecurrentFamily{"Recurrent layers", kRecurrentRows};
+extern constexpr Family kContribRecurrentFamily{"Recurrent layers", kContribRecurrentRows, "com.microsoft"};
 
 }  // namespace ferrule::onnx

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "import/onnx/node.h"
+#include "ir/ops/windows.h"
 
 namespace ferrule::onnx {
 
@@ -19,5 +20,9 @@ std::vector<ir::Window> read_windows(Node& n, const Integers& sizes);
 
 /// The same, with the padding that auto_pad asks for over `x`.
 std::vector<ir::Window> sliding_windows(Node& n, Value x, const Integers& sizes);
+
+/// All the attributes of a convolution, and of a pool, over `x`.
+ir::Conv read_conv(Node& n, Value x, Value weights);
+ir::Pool read_pool(Node& n, Value x, PoolKind kind);
 
 }  // namespace ferrule::onnx
