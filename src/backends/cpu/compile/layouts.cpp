@@ -111,6 +111,8 @@ std::optional<View> Lowering::destination_through(const Node& user, Value value,
   if (concat == nullptr || !is_bound(user.output().shape())) return std::nullopt;
   Size start;
   for (auto part = user.inputs.begin(); !part->is(value); ++part) start = start + part->extent(concat->axis);
+  // Sizes that are yet to be read may cancel in the whole.
+  if (!is_bound({start})) return std::nullopt;
   View part = place_concat(*this, user, order).sliced(concat->axis, start, value.extent(concat->axis));
   part.shape = value.shape();
   return part;

@@ -140,7 +140,45 @@ void lower_delegated(Lowering& lowering, const Node& node) {
   lowering.emit(step, inputs, outputs);
 }
 
+/// The dimensions that get their values when a node runs.
+Shape dimensions_bound_by(const Node& node) {
+  if (const auto* read = node.as<ReadSize>()) return {read->dimension};
+  if (const auto* fork = node.as<If>()) return fork->new_dimensions;
+  return node.as<Loop>() != nullptr ? node.as<Loop>()->new_dimensions : Shape();
+}
+
 }  // namespace
+
+std::vector<const Node*> with_checks_first(const Block& block) {
+  // A stage is a node that binds dimensions, the checks that waited for it, and the nodes up to the next.
+  struct Stage {
+    std::vector<const Node*> first;
+    std::vector<const Node*> rest;
+  };
+  std::vector<Stage> stages(1);
+  std::map<int, size_t> stage_of_dimension;
+  for (const Node* node : block.nodes) {
+    if (const auto* check = node->as<Check>()) {
+      std::vector<Dimension> dimensions;
+      collect_dimensions(check->condition, dimensions);
+      for (const Size& value : check->values) collect_dimensions(value, dimensions);
+      size_t stage = 0;
+      for (const Dimension& each : dimensions) stage = std::max(stage, stage_of_dimension[each.id]);
+      stages[stage].first.push_back(node);
+    } else if (const Shape bound = dimensions_bound_by(*node); !bound.empty()) {
+      for (const Size& each : bound) stage_of_dimension[each.as_dimension()->id] = stages.size();
+      stages.push_back({{node}, {}});
+    } else {
+      stages.back().rest.push_back(node);
+    }
+  }
+  std::vector<const Node*> nodes;
+  for (const Stage& stage : stages) {
+    nodes.insert(nodes.end(), stage.first.begin(), stage.first.end());
+    nodes.insert(nodes.end(), stage.rest.begin(), stage.rest.end());
+  }
+  return nodes;
+}
 
 std::vector<Rule> control_rules() {
   return {{typeid(Sizes), lower_sizes}, {typeid(ReadSize), lower_read_size},

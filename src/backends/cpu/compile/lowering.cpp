@@ -49,14 +49,14 @@ void Lowering::lower(const Block& block, const std::vector<View>& places) {
   // A copy made in a region is not there on other paths, and an outer value may be needed on a loop's next
   // pass.
   const std::multimap<size_t, View> outer_copies = copies_;
-  const std::set<size_t> outer_owners = owners_;
-  std::erase_if(owners_, [&](size_t id) {
-    return std::ranges::find(block.parameters, id, &Value::id) == block.parameters.end();
-  });
+  std::set<size_t> outer_owners = std::exchange(owners_, {});
+  for (const Value parameter : block.parameters) {
+    if (outer_owners.contains(parameter.id())) mark_owner(parameter);
+  }
   const Node* const outer_node = node_;
 
   const Chains chains = find_chains(block, uses_, fuse_);
-  for (const Node* node : block.nodes) {
+  for (const Node* node : with_checks_first(block)) {
     node_ = node;
     flops_ = node->op->flops(*node);
     if (const auto chain = chains.find(node); chain == chains.end()) {
@@ -67,7 +67,7 @@ void Lowering::lower(const Block& block, const std::vector<View>& places) {
   }
   node_ = outer_node;
   copies_ = outer_copies;
-  owners_ = outer_owners;
+  owners_ = std::move(outer_owners);
 }
 
 void Lowering::deliver(const Values& results, const std::vector<View>& places) {

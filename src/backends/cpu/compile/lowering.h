@@ -114,6 +114,10 @@ std::vector<Rule> product_rules();
 std::vector<Rule> reduction_rules();
 std::vector<Rule> sequence_rules();
 
+/// A block's nodes, with each check as early as its dimensions have values. A value may be computed into a
+/// place whose shape is right only if a later node's check holds.
+std::vector<const ir::Node*> with_checks_first(const ir::Block& block);
+
 /// By its last node: the float32 elementwise nodes, in order, that run as one step. Nodes that are in the
 /// middle of a chain map to nothing.
 using Chains = std::map<const ir::Node*, std::vector<const ir::Node*>>;
