@@ -1,5 +1,6 @@
 // Arithmetic on tensors of sizes, done on their formulas.
 #include <algorithm>
+#include <cstdint>
 
 #include "ir/fold.h"
 #include "ir/ops.h"
@@ -98,10 +99,7 @@ std::optional<Shape> reduce_all(Builder& builder, ReduceKind kind, Value x) {
   return total ? std::optional(Shape{*total}) : std::nullopt;
 }
 
-}  // namespace
-
-std::optional<Shape> compute_on_sizes(Builder& builder, const Op& op, const Values& inputs,
-                                      const Type& type) {
+std::optional<Shape> compute(Builder& builder, const Op& op, const Values& inputs, const Type& type) {
   const auto is_usable = [](Value input) {
     return input && holds_sizes(input.dtype()) && known_sizes(input);
   };
@@ -123,6 +121,21 @@ std::optional<Shape> compute_on_sizes(Builder& builder, const Op& op, const Valu
     if (!result) return std::nullopt;
     results.push_back(*result);
   }
+  return results;
+}
+
+Size fits_int32(const Size& size) { return min(less_equal(INT32_MIN, size), less_equal(size, INT32_MAX)); }
+
+}  // namespace
+
+std::optional<Shape> compute_on_sizes(Builder& builder, const Op& op, const Values& inputs,
+                                      const Type& type) {
+  std::optional<Shape> results = compute(builder, op, inputs, type);
+  if (!results || type.dtype != DType::kInt32) return results;
+  // What may well wrap is left to the kernel. The rest stays a formula, and is refused where it does wrap.
+  if (std::ranges::any_of(*results, [](const Size& size) { return fits_int32(size.typical()) == 0; }))
+    return std::nullopt;
+  for (const Size& size : *results) builder.require(fits_int32(size), "the size {} overflows int32", {size});
   return results;
 }
 
