@@ -20,7 +20,12 @@ AxisMap Softmax::axes(const Node& node) const {
 Values Softmax::decompose(const Node& node) const {
   const Value shifted = node.input(0) - reduce(ReduceKind::kMax, node.input(0), {axis});
   const Value total = reduce(ReduceKind::kSum, exp(shifted), {axis});
-  return {log ? shifted - ir::log(total) : exp(shifted) / total};
+  if (!log) return {exp(shifted) / total};
+  // A total near 1 has lost the last digits of the powers under 1, which are therefore summed apart too.
+  const Value ones = floor(exp(shifted));
+  const Value lesser = reduce(ReduceKind::kSum, exp(shifted) - ones, {axis});
+  const Value lost = lesser - (total - reduce(ReduceKind::kSum, ones, {axis}));
+  return {shifted - (ir::log(total) + lost / total)};
 }
 
 std::string Norm::attributes() const { return fmt::format("epsilon={}{}", epsilon, rms ? " rms" : ""); }

@@ -24,6 +24,15 @@ HWY_INLINE Vec largest_of(const float* row, int64_t length) {
   return hn::MaxOfLanes(kFloats, hn::Max(hn::Max(most[0], most[1]), hn::Max(most[2], most[3])));
 }
 
+HWY_INLINE Vec unless_one(Vec power) { return hn::IfThenZeroElse(hn::Eq(power, splat(1)), power); }
+
+/// The logarithm of a sum of powers, the largest of which is 1. `lesser` is the sum of those under 1, and
+/// restores the digits that a total near 1 has lost.
+HWY_INLINE Vec log_of_total(Vec total, Vec lesser) {
+  const Vec ones = hn::Round(total - lesser);
+  return vector_log(total) + (lesser - (total - ones)) / total;
+}
+
 void softmax_of_group(const Rows& rows, bool log) {
   Vec largest[kMaxGroup];
   Vec totals[kMaxGroup];
@@ -42,7 +51,11 @@ void softmax_of_group(const Rows& rows, bool log) {
     float* const y = rows.y + r * rows.y_stride;
     if (log) {
       const Vec shift = largest[r];
-      const Vec log_total = vector_log(totals[r]);
+      const auto lesser = []<auto kParts>(Bundle<kParts> powers, int64_t /*i*/) HWY_ATTR {
+        FERRULE_UNROLLED(j, kParts) powers[j] = unless_one(powers[j]);
+        return powers;
+      };
+      const Vec log_total = log_of_total(totals[r], sum_row(y, rows.length, lesser).plain);
       map_row(rows.x + r * rows.x_stride, y, rows.length,
               [&](Vec x, int64_t /*i*/) HWY_ATTR { return x - shift - log_total; });
     } else {
@@ -56,13 +69,15 @@ void softmax_of_columns(Columns columns, int64_t length, bool log) {
   Vec largest = columns.get(0);
   for (int64_t i = 1; i < length; ++i) largest = hn::Max(largest, columns.get(i));
   Vec total = splat(0);
+  Vec lesser = splat(0);
   for (int64_t i = 0; i < length; ++i) {
     const Vec shifted = columns.get(i) - largest;
     const Vec power = vector_exp(shifted);
     total = total + power;
+    if (log) lesser = lesser + unless_one(power);
     columns.set(i, log ? shifted : power);
   }
-  const Vec correction = log ? vector_log(total) : splat(1) / total;
+  const Vec correction = log ? log_of_total(total, lesser) : splat(1) / total;
   for (int64_t i = 0; i < length; ++i)
     columns.set(i, log ? columns.get(i) - correction : columns.get(i) * correction);
 }
