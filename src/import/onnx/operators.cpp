@@ -7,18 +7,23 @@ namespace ferrule::onnx {
 
 extern const Family kActivationsFamily;
 extern const Family kArithmeticFamily;
+extern const Family kAttentionFamily;
+extern const Family kBitPackingFamily;
 extern const Family kConstantsFamily;
+extern const Family kContribQuantisationFamily;
+extern const Family kContribRecurrentFamily;
 extern const Family kControlFamily;
 extern const Family kConvolutionsFamily;
 extern const Family kEinsumFamily;
 extern const Family kIndexingFamily;
 extern const Family kLogicFamily;
+extern const Family kLossesFamily;
+extern const Family kMicrosoftAttentionFamily;
+extern const Family kMicrosoftFusedFamily;
 extern const Family kNormsFamily;
+extern const Family kPlacementFamily;
 extern const Family kPoolsFamily;
 extern const Family kProductsFamily;
-extern const Family kBitPackingFamily;
-extern const Family kContribQuantisationFamily;
-extern const Family kContribRecurrentFamily;
 extern const Family kQLinearFamily;
 extern const Family kQuantisationFamily;
 extern const Family kQuantisedWeightsFamily;
@@ -26,32 +31,28 @@ extern const Family kRecurrentFamily;
 extern const Family kReductionsFamily;
 extern const Family kReshapesFamily;
 extern const Family kResizingFamily;
+extern const Family kSamplingFamily;
 extern const Family kSlicesFamily;
+extern const Family kTokenMixersFamily;
+extern const Family kUnofficialFamily;
 
 std::span<const Family* const> operator_families() {
   static constexpr const Family* kFamilies[] = {
-      &kActivationsFamily,
-      &kArithmeticFamily,
-      &kConstantsFamily,
-      &kControlFamily,
-      &kConvolutionsFamily,
-      &kEinsumFamily,
-      &kIndexingFamily,
-      &kLogicFamily,
-      &kNormsFamily,
-      &kPoolsFamily,
-      &kProductsFamily,
-      &kBitPackingFamily,
-      &kContribQuantisationFamily,
-      &kContribRecurrentFamily,
-      &kQLinearFamily,
-      &kQuantisationFamily,
-      &kQuantisedWeightsFamily,
-      &kRecurrentFamily,
-      &kReductionsFamily,
-      &kReshapesFamily,
-      &kResizingFamily,
-      &kSlicesFamily,
+      &kActivationsFamily,      &kArithmeticFamily,
+      &kAttentionFamily,        &kBitPackingFamily,
+      &kConstantsFamily,        &kContribQuantisationFamily,
+      &kContribRecurrentFamily, &kControlFamily,
+      &kConvolutionsFamily,     &kEinsumFamily,
+      &kIndexingFamily,         &kLogicFamily,
+      &kLossesFamily,           &kMicrosoftAttentionFamily,
+      &kMicrosoftFusedFamily,   &kNormsFamily,
+      &kPlacementFamily,        &kPoolsFamily,
+      &kProductsFamily,         &kQLinearFamily,
+      &kQuantisationFamily,     &kQuantisedWeightsFamily,
+      &kRecurrentFamily,        &kReductionsFamily,
+      &kReshapesFamily,         &kResizingFamily,
+      &kSamplingFamily,         &kSlicesFamily,
+      &kTokenMixersFamily,      &kUnofficialFamily,
   };
   return kFamilies;
 }

@@ -17,15 +17,12 @@ from node_cases import assert_passes, data_sets, load_cases, verdict
 
 UNSUPPORTED_OPERATORS = set(
     """
-    AffineGrid Attention Bernoulli BitCast BlackmanWindow CausalConvWithState CenterCropPad Col2Im Compress
-    ConcatFromSequence CumProd CumSum DFT DeformConv DequantizePacked Det
-    GridSample GroupedMatMul HammingWindow HannWindow ImageDecoder LinearAttention
-    LogCumSumExp Loop MaxRoiPool MaxUnpool MelWeightMatrix Multinomial
-    NegativeLogLikelihoodLoss NonMaxSuppression NonZero Optional OptionalGetElement OptionalHasElement
-    RandomNormal RandomNormalLike RandomUniform RandomUniformLike
-    RegexFullMatch ReverseSequence RoiAlign RotaryEmbedding STFT Scan SequenceAt SequenceConstruct
-    SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss
-    SplitToSequence StringConcat StringNormalizer StringSplit TensorScatter TfIdfVectorizer TopK Unique
+    Bernoulli BlackmanWindow Compress ConcatFromSequence CumProd CumSum DFT DequantizePacked Det HammingWindow
+    HannWindow ImageDecoder LogCumSumExp Loop MelWeightMatrix Multinomial NonMaxSuppression NonZero Optional
+    OptionalGetElement OptionalHasElement RandomNormal RandomNormalLike RandomUniform RandomUniformLike
+    RegexFullMatch STFT Scan SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert
+    SequenceLength SequenceMap SplitToSequence StringConcat StringNormalizer StringSplit TfIdfVectorizer TopK
+    Unique
     """.split()  # noqa: SIM905
 )
 
@@ -35,7 +32,7 @@ AXES_INPUTS = {"Pad": 3, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1, "Reduce": 1}
 # These ask for each element to be relatively exact, and Ferrule meets only its own rule, which is relative to
 # the largest. They hold a logarithm of almost 1, GELU's tail near 0, or a chain of roundings to 16 bits.
 ABSOLUTELY_CLOSE = re.compile(
-    r"test_(logsoftmax_small_log_probability_float(32|64)_axis_(-1|0|1)(_expanded(_ver18)?)?"
+    r"test_(logsoftmax_small_log_probability_float(32|64)_axis_(-1|0|1)_expanded(_ver18)?"
     r"|geglu(_approximate_none|_float16)?(_expanded)?"
     r"|attention_4d_causal_fp16_expanded)"
 )

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/compile/cpu_backend.h"
 #include "compile/partition.h"
+#include "ir/ops/bit_cast.h"
 #include "ir/ops/quantize.h"
 #include "passes/passes.h"
 
@@ -15,7 +16,8 @@ namespace {
 bool computes_on_halves(const Node& node) {
   const bool only_moves = node.op->only_moves(0) || node.as<Pad>() != nullptr ||
                           node.as<Select>() != nullptr || node.as<Cast>() != nullptr ||
-                          node.as<Delegated>() != nullptr || !node.regions.empty();
+                          node.as<BitCast>() != nullptr || node.as<Delegated>() != nullptr ||
+                          !node.regions.empty();
   return !only_moves &&
          std::ranges::any_of(node.inputs, [](Value input) { return input && is_half(input.dtype()); });
 }

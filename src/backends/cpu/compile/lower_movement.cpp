@@ -1,5 +1,6 @@
 // Operators that move elements. Most are views, and cost no step.
 #include "backends/cpu/compile/lowering.h"
+#include "ir/ops/bit_cast.h"
 
 namespace ferrule::cpu {
 
@@ -18,6 +19,12 @@ void lower_slice(Lowering& lowering, const Node& node) {
 
 void lower_broadcast(Lowering& lowering, const Node& node) {
   lowering.define(node.output(), lowering.read(node.input(0)).broadcast(node.output().shape()));
+}
+
+void lower_bit_cast(Lowering& lowering, const Node& node) {
+  View view = lowering.read(node.input(0));
+  view.dtype = node.output().dtype();
+  lowering.define(node.output(), std::move(view));
 }
 
 void lower_reshape(Lowering& lowering, const Node& node) {
@@ -127,7 +134,8 @@ std::vector<Rule> movement_rules() {
           {typeid(Broadcast), lower_broadcast}, {typeid(Reshape), lower_reshape},
           {typeid(Concat), lower_concat},       {typeid(Pad), lower_pad},
           {typeid(Iota), lower_iota},           {typeid(Gather), lower_gather},
-          {typeid(Index), lower_index},         {typeid(Scatter), lower_scatter}};
+          {typeid(Index), lower_index},         {typeid(Scatter), lower_scatter},
+          {typeid(BitCast), lower_bit_cast}};
 }
 
 }  // namespace ferrule::cpu
