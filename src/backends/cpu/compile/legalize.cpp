@@ -2,6 +2,7 @@
 #include <map>
 
 #include "backends/cpu/compile/cpu_backend.h"
+#include "backends/cpu/compile/held_weights.h"
 #include "compile/partition.h"
 #include "ir/ops/bit_cast.h"
 #include "ir/ops/quantize.h"
@@ -55,18 +56,13 @@ bool has_quantised_nodes(const Graph& graph) {
   return found;
 }
 
-Value release_held(passes::Rewriter& /*rewriter*/, const Node& node) {
-  return node.as<Hold>() != nullptr ? node.input(0) : Value();
-}
-
 }  // namespace
 
 void legalize(Graph& graph, const Evaluator& evaluator) {
-  const bool quantised = has_quantised_nodes(graph);
-  if (quantised) passes::decompose(graph, evaluator, is_quantised);
+  if (has_quantised_nodes(graph)) passes::decompose(graph, evaluator, is_quantised);
   widen_halves(graph, evaluator);
   passes::decompose(graph, evaluator, lacks_kernel);
-  if (quantised) passes::rewrite(graph, evaluator, release_held);
+  release_held_weights(graph);
 }
 
 }  // namespace ferrule::cpu
