@@ -65,10 +65,10 @@ def float_model(text, shapes):
     return save_model("float.onnx", model)
 
 
-def assert_model_agrees(model, calls, operators):
+def assert_model_agrees(model, calls, operators, trials=2):
     assert operators <= {node.op_type for node in model.graph.node}
     instance, oracle = ferrule.compile(model).instance(), exact(model)
-    tolerance, session = measured_tolerance(oracle, calls), reference_session(oracle)
+    tolerance, session = measured_tolerance(oracle, calls, trials), reference_session(oracle)
     for inputs in calls:
         assert_agrees(instance.run(inputs), run_reference(session, inputs), tolerance)
 
@@ -122,7 +122,8 @@ def minilm(file):
 
 def test_quantised_minilm_agrees_and_stays_small():
     model, calls = minilm("onnx/model_quantized.onnx")
-    assert_model_agrees(model, calls, {"MatMulInteger", "DynamicQuantizeLinear"})
+    # One activation that rounds the other way changes all that follows, so the movement varies widely.
+    assert_model_agrees(model, calls, {"MatMulInteger", "DynamicQuantizeLinear"}, trials=8)
     assert len(bytes(ferrule.compile(model))) < 1.05 * model.ByteSize()
 
 

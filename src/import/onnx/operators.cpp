@@ -15,6 +15,7 @@ extern const Family kContribRecurrentFamily;
 extern const Family kControlFamily;
 extern const Family kConvolutionsFamily;
 extern const Family kEinsumFamily;
+extern const Family kGgufBlocksFamily;
 extern const Family kIndexingFamily;
 extern const Family kLogicFamily;
 extern const Family kLossesFamily;
@@ -38,21 +39,37 @@ extern const Family kUnofficialFamily;
 
 std::span<const Family* const> operator_families() {
   static constexpr const Family* kFamilies[] = {
-      &kActivationsFamily,      &kArithmeticFamily,
-      &kAttentionFamily,        &kBitPackingFamily,
-      &kConstantsFamily,        &kContribQuantisationFamily,
-      &kContribRecurrentFamily, &kControlFamily,
-      &kConvolutionsFamily,     &kEinsumFamily,
-      &kIndexingFamily,         &kLogicFamily,
-      &kLossesFamily,           &kMicrosoftAttentionFamily,
-      &kMicrosoftFusedFamily,   &kNormsFamily,
-      &kPlacementFamily,        &kPoolsFamily,
-      &kProductsFamily,         &kQLinearFamily,
-      &kQuantisationFamily,     &kQuantisedWeightsFamily,
-      &kRecurrentFamily,        &kReductionsFamily,
-      &kReshapesFamily,         &kResizingFamily,
-      &kSamplingFamily,         &kSlicesFamily,
-      &kTokenMixersFamily,      &kUnofficialFamily,
+      &kActivationsFamily,
+      &kArithmeticFamily,
+      &kAttentionFamily,
+      &kBitPackingFamily,
+      &kConstantsFamily,
+      &kContribQuantisationFamily,
+      &kContribRecurrentFamily,
+      &kControlFamily,
+      &kConvolutionsFamily,
+      &kEinsumFamily,
+      &kGgufBlocksFamily,
+      &kIndexingFamily,
+      &kLogicFamily,
+      &kLossesFamily,
+      &kMicrosoftAttentionFamily,
+      &kMicrosoftFusedFamily,
+      &kNormsFamily,
+      &kPlacementFamily,
+      &kPoolsFamily,
+      &kProductsFamily,
+      &kQLinearFamily,
+      &kQuantisationFamily,
+      &kQuantisedWeightsFamily,
+      &kRecurrentFamily,
+      &kReductionsFamily,
+      &kReshapesFamily,
+      &kResizingFamily,
+      &kSamplingFamily,
+      &kSlicesFamily,
+      &kTokenMixersFamily,
+      &kUnofficialFamily,
   };
   return kFamilies;
 }

@@ -88,8 +88,8 @@ struct IntegerConv final : Op {
   Values decompose(const Node& node) const override;
 };
 
-/// Its input, as a value that is not a constant. It keeps a decomposition from being folded, and a backend
-/// removes it when its last rewrite that folds is done.
+/// Its input, as a value that is not a constant. It keeps what is computed from weights from being folded,
+/// and a backend removes it when its last rewrite that folds is done.
 struct Hold final : NeverFolded {
   std::string_view name() const override { return "hold"; }
   std::vector<Type> infer(const Values& inputs, Builder& /*builder*/) const override {

@@ -17,7 +17,7 @@ from node_cases import assert_passes, data_sets, load_cases, verdict
 
 UNSUPPORTED_OPERATORS = set(
     """
-    Bernoulli BlackmanWindow Compress ConcatFromSequence CumProd CumSum DFT DequantizePacked Det HammingWindow
+    Bernoulli BlackmanWindow Compress ConcatFromSequence CumProd CumSum DFT Det HammingWindow
     HannWindow ImageDecoder LogCumSumExp Loop MelWeightMatrix Multinomial NonMaxSuppression NonZero Optional
     OptionalGetElement OptionalHasElement RandomNormal RandomNormalLike RandomUniform RandomUniformLike
     RegexFullMatch STFT Scan SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from graphs import specification
 from onnx.helper import make_node
 
 import ferrule
@@ -168,6 +169,17 @@ def test_weights_stay_quantised_in_the_program(dtype, bytes_each, side):
     assert_as_specified(model, feeds)
 
 
+def test_weights_are_expanded_one_at_a_time():
+    layers, side = range(8), 128
+    nodes = [make_node("DequantizeLinear", [f"q{i}", "scale"], [f"w{i}"]) for i in layers]
+    nodes += [make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in layers]
+    values = {f"q{i}": codes(np.int8, side, side, seed=i) for i in layers}
+    model, feeds = build(nodes, values | {"x0": reals(1, side), "scale": scales(about=0.002)}, ["x0"], ["x8"])
+    (method,) = ferrule.compile(model, shapes={"x0": (1, side)}).summary()["methods"]
+    assert method["arena_bytes"] < 3 * side * side * 4
+    assert_as_runtime(model, feeds)
+
+
 def test_packed_weights_are_seen_by_both_branches():
     model = parse_model(
         """
@@ -193,6 +205,31 @@ def test_packing_and_back(words, grouping):
     assert_as_specified(*build(nodes, values, values, ["y", "z"], opset=29))
 
 
+BLOCK_FORMATS = {
+    32: {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36, "iq4_nl": 18, "mxfp4": 17},
+    64: {"nvfp4": 36, "q2_0": 18},
+    128: {"q1_0": 18},
+    256: {"q2_k": 84, "q3_k": 110, "q4_k": 144, "q5_k": 176, "q6_k": 210, "q8_k": 292}
+    | {"iq4_xs": 136, "tq1_0": 54, "tq2_0": 66},
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("name", "elements", "size"),
+    [(name, elements, size) for elements, sizes in BLOCK_FORMATS.items() for name, size in sizes.items()],
+)
+def test_gguf_blocks_of_any_bytes_decode_exactly(name, elements, size):
+    data = codes(np.uint8, 200 * size)
+    attributes = {"format": f"gguf:{name}", "shape": [100, 2 * elements], "opset": 29}
+    model, feeds = one_node("DequantizePacked", [data], **attributes)
+    (expected,) = specification(model, feeds)
+    np.testing.assert_array_equal(run(model, feeds)["y"], expected)
+    program = ferrule.compile(one_node("DequantizePacked", [data], fed=(), **attributes)[0])
+    np.testing.assert_array_equal(program.instance().run({})["y"], expected)
+    assert program.summary()["weight_bytes"] < data.nbytes + 4096
+
+
 @pytest.mark.parametrize(
     ("op", "inputs", "attributes", "message"),
     [
@@ -209,6 +246,8 @@ def test_packing_and_back(words, grouping):
             {},
             "zero point",
         ),
+        ("DequantizePacked", [codes(np.uint8, 50)], {"format": "gguf:iq1_s", "shape": [256]}, "gguf:iq1_s"),
+        ("DequantizePacked", [codes(np.uint8, 17)], {"format": "gguf:q4_0", "shape": [32]}, "needs 18"),
         ("Neg", [codes("int4", 2)], {}, "int4 is not supported"),
     ],
 )
