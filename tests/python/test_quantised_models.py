@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnxruntime import quantization
 
@@ -125,6 +126,16 @@ def test_quantised_minilm_agrees_and_stays_small():
     # One activation that rounds the other way changes all that follows, so the movement varies widely.
     assert_model_agrees(model, calls, {"MatMulInteger", "DynamicQuantizeLinear"}, trials=8)
     assert len(bytes(ferrule.compile(model))) < 1.05 * model.ByteSize()
+
+
+def test_quantised_minilm_agrees_as_the_optimiser_leaves_it(folder):
+    model, calls = minilm("onnx/model_quantized.onnx")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = "optimised.onnx"
+    onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    operators = {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
+    assert_model_agrees(onnx.load("optimised.onnx"), calls, operators, trials=8)
 
 
 def test_half_precision_minilm_agrees():

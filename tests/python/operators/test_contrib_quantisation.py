@@ -132,6 +132,21 @@ def test_products_that_give_floats(dtype, columns):
     check("MatMulIntegerToFloat", [a, weights, a_scale, scale, a_zero, zero, reals(7)], fed=(0, 2, 4))
 
 
+@each_byte_type
+@pytest.mark.parametrize("columns", [(), (24,)])
+@pytest.mark.parametrize("has_past", [False, True])
+def test_attention(dtype, columns, has_past):
+    x, x_scale, x_zero = quantised(np.uint8, 2, 3, 8)
+    inputs = [x, codes(dtype, 8, 24), reals(24), x_scale, scales(*columns, about=0.002)]
+    inputs += [np.array([3, 2], np.int32), x_zero, codes(dtype, *columns)]
+    if has_past:
+        inputs[5] += 4
+        options = {"fed": (0, 5, 8), "outputs": ["y", "present"], "unidirectional": 1}
+        check("QAttention", [*inputs, reals(2, 2, 2, 4, 4)], num_heads=2, **options)
+    else:
+        check("QAttention", inputs, fed=(0, 5), num_heads=2)
+
+
 def block_product(bits, depth, zeros, columns=5, block=16):
     blocks = -(-depth // block)
     zero = {

@@ -1,6 +1,7 @@
 // ONNX Runtime's products and look-ups whose weights are quantised.
 
 #include "import/onnx/narrow_integers.h"
+#include "import/onnx/ops/attention_core.h"
 #include "import/onnx/ops/common.h"
 #include "import/onnx/ops/quantisation.h"
 #include "ir/ops/indexing.h"
@@ -41,6 +42,14 @@ Value qgemm(Node& n) {
     multiplier = multiplier / scalar_of(scale, "the output's scale");
   const Value zero = optional_scalar(n.optional_input(8), "the output's zero point");
   return zero ? requantise(sums, multiplier, zero, zero.dtype()) : cast(sums, DType::kFloat32) * multiplier;
+}
+
+Values quantised_attention(Node& n) {
+  const Quantised x{n.input(0), n.input(3), n.optional_input(6)};
+  const Quantised weights{n.input(1), n.input(4), n.optional_input(7)};
+  require_rank(weights.codes, 2, "the weights");
+  const Value qkv = cast(plus_bias(matmul_to_float(x, weights), n.input(2)), x.scale.dtype());
+  return attend_projected(n, qkv, n.optional_input(5), n.optional_input(8), {});
 }
 
 int code_bits(Node& n) {
@@ -170,6 +179,7 @@ constexpr Operator kQuantisedWeightsRows[] = {
     {"GatherBlockQuantized", 1, gather_block_quantized},
     {"MatMulIntegerToFloat", 1, matmul_integer_to_float},
     {"MatMulNBits", 1, matmul_n_bits},
+    {"QAttention", 1, quantised_attention},
     {"QGemm", 1, qgemm},
 };
 
