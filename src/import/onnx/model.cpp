@@ -232,6 +232,8 @@ std::optional<ModelDef> read_whole_model(std::string_view message) {
     }
   }
   if (!has_graph || model.opsets.empty()) return std::nullopt;
+  // ONNX Runtime's tools use this domain without always declaring it, and it has only one version.
+  model.opsets.try_emplace("com.microsoft", 1);
   model.origin = read_origin(message);
   return model;
 }

@@ -50,6 +50,18 @@ def test_windows_lengths_and_a_short_mask_leave_zeros_where_nothing_is_seen(mode
     assert_agrees(model, *calls, oracle=specification)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "double"])
+def test_other_floats(dtype: str) -> None:
+    model = one_node("Attention<is_causal = 1>", GROUPED.replace("float", dtype))
+
+    def in_doubles(_, feeds):
+        wide = one_node("Attention<is_causal = 1>", GROUPED.replace("float", "double"))
+        (y,) = specification(wide, {name: x.astype(np.float64) for name, x in feeds.items()})
+        return [y.astype(feeds["q"].dtype)]
+
+    assert_agrees(model, *SIZES, oracle=in_doubles)
+
+
 def test_no_keys_give_zeros() -> None:
     model = one_node("Attention", GROUPED)
     y = ferrule.compile(model).instance().run(noise(model, B=1, S=2, K=0))["y"]

@@ -62,6 +62,12 @@ def test_fused_operators(op: str, inputs: str) -> None:
     assert_agrees(microsoft(op, inputs), *SIZES)
 
 
+def test_the_domain_need_not_be_declared() -> None:
+    model = microsoft("Gelu", X)
+    del model.opset_import[1]
+    assert_agrees(model, *SIZES)
+
+
 def test_bias_split_gelu() -> None:
     """ONNX Runtime has no CPU kernel for it, but has one for its parts."""
 
@@ -160,7 +166,7 @@ def test_packed_multi_head_attention(inputs: str) -> None:
 
 
 GROUPED_CALLS = [
-    {"B": 2, "S": 4, "P": 0, "T": 4, "ends": [3, 3], "total": 4, "at": [[0, 1, 2, 3]] * 2},
+    {"B": 2, "S": 4, "P": 0, "T": 4, "ends": [3, 1], "total": 4, "at": [[0, 1, 2, 3]] * 2},
     {"B": 2, "S": 1, "P": 5, "T": 6, "ends": [5, 2], "total": 6, "at": [[7], [1]]},
     {"B": 1, "S": 3, "P": 4, "T": 7, "ends": [6], "total": 7, "at": [[2, 9, 4]]},
     {"B": 1, "S": 1, "P": 9, "T": 4, "ends": [3], "total": 4, "at": [[3]]},

@@ -95,7 +95,8 @@ Values multi_head_attention(Node& n) {
     Size start;
     for (Value& x : qkv) {
       const Size size = x.extent(3);
-      x = x + reshape(slice(bias, 0, start, heads * size), {heads, 1, size});
+      // With the heads side by side, the sum joins the product that made them.
+      x = split_heads(join_heads(x) + slice(bias, 0, start, heads * size), heads);
       start = start + heads * size;
     }
     if (qkv.size() == 1) qkv = {qkv[0], n.input(1), n.input(2)};
@@ -162,9 +163,13 @@ Value grouped_keys_seen(Node& n, Value places, Value ends, const Size& count) {
   const Value query = unsqueeze(places, {1, 3});
   const int64_t window = n.integer("local_window_size", -1);
   if (window == 0 || window < -1) fail("local_window_size cannot be {}", window);
-  if (n.flag("causal", true)) return window < 0 ? key <= query : (key <= query) & (query - key < window);
-  if (window > 0) fail("local_window_size needs causal attention");
-  return key < with_trailing_axes(ends, 4);
+  const Value unpadded = key < with_trailing_axes(ends, 4);
+  if (!n.flag("causal", true)) {
+    if (window > 0) fail("local_window_size needs causal attention");
+    return unpadded;
+  }
+  const Value earlier = unpadded & (key <= query);
+  return window < 0 ? earlier : earlier & (query - key < window);
 }
 
 Values group_query_attention(Node& n) {
@@ -195,7 +200,8 @@ Values group_query_attention(Node& n) {
     if (const Value given = n.optional_input(9)) {
       turns = require_shape(as_int64(given, "position_ids"), {batch, length}, "position_ids");
       // A first prompt counts on from the first entry alone.
-      turns = where(is_first, pick(pick(turns, 0, 0), 0, 0) + steps, turns);
+      const Value first = slice(reshape(turns, {batch * length}), 0, 0, builder.min(batch * length, 1));
+      turns = where(is_first, reduce(ReduceKind::kSum, first, {0}) + steps, turns);
     }
     for (const size_t i : {0U, 1U})
       qkv[i] = rotate_pairs(qkv[i], angles_at(n.input(7), turns), angles_at(n.input(8), turns), interleaved);
@@ -206,11 +212,15 @@ Values group_query_attention(Node& n) {
 
   Scoring scoring = scoring_with_scale(n);
   scoring.softcap = n.real("softcap", 0);
-  scoring.bias = add_biases(bias_unless(grouped_keys_seen(n, places, ends, total)), n.optional_input(10));
+  const Value seen = grouped_keys_seen(n, places, ends, total);
+  scoring.bias = add_biases(bias_unless(seen), n.optional_input(10));
   scoring.sink = n.optional_input(11);
   if (n.integer("smooth_softmax", 0) == 1 && !scoring.sink)
     scoring.sink = full(builder, {qkv[0].extent(1)}, 0, DType::kFloat32);
-  return {join_heads(attend(qkv[0], slice(k, 2, 0, total), slice(v, 2, 0, total), scoring)), k, v};
+  Value y = attend(qkv[0], slice(k, 2, 0, total), slice(v, 2, 0, total), scoring);
+  // The window of a query in the padding may hold no key.
+  if (n.integer("local_window_size", -1) > 0) y = where(reduce(ReduceKind::kMax, seen, {3}), y, 0);
+  return {join_heads(y), k, v};
 }
 
 Value microsoft_rotary_embedding(Node& n) {
