@@ -31,10 +31,18 @@
   ROW(Attention)             \
                              \
   /* signal */               \
+  ROW(Fourier)               \
+  ROW(Random)                \
                              \
   /* selection */            \
+  ROW(TopK)                  \
+  ROW(SortRows)              \
+  ROW(FindTrue)              \
+  ROW(Suppress)              \
                              \
   /* reductions */           \
+  ROW(Accumulate)            \
+  ROW(Determinant)           \
   ROW(Reduce)                \
   ROW(ArgReduce)             \
   ROW(Pool)
