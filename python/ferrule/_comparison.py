@@ -66,7 +66,8 @@ def compare_calls(
     for call in range(calls):
         inputs = trial.samples.inputs(call)
         outputs = instance.run(inputs)
-        for is_state, ours, theirs in (False, outputs, peer.run(inputs)), (True, instance.state, peer.state):
+        state = {name: value for name, value in instance.state.items() if name in peer.state}
+        for is_state, ours, theirs in (False, outputs, peer.run(inputs)), (True, state, peer.state):
             for name, got in ours.items():
                 now = Comparison(name, is_state, call + 1, *difference(got, np.asarray(theirs[name])))
                 before = worst.get((name, is_state), now)

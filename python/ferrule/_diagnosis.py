@@ -59,7 +59,7 @@ def _options_like(trial: Trial, model: Model) -> Options:
     given, signature = trial.options, trial.signature
     constants = {name: value for name, value in given.constants.items() if name in inputs | defaults}
     shapes = {name: shape for name, shape in given.shapes.items() if name in constants}
-    shapes |= {port["name"]: port["shape"] for port in signature["inputs"] + signature["state"]}
+    shapes |= {port["name"]: port["shape"] for port in signature["inputs"] + trial.source_states}
     labels = {size for shape in shapes.values() for size in shape}
     dims = {
         each["name"]: (each["min"], each["max"])
@@ -164,6 +164,8 @@ def diagnose(trial: Trial, model: Model, calls: int, threads: int, tolerance: fl
             return _at_first_node(Diagnosis(remark=remark), nodes, failures)
         rewrite = search.guilty_rewrite(outputs)
         remark = "" if rewrite else "cause: no pass, since the check fails without them too"
+        if not rewrite and trial.draws_at_random:
+            remark = "likely cause: the model draws random numbers, and no two engines draw the same ones"
         diagnosis = Diagnosis(rewrite=rewrite, remark=remark)
         return _at_first_node(diagnosis, nodes, search.earliest(nodes, reproduced))
     except Error as error:

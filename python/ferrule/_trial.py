@@ -35,9 +35,18 @@ class Trial:
         return [port["name"] for port in self.signature["outputs"]]
 
     @property
+    def source_states(self) -> list[dict[str, Any]]:
+        """The states that the source model has too: all but the count of calls that keys random draws."""
+        return [port for port in self.signature["state"] if port["source_output"]]
+
+    @property
+    def draws_at_random(self) -> bool:
+        return len(self.source_states) < len(self.signature["state"])
+
+    @property
     def state_inputs(self) -> dict[str, str]:
         """The source model's inputs that are state, by the output that feeds each."""
-        return {port["source_output"]: port["name"] for port in self.signature["state"]}
+        return {port["source_output"]: port["name"] for port in self.source_states}
 
     def instance(self, threads: int) -> Instance:
         instance = self.program.instance(self.method, threads)
@@ -52,11 +61,12 @@ class Trial:
             sizes.update(zip(port["shape"], inputs[port["name"]].shape, strict=False))
         fresh = self.program.instance(self.method).state
         state = {}
-        for port in self.signature["state"]:
+        for port in self.source_states:
             own = fresh[port["name"]]
             shape = [sizes.get(label, size) for label, size in zip(port["shape"], own.shape, strict=True)]
             state[port["name"]] = np.zeros(shape, own.dtype)
-        return state | self.samples.given_state()
+        given = self.samples.given_state()
+        return {name: given.get(name, zeros) for name, zeros in state.items()}
 
 
 def _named(inputs: Inputs) -> list[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/compile/cpu_backend.h"
 #include "compile/partition.h"
+#include "compile/random_keys.h"
 #include "ferrule/compiler.hpp"
 #include "ir/verify.h"
 #include "passes/passes.h"
@@ -39,6 +40,7 @@ void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {
     return rewrites_seen++ < options.rewrite_limit && options.optimize;
   };
 
+  key_random_draws(graph);
   passes::remove_dead_nodes(graph);
   verify(graph, "import");
   for (const passes::Pass& pass : passes::all_passes()) {

@@ -173,12 +173,17 @@ std::string shortened(const std::string& text) {
   return text.substr(0, end) + "...";
 }
 
+std::string state_source_text(const ferrule_port& state) {
+  return *state.source_output != '\0' ? std::string("fed by ") + state.source_output
+                                      : "keys the random draws";
+}
+
 std::string method_text(const MethodSummary& method) {
   std::vector<std::vector<std::string>> ports;
   const auto list = [&](const char* kind, const std::vector<ferrule_port>& group, bool is_state) {
     for (const ferrule_port& port : group) {
       ports.push_back({kind, port.name, ferrule_dtype_name(port.dtype), port_shape_text(port),
-                       is_state ? std::string("fed by ") + port.source_output : ""});
+                       is_state ? state_source_text(port) : ""});
     }
   };
   list("input ", method.inputs, false);

@@ -1,6 +1,8 @@
 #include <atomic>
 #include <cstdlib>
+#include <set>
 
+#include "ir/ops/selection.h"
 #include "support/graphs.h"
 
 // This replaces the C library's allocator for the whole test program, to see allocations by any route.
@@ -110,6 +112,43 @@ TEST(Allocation, WithoutBoundsOnlyWhenALargerShapeArrives) {
   EXPECT_EQ(allocations_in_call(instance, 2, 50, 3), 0);
   EXPECT_GT(allocations_in_call(instance, 3, 200, 16), 0);
   EXPECT_EQ(allocations_in_call(instance, 3, 200, 16), 0);
+}
+
+/// Keeps the anchors that score above 0, then the best of those, then the ones that do not overlap.
+Program detector_program(Range anchor_range) {
+  Model model;
+  const Size anchors = model.dimension("anchors", anchor_range);
+  Value boxes = model.input("boxes", {anchors, 4});
+  const Value scores = model.input("scores", {anchors});
+  const Value likely = find_true(scores > 0);
+  const Values best = top_k(gather(scores, likely, 0), 0, min(likely.extent(0), 100), false);
+  boxes = gather(boxes, gather(likely, best[1], 0), 0);
+  const Value chosen =
+      suppress({unsqueeze(boxes, {0}), unsqueeze(best[0], {0, 1}), size_scalar(model.builder(), kInt64Max),
+                model.builder().scalar(0.3, DType::kFloat32)},
+               false);
+  model.output(gather(boxes, pick(chosen, 1, 2), 0));
+  model.output(iota(model.builder(), chosen.extent(0)));
+  return model.compile();
+}
+
+TEST(Allocation, NoneInADetectorWhoseInputsAreBounded) {
+  for (const int64_t most_anchors : {int64_t{500}, kInt64Max}) {
+    Instance instance(detector_program({0, most_anchors}));
+    size_t made = 0;
+    std::set<int64_t> detections;
+    for (const int64_t anchors : {0, 1, 7, 60, 500, 33}) {
+      const Tensor boxes = noise({anchors, 4}, 1);
+      const Tensor scores = noise({anchors}, 2);
+      const ferrule_tensor inputs[] = {view_of(boxes), view_of(scores)};
+      const size_t before = heap_allocations;
+      ASSERT_EQ(ferrule_instance_run(instance.get(), inputs, 2, nullptr, 0, nullptr), FERRULE_OK);
+      made += heap_allocations - before;
+      detections.insert(instance.output(0).shape[0]);
+    }
+    EXPECT_GE(detections.size(), 4);
+    EXPECT_EQ(made > 0, most_anchors == kInt64Max) << made << " allocations";
+  }
 }
 
 /// Fails the allocation with a given number, and counts what is held.

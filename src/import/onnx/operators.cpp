@@ -14,6 +14,7 @@ extern const Family kContribQuantisationFamily;
 extern const Family kContribRecurrentFamily;
 extern const Family kControlFamily;
 extern const Family kConvolutionsFamily;
+extern const Family kCumulativeFamily;
 extern const Family kEinsumFamily;
 extern const Family kGgufBlocksFamily;
 extern const Family kIndexingFamily;
@@ -28,47 +29,37 @@ extern const Family kProductsFamily;
 extern const Family kQLinearFamily;
 extern const Family kQuantisationFamily;
 extern const Family kQuantisedWeightsFamily;
+extern const Family kRandomFamily;
 extern const Family kRecurrentFamily;
 extern const Family kReductionsFamily;
 extern const Family kReshapesFamily;
 extern const Family kResizingFamily;
 extern const Family kSamplingFamily;
+extern const Family kSelectionFamily;
+extern const Family kSignalFamily;
 extern const Family kSlicesFamily;
 extern const Family kTokenMixersFamily;
 extern const Family kUnofficialFamily;
 
 std::span<const Family* const> operator_families() {
   static constexpr const Family* kFamilies[] = {
-      &kActivationsFamily,
-      &kArithmeticFamily,
-      &kAttentionFamily,
-      &kBitPackingFamily,
-      &kConstantsFamily,
-      &kContribQuantisationFamily,
-      &kContribRecurrentFamily,
-      &kControlFamily,
-      &kConvolutionsFamily,
-      &kEinsumFamily,
-      &kGgufBlocksFamily,
-      &kIndexingFamily,
-      &kLogicFamily,
-      &kLossesFamily,
-      &kMicrosoftAttentionFamily,
-      &kMicrosoftFusedFamily,
-      &kNormsFamily,
-      &kPlacementFamily,
-      &kPoolsFamily,
-      &kProductsFamily,
-      &kQLinearFamily,
-      &kQuantisationFamily,
-      &kQuantisedWeightsFamily,
-      &kRecurrentFamily,
-      &kReductionsFamily,
-      &kReshapesFamily,
-      &kResizingFamily,
-      &kSamplingFamily,
-      &kSlicesFamily,
-      &kTokenMixersFamily,
+      &kActivationsFamily,      &kArithmeticFamily,
+      &kAttentionFamily,        &kBitPackingFamily,
+      &kConstantsFamily,        &kContribQuantisationFamily,
+      &kContribRecurrentFamily, &kControlFamily,
+      &kConvolutionsFamily,     &kCumulativeFamily,
+      &kEinsumFamily,           &kGgufBlocksFamily,
+      &kIndexingFamily,         &kLogicFamily,
+      &kLossesFamily,           &kMicrosoftAttentionFamily,
+      &kMicrosoftFusedFamily,   &kNormsFamily,
+      &kPlacementFamily,        &kPoolsFamily,
+      &kProductsFamily,         &kQLinearFamily,
+      &kQuantisationFamily,     &kQuantisedWeightsFamily,
+      &kRandomFamily,           &kRecurrentFamily,
+      &kReductionsFamily,       &kReshapesFamily,
+      &kResizingFamily,         &kSamplingFamily,
+      &kSelectionFamily,        &kSignalFamily,
+      &kSlicesFamily,           &kTokenMixersFamily,
       &kUnofficialFamily,
   };
   return kFamilies;

@@ -17,12 +17,9 @@ from node_cases import assert_passes, data_sets, load_cases, verdict
 
 UNSUPPORTED_OPERATORS = set(
     """
-    Bernoulli BlackmanWindow Compress ConcatFromSequence CumProd CumSum DFT Det HammingWindow
-    HannWindow ImageDecoder LogCumSumExp Loop MelWeightMatrix Multinomial NonMaxSuppression NonZero Optional
-    OptionalGetElement OptionalHasElement RandomNormal RandomNormalLike RandomUniform RandomUniformLike
-    RegexFullMatch STFT Scan SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert
-    SequenceLength SequenceMap SplitToSequence StringConcat StringNormalizer StringSplit TfIdfVectorizer TopK
-    Unique
+    ConcatFromSequence ImageDecoder Loop Optional OptionalGetElement OptionalHasElement RegexFullMatch Scan
+    SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap
+    SplitToSequence StringConcat StringNormalizer StringSplit TfIdfVectorizer
     """.split()  # noqa: SIM905
 )
 
@@ -31,8 +28,10 @@ AXES_INPUTS = {"Pad": 3, "Slice": 3, "Squeeze": 1, "Unsqueeze": 1, "Reduce": 1}
 
 # These ask for each element to be relatively exact, and Ferrule meets only its own rule, which is relative to
 # the largest. They hold a logarithm of almost 1, GELU's tail near 0, or a chain of roundings to 16 bits.
+# The inverse DFT's expected values hold 2e-7 of rounding where the exact result, and Ferrule's, is 0.
 ABSOLUTELY_CLOSE = re.compile(
     r"test_(logsoftmax_small_log_probability_float(32|64)_axis_(-1|0|1)_expanded(_ver18)?"
+    r"|dft_inverse(_opset19)?"
     r"|geglu(_approximate_none|_float16)?(_expanded)?"
     r"|attention_4d_causal_fp16_expanded)"
 )
@@ -78,14 +77,15 @@ def run_case(case: Case, inputs: list[np.ndarray], optimize: bool = True) -> dic
     return dict(zip((value.name for value in case.model.graph.output), outputs, strict=True))
 
 
-def drops_at_random(case: Case) -> bool:
-    return case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name
+def draws_at_random(case: Case) -> bool:
+    drops = case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name
+    return drops or any(name == "Bernoulli" or name.startswith("Random") for name in operators_of(case))
 
 
 CASES = load_cases()
 REFUSED = [case for case in CASES if operators_of(case) & UNSUPPORTED_OPERATORS]
-RANDOM = [case for case in CASES if drops_at_random(case)]
-SUPPORTED = [c for c in CASES if not operators_of(c) & UNSUPPORTED_OPERATORS and not drops_at_random(c)]
+RANDOM = [case for case in CASES if draws_at_random(case)]
+SUPPORTED = [c for c in CASES if not operators_of(c) & UNSUPPORTED_OPERATORS and not draws_at_random(c)]
 
 
 def name_of(case: Case) -> str:
@@ -120,6 +120,15 @@ def test_names_the_operators_that_it_lacks(case: Case) -> None:
 
 
 @pytest.mark.parametrize("case", RANDOM, ids=name_of)
-def test_refuses_to_drop_values_at_random(case: Case) -> None:
-    with pytest.raises(ferrule.Error, match="as in training"):
-        run_case(case, data_sets(case)[0][0])
+def test_draws_values_that_the_case_could_have_drawn(case: Case) -> None:
+    """The expected values are one run of NumPy's generator, which the specification does not ask for."""
+    inputs, expected = next(iter(data_sets(case)))
+    got = list(run_case(case, inputs).values())
+    assert [(y.dtype, y.shape) for y in got] == [(y.dtype, y.shape) for y in expected]
+    if "Dropout" in operators_of(case):
+        x, ratio = inputs[:2]
+        kept = got[1] if len(got) > 1 else got[0] != 0
+        assert abs(kept.mean() - (1 - ratio)) < 0.25
+        assert_passes(case, got[:1], [x * kept / (1 - ratio)])
+    else:
+        assert set(np.unique(got[0])) == {0, 1}

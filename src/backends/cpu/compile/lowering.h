@@ -112,7 +112,9 @@ std::vector<Rule> elementwise_rules();
 std::vector<Rule> movement_rules();
 std::vector<Rule> product_rules();
 std::vector<Rule> reduction_rules();
+std::vector<Rule> selection_rules();
 std::vector<Rule> sequence_rules();
+std::vector<Rule> transform_rules();
 
 /// A block's nodes, with each check as early as its dimensions have values. A value may be computed into a
 /// place whose shape is right only if a later node's check holds.

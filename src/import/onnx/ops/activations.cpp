@@ -125,30 +125,9 @@ Value hardmax(Node& n) {
   });
 }
 
-/// Dropout does nothing, unless it is training with a ratio above 0.
-void require_inference(Node& n) {
-  const Value ratio = n.optional_input(1);
-  const Value training = n.optional_input(2);
-  if (!training || uniform_value(training) == 0.0) return;
-  Value drops = scalar_of(training, "training_mode");
-  if (ratio) drops = drops & ~equals(scalar_of(ratio, "the ratio"), 0);
-  constexpr std::string_view kRefusal = "dropping values at random, as in training, is not supported";
-  if (uniform_value(drops) == 1.0) unsupported("{}", kRefusal);
-  n.builder().require(equal(to_sizes(drops).front(), 0), kRefusal);
-}
-
-Values dropout(Node& n) {
-  const Value x = n.input(0);
-  n.ignore({"ratio", "seed"});
-  if (n.opset() >= 12) require_inference(n);
-  return {x,
-          n.wants(1) ? full(n.builder(), x.shape(), 1, n.opset() < 10 ? x.dtype() : DType::kBool) : Value()};
-}
-
 constexpr Operator kActivationsRows[] = {
     {"Celu", 12, celu},
     {"Clip", 6, clip},
-    {"Dropout", 7, dropout},
     {"Elu", 6, elu},
     {"GeGLU", 29, geglu},
     {"Gelu", 20, gelu},
