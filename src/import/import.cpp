@@ -62,9 +62,8 @@ std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> so
 
   std::vector<std::unique_ptr<ir::Graph>> graphs;
   for (size_t i = 0; i < sources.size(); ++i) {
-    ir::Graph& graph = *graphs.emplace_back(std::make_unique<ir::Graph>());
-    graph.name = names[i];
-    blaming(sources[i], [&] { build_method(*models[i], options, evaluator, graph); });
+    blaming(sources[i], [&] { graphs.push_back(build_method(*models[i], options, evaluator)); });
+    graphs.back()->name = names[i];
   }
   return graphs;
 }

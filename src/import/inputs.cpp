@@ -50,7 +50,8 @@ ir::Tensor convert(const ConstantInput& constant, DType dtype) {
 
 class InputBinder {
  public:
-  InputBinder(const CompileOptions& options, ir::Builder& builder) : options_(options), builder_(builder) {}
+  InputBinder(const CompileOptions& options, const Ties& ties, ir::Builder& builder)
+      : options_(options), ties_(ties), builder_(builder) {}
 
   /// Takes the shape that an option gives `input`, and notes what that says about its dimensions.
   void apply_options(DeclaredInput& input) {
@@ -92,7 +93,7 @@ class InputBinder {
       }
     }
     ir::Shape shape;
-    for (const Extent& extent : extents) shape.push_back(size_of_extent(extent));
+    for (const Extent& extent : extents) shape.push_back(size_of_extent(extent, {input.name, shape.size()}));
     bound.value = builder_.graph().add_input(input.name, {input.dtype, shape});
     return bound;
   }
@@ -145,10 +146,12 @@ class InputBinder {
     return bounds->second.min == bounds->second.max ? Extent(bounds->second.min) : extent;
   }
 
-  ir::Size size_of_extent(const Extent& extent) {
+  ir::Size size_of_extent(const Extent& extent, const InputAxis& axis) {
     const std::string* name = name_in(extent);
     if (name == nullptr) return std::get<int64_t>(extent);
-    const auto [entry, is_new] = dimensions_.try_emplace(*name);
+    const auto tie = ties_.find(axis);
+    const bool is_trusted = tie == ties_.end() || chosen_names_.contains(*name);
+    const auto [entry, is_new] = dimensions_.try_emplace({*name, is_trusted ? -1 : tie->second});
     if (is_new) {
       const auto bounds = options_.dims.find(*name);
       entry->second = bounds == options_.dims.end()
@@ -176,11 +179,12 @@ class InputBinder {
   }
 
   const CompileOptions& options_;
+  const Ties& ties_;
   ir::Builder& builder_;
   std::map<std::string, Replacement> replacements_;
   /// Names that --shape itself uses, and which therefore stay.
   std::set<std::string> chosen_names_;
-  std::map<std::string, ir::Size> dimensions_;
+  std::map<std::pair<std::string, int>, ir::Size> dimensions_;
 };
 
 }  // namespace
@@ -203,13 +207,31 @@ std::vector<DeclaredInput> named_inputs(const SourceModel& model) {
   return inputs;
 }
 
-std::vector<BoundInput> bind_inputs(const SourceModel& model, const CompileOptions& options,
+Ties loosest_ties(const SourceModel& model, const CompileOptions& options) {
+  const std::vector<DeclaredInput> inputs = named_inputs(model);
+  std::set<Extent> of_states;
+  for (const DeclaredInput& input : inputs) {
+    const auto is_fed = [&](const auto& state) { return state.second == input.name; };
+    if (input.shape && std::ranges::any_of(options.state, is_fed))
+      of_states.insert(input.shape->begin(), input.shape->end());
+  }
+  Ties ties;
+  for (const DeclaredInput& input : inputs) {
+    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      if (!of_states.contains((*input.shape)[axis]))
+        ties.emplace(InputAxis{input.name, axis}, static_cast<int>(ties.size()));
+    }
+  }
+  return ties;
+}
+
+std::vector<BoundInput> bind_inputs(const SourceModel& model, const CompileOptions& options, const Ties& ties,
                                     ir::Builder& builder) {
   std::vector<DeclaredInput> inputs = named_inputs(model);
   std::erase_if(inputs, [&](const DeclaredInput& input) {
     return input.has_default && !options.constants.contains(input.name);
   });
-  InputBinder binder(options, builder);
+  InputBinder binder(options, ties, builder);
   for (DeclaredInput& input : inputs) binder.apply_options(input);
   std::vector<BoundInput> bound;
   bound.reserve(inputs.size());

@@ -127,6 +127,37 @@ void add_state(ir::Graph& graph, const std::string& output, const std::string& i
   graph.states.push_back(pair);
 }
 
+/// Builds the model with its inputs' axes apart, and then again if it turns out to tie some that share a
+/// name.
+std::unique_ptr<ir::Graph> build_with_ties(SourceModel& model, const CompileOptions& options,
+                                           const ir::Evaluator& evaluator) {
+  std::unique_ptr<ir::Graph> graph;
+  bool is_trial = false;
+  const auto build = [&](const Ties& ties, bool is_first) {
+    graph = std::make_unique<ir::Graph>();
+    ir::Builder builder(*graph, evaluator);
+    const std::vector<BoundInput> inputs = bind_inputs(model, options, ties, builder);
+    is_trial = is_first && has_namesakes(*graph);
+    const double start = is_first ? 0 : 0.5;
+    const double end = is_trial ? 0.5 : 1;
+    graph->body.results = model.build(builder, inputs, [&](double done) {
+      if (options.on_progress) options.on_progress("importing", start + done * (end - start));
+    });
+  };
+
+  Ties ties = loosest_ties(model, options);
+  try {
+    build(ties, true);
+    if (!is_trial || !find_ties(*graph, ties)) return graph;
+  } catch (const Error&) {
+    if (!is_trial) throw;
+    // A rank or a branch may be settled only by taking the names at their word.
+    ties.clear();
+  }
+  build(ties, false);
+  return graph;
+}
+
 }  // namespace
 
 void check_options(const CompileOptions& options, Models models) {
@@ -153,8 +184,8 @@ void check_options(const CompileOptions& options, Models models) {
   check_states(options, offer);
 }
 
-void build_method(SourceModel& model, const CompileOptions& options, const ir::Evaluator& evaluator,
-                  ir::Graph& graph) {
+std::unique_ptr<ir::Graph> build_method(SourceModel& model, const CompileOptions& options,
+                                        const ir::Evaluator& evaluator) {
   Names kept;
   for (const std::string& name : options.outputs) {
     if (model.has_value(name)) add_once(kept, name);
@@ -168,13 +199,12 @@ void build_method(SourceModel& model, const CompileOptions& options, const ir::E
   if (kept.empty()) fail("the model has no outputs: name the values to keep with --output");
   model.select(kept);
 
-  ir::Builder builder(graph, evaluator);
-  const Progress progress = [&](double done) {
-    if (options.on_progress) options.on_progress("importing", done);
-  };
-  const ir::Values results = model.build(builder, bind_inputs(model, options, builder), progress);
-  for (size_t i = 0; i < kept.size(); ++i) graph.add_output(kept[i], results[i]);
-  for (const auto& [output, input] : states) add_state(graph, output, input);
+  std::unique_ptr<ir::Graph> graph = build_with_ties(model, options, evaluator);
+  const ir::Builder builder(*graph, evaluator);
+  const ir::Values results = std::exchange(graph->body.results, {});
+  for (size_t i = 0; i < kept.size(); ++i) graph->add_output(kept[i], model.as_declared(kept[i], results[i]));
+  for (const auto& [output, input] : states) add_state(*graph, output, input);
+  return graph;
 }
 
 }  // namespace ferrule

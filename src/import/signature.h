@@ -11,8 +11,8 @@ namespace ferrule {
 /// Fails on an option that is malformed, or that names what none of the models has.
 void check_options(const CompileOptions& options, std::span<const std::unique_ptr<SourceModel>> models);
 
-/// Fills an empty graph with the model's inputs, nodes, outputs and state.
-void build_method(SourceModel& model, const CompileOptions& options, const ir::Evaluator& evaluator,
-                  ir::Graph& graph);
+/// A graph with the model's inputs, nodes, outputs and state.
+std::unique_ptr<ir::Graph> build_method(SourceModel& model, const CompileOptions& options,
+                                        const ir::Evaluator& evaluator);
 
 }  // namespace ferrule

@@ -46,9 +46,11 @@ class SourceModel {
 
   /// Chooses what build() returns. Fails if that needs something unsupported.
   virtual void select(const std::vector<std::string>& values) = 0;
-  /// Also gives the builder's graph its origin and metadata.
+  /// May be called again, for another graph. Also gives the builder's graph its origin and metadata.
   virtual ir::Values build(ir::Builder& builder, const std::vector<BoundInput>& inputs,
                            const Progress& progress) = 0;
+  /// Converts a result of build() to the type that the model declares for it, and warns of any difference.
+  virtual ir::Value as_declared(std::string_view name, ir::Value result) const = 0;
 };
 
 }  // namespace ferrule

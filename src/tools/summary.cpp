@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
+#include <tuple>
 
 #include "base/limits.h"
 #include "tools/formula.h"
@@ -137,7 +139,11 @@ MethodSummary summarise_method(const Program& program, size_t index, const fb::M
                         .arena_bytes = arena_cost(method, sizes),
                         .origin = properties_of(method.origin()),
                         .metadata = properties_of(method.metadata())};
+  std::set<std::tuple<std::string_view, int64_t, int64_t>> listed;
   for (const fb::Dimension* dimension : items(method.dimensions())) {
+    // Inputs that share a name but not a size have a dimension each, with the same bounds.
+    if (!listed.emplace(dimension->name()->string_view(), dimension->min(), dimension->max()).second)
+      continue;
     summary.dimensions.push_back(
         {dimension->name()->str(), dimension->min(),
          dimension->max() < kMaxElements ? std::optional(dimension->max()) : std::nullopt});

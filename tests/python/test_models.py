@@ -97,6 +97,8 @@ def test_minilm_compiled_once_agrees_at_several_sizes(instantiate):
 def test_minilm_plan_holds_no_shape_arithmetic():
     kernels = ferrule.load(compiled(available(minilm_case).path)).summary()["methods"][0]["kernels"]
     assert "Dense" in kernels
+    assert kernels["Attention"] == 6
+    assert "Softmax" not in kernels
     assert "WriteSizes" not in kernels
 
 

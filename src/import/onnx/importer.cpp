@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "import/onnx/element_types.h"
+#include "import/onnx/functions.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/scope.h"
 #include "ir/ops/control.h"
@@ -13,10 +14,21 @@
 namespace ferrule::onnx {
 namespace {
 
+void require_tensor(const ValueDef& output) {
+  if (output.container.empty() &&
+      (output.element_type == 0 || find_dtype(output.element_type) != DType::kNone))
+    return;
+  unsupported(
+      "output {} has the type {}, which is not supported", in_quotes(output.name),
+      output.container.empty() ? element_type_name(output.element_type) : std::string(output.container));
+}
+
 class OnnxModel final : public SourceModel {
  public:
   OnnxModel(const SourceFile& file, Warn warn)
-      : model_(read_model(file.bytes)), tensors_(file), warn_(std::move(warn)) {}
+      : model_(read_model(file.bytes)), tensors_(file), warn_(std::move(warn)) {
+    inline_functions(model_);
+  }
 
   std::vector<DeclaredInput> inputs() const override {
     std::unordered_set<std::string_view> initialized;
@@ -58,6 +70,9 @@ class OnnxModel final : public SourceModel {
     if (!missing.empty())
       unsupported("unsupported {}: {}", missing.size() == 1 ? "operator" : "operators", list);
 
+    for (const ValueDef& output : model_.graph.outputs) {
+      if (std::ranges::count(selected_, output.name) > 0) require_tensor(output);
+    }
     if (const auto opset = model_.opsets.find("");
         opset != model_.opsets.end() && opset->second > kNewestOpset) {
       warn_(fmt::format("the model's opset is {}, and its operators are read as those of opset {}",
@@ -74,7 +89,7 @@ class OnnxModel final : public SourceModel {
     for (const BoundInput& input : inputs) {
       scope.bind(input.name, {input.value, input.set_by.empty() ? nullptr : &input});
     }
-    Values results;
+    Items results;
     try {
       results = scope.run(0, nullptr);
     } catch (const ir::BranchRanksDiffer& error) {
@@ -86,37 +101,18 @@ class OnnxModel final : public SourceModel {
       fail("{}\n  the input comes from {} with shape {}, set by {}", error.what(), in_quotes(suspect->name),
            to_string(suspect->value.shape()), suspect->set_by);
     }
-    for (size_t i = 0; i < results.size(); ++i) results[i] = as_declared(selected_[i], results[i]);
-    return results;
-  }
-
- private:
-  void count_unsupported(const Schedule& schedule, std::map<std::string, int>& missing) const {
-    for (const NodeDef* node : schedule.nodes) {
-      const Operator* known = find_operator(node->domain, node->op);
-      if (known == nullptr) {
-        ++missing[printable(node->domain) + (node->domain.empty() ? "" : ".") + printable(node->op)];
-        continue;
-      }
-      const auto opset = model_.opsets.find(node->domain);
-      if (opset == model_.opsets.end()) {
-        invalid_file("{}: the file gives no opset for its domain, and may be cut off", describe(*node));
-      }
-      // An operator that is newer than its model's opset still has one meaning. An older form of it has
-      // another.
-      if (node->domain.empty() && opset->second < std::min(known->first_opset, kOldestOpset)) {
-        ++missing[fmt::format("{} of opset {}", known->name, opset->second)];
-      }
+    Values tensors;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!results[i].tensor)
+        unsupported("output {} is {}, which is not supported", in_quotes(selected_[i]), results[i].kind());
+      tensors.push_back(results[i].tensor);
     }
-    for (const auto& subgraph : schedule.subgraphs) count_unsupported(*subgraph.second, missing);
+    return tensors;
   }
 
-  Value as_declared(std::string_view name, Value result) const {
+  Value as_declared(std::string_view name, Value result) const override {
     const auto output = std::ranges::find(model_.graph.outputs, name, &ValueDef::name);
     if (output == model_.graph.outputs.end()) return result;
-    if (!output->container.empty()) {
-      unsupported("output {} has the type {}, which is not supported", in_quotes(name), output->container);
-    }
     const auto may_be_equal = [](const Extent& declared, const Size& computed) {
       const auto* size = std::get_if<int64_t>(&declared);
       return size == nullptr || !computed.is_constant() || *size == computed.constant();
@@ -130,6 +126,27 @@ class OnnxModel final : public SourceModel {
     warn_(fmt::format("output {} is computed as {}, and converted to the {} that the model declares",
                       in_quotes(name), name_of(result.dtype()), name_of(declared)));
     return cast(result, declared);
+  }
+
+ private:
+  void count_unsupported(const Schedule& schedule, std::map<std::string, int>& missing) const {
+    for (const NodeDef* node : schedule.nodes) {
+      const Operator* known = find_operator(node->domain, node->op);
+      if (known == nullptr) {
+        ++missing[printable(node->domain) + (node->domain.empty() ? "" : ".") + printable(node->op)];
+        continue;
+      }
+      const std::optional<int64_t> opset = model_.opset_of(*node);
+      if (!opset) {
+        invalid_file("{}: the file gives no opset for its domain, and may be cut off", describe(*node));
+      }
+      // An operator that is newer than its model's opset still has one meaning. An older form of it has
+      // another.
+      if (node->domain.empty() && *opset < std::min(known->first_opset, kOldestOpset)) {
+        ++missing[fmt::format("{} of opset {}", known->name, *opset)];
+      }
+    }
+    for (const auto& subgraph : schedule.subgraphs) count_unsupported(*subgraph.second, missing);
   }
 
   ModelDef model_;

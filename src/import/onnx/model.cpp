@@ -10,9 +10,6 @@
 namespace ferrule::onnx {
 namespace {
 
-/// Graphs are read, ordered and built by recursion.
-constexpr int kMaxNesting = 64;
-
 void read_graph(std::string_view message, int depth, GraphDef& graph);
 
 std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
@@ -54,7 +51,7 @@ AttributeDef read_attribute(std::string_view message, int depth) {
         break;
       case delimited(6):
         attribute.kind = Kind::kGraph;
-        attribute.graph = std::make_unique<GraphDef>();
+        attribute.graph = std::make_shared<GraphDef>();
         read_graph(fields.get_text(), depth + 1, *attribute.graph);
         break;
       case fixed32(7):
@@ -76,6 +73,9 @@ AttributeDef read_attribute(std::string_view message, int depth) {
         break;
       case varint(20):
         declared = static_cast<Kind>(fields.get_int32());
+        break;
+      case delimited(21):
+        attribute.reference = fields.get_text();
         break;
       case delimited(22):
         attribute.kind = Kind::kSparseTensor;
@@ -111,6 +111,9 @@ NodeDef read_node(std::string_view message, int depth) {
         break;
       case delimited(7):
         node.domain = plain_domain(fields.get_text());
+        break;
+      case delimited(8):
+        node.overload = fields.get_text();
         break;
       default:
         fields.skip();
@@ -200,6 +203,38 @@ void read_graph(std::string_view message, int depth, GraphDef& graph) {
   }
 }
 
+void read_opset(std::string_view message, Opsets& opsets) {
+  constexpr uint32_t kDomain = 1;
+  constexpr uint32_t kVersion = 2;
+  opsets[plain_domain(find_text(message, kDomain))] = find_integer(message, kVersion);
+}
+
+FunctionDef read_function(std::string_view message) {
+  FunctionDef function{plain_domain(find_text(message, 10)), find_text(message, 1), find_text(message, 13)};
+  for (Fields fields(message); fields.next();) {
+    switch (fields.field()) {
+      case delimited(4):
+        function.body.inputs.push_back({fields.get_text()});
+        break;
+      case delimited(5):
+        function.body.outputs.push_back({fields.get_text()});
+        break;
+      case delimited(7):
+        function.body.nodes.push_back(read_node(fields.get_text(), 0));
+        break;
+      case delimited(9):
+        read_opset(fields.get_text(), function.opsets);
+        break;
+      case delimited(11):
+        function.defaults.push_back(read_attribute(fields.get_text(), 0));
+        break;
+      default:
+        fields.skip();
+    }
+  }
+  return function;
+}
+
 std::vector<std::pair<std::string, std::string>> read_origin(std::string_view model) {
   const std::string_view graph = find_text(model, 7);
   return {{"producer_name", std::string(find_text(model, 2))},
@@ -213,8 +248,6 @@ std::vector<std::pair<std::string, std::string>> read_origin(std::string_view mo
 
 /// Nothing unless it has a graph and an opset. A file that is cut between two fields lacks one of them.
 std::optional<ModelDef> read_whole_model(std::string_view message) {
-  constexpr uint32_t kDomain = 1;
-  constexpr uint32_t kVersion = 2;
   ModelDef model;
   bool has_graph = false;
   for (Fields fields(message); fields.next();) {
@@ -222,8 +255,9 @@ std::optional<ModelDef> read_whole_model(std::string_view message) {
       read_graph(fields.get_text(), 0, model.graph);
       has_graph = true;
     } else if (fields.field() == delimited(8)) {
-      const std::string_view opset = fields.get_text();
-      model.opsets[plain_domain(find_text(opset, kDomain))] = find_integer(opset, kVersion);
+      read_opset(fields.get_text(), model.opsets);
+    } else if (fields.field() == delimited(25)) {
+      model.functions.push_back(read_function(fields.get_text()));
     } else if (fields.field() == delimited(14)) {
       const std::string_view entry = fields.get_text();
       model.metadata.emplace_back(find_text(entry, 1), find_text(entry, 2));
@@ -246,6 +280,11 @@ std::optional<ModelDef> read_whole_model(std::string_view message) {
 }
 
 }  // namespace
+
+std::optional<int64_t> ModelDef::opset_of(const NodeDef& node) const {
+  const auto found = opsets.find(node.domain);
+  return node.opset || found == opsets.end() ? node.opset : found->second;
+}
 
 ModelDef read_model(std::span<const std::byte> bytes) {
   std::optional<ModelDef> model;

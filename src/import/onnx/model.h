@@ -16,7 +16,13 @@
 
 namespace ferrule::onnx {
 
+/// Graphs are read, ordered and built by recursion.
+inline constexpr int kMaxNesting = 64;
+
 struct GraphDef;
+
+/// Versions, by domain.
+using Opsets = std::map<std::string_view, int64_t>;
 
 /// A TensorProto or SparseTensorProto, which is decoded only if something needs it.
 struct TensorDef {
@@ -46,10 +52,12 @@ struct AttributeDef {
   int64_t integer = 0;
   std::string_view text;
   TensorDef tensor;
-  std::unique_ptr<GraphDef> graph;
+  std::shared_ptr<GraphDef> graph;
   std::vector<float> reals;
   std::vector<int64_t> integers;
   std::vector<std::string_view> texts;
+  /// In a function: the attribute of the call that gives its value.
+  std::string_view reference;
 };
 
 struct NodeDef {
@@ -62,6 +70,10 @@ struct NodeDef {
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeDef> attributes;
+  /// Chooses among functions of one name.
+  std::string_view overload;
+  /// Its domain's version, if it came from a function that gives one.
+  std::optional<int64_t> opset;
 };
 
 struct ValueDef {
@@ -80,10 +92,24 @@ struct GraphDef {
   std::vector<ValueDef> outputs;
 };
 
+struct FunctionDef {
+  std::string_view domain;
+  std::string_view name;
+  std::string_view overload;
+  GraphDef body;
+  std::vector<AttributeDef> defaults;
+  Opsets opsets;
+};
+
 struct ModelDef {
+  /// The version of a node's domain. Nothing if the file gives none.
+  std::optional<int64_t> opset_of(const NodeDef& node) const;
+
   GraphDef graph;
-  /// By domain.
-  std::map<std::string_view, int64_t> opsets;
+  Opsets opsets;
+  std::vector<FunctionDef> functions;
+  /// The strings that are not the file's, which inlining made.
+  std::vector<std::unique_ptr<std::string>> made_names;
   /// As in ir::Graph.
   std::vector<std::pair<std::string, std::string>> origin;
   std::vector<std::pair<std::string, std::string>> metadata;

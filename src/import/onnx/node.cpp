@@ -34,9 +34,24 @@ Value Node::input(size_t index) {
 Value Node::optional_input(size_t index) {
   inputs_taken_ = std::max(inputs_taken_, index + 1);
   if (index >= definition_.inputs.size() || definition_.inputs[index].empty()) return {};
-  const Value value = scope_.find(definition_.inputs[index]).value;
-  require_handles_narrow(definition_, value);
-  return value;
+  const Item found = item(index);
+  return found.tensor ? found.tensor : found.as_tensor(fmt::format("input {}", index));
+}
+
+Item Node::item(size_t index) {
+  inputs_taken_ = std::max(inputs_taken_, index + 1);
+  if (index >= definition_.inputs.size() || definition_.inputs[index].empty())
+    fail("input {} is missing", index);
+  Item found = scope_.find(definition_.inputs[index]).item;
+  if (found.tensor) require_handles_narrow(definition_, found.tensor);
+  return found;
+}
+
+Items Node::items(size_t first, bool may_be_left_out) {
+  Items found;
+  for (size_t i = first; i < definition_.inputs.size(); ++i)
+    found.push_back(may_be_left_out && definition_.inputs[i].empty() ? Item() : item(i));
+  return found;
 }
 
 Values Node::inputs() {
@@ -132,7 +147,7 @@ const Schedule& Node::subgraph(std::string_view name) {
   return *scope_.schedule().subgraphs.at(attribute.graph.get());
 }
 
-Values Node::run(std::string_view name, const Values& arguments) {
+Items Node::run(std::string_view name, const Items& arguments) {
   return scope_.run_subgraph(subgraph(name), arguments, nullptr);
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "import/onnx/item.h"
 #include "ir/builder.h"
 
 namespace ferrule::onnx {
@@ -36,6 +37,9 @@ class Node {
   Value optional_input(size_t index);
   /// All of them: at least one, and none left out.
   Values inputs();
+  /// Likewise, for inputs that need not be tensors. There may be none from `first` on.
+  Item item(size_t index);
+  Items items(size_t first, bool may_be_left_out = false);
 
   /// Those that are left out count too.
   size_t output_count() const;
@@ -71,7 +75,7 @@ class Node {
 
   /// The graph in an attribute, and its results when built on `arguments`.
   const Schedule& subgraph(std::string_view name);
-  Values run(std::string_view name, const Values& arguments = {});
+  Items run(std::string_view name, const Items& arguments = {});
 
   /// Fails if the node has an attribute or an input that nothing asked for.
   void require_understood() const;

@@ -22,6 +22,7 @@ extern const Family kLogicFamily;
 extern const Family kLossesFamily;
 extern const Family kMicrosoftAttentionFamily;
 extern const Family kMicrosoftFusedFamily;
+extern const Family kLoopsFamily;
 extern const Family kNormsFamily;
 extern const Family kPlacementFamily;
 extern const Family kPoolsFamily;
@@ -37,29 +38,49 @@ extern const Family kResizingFamily;
 extern const Family kSamplingFamily;
 extern const Family kSelectionFamily;
 extern const Family kSignalFamily;
+extern const Family kSequencesFamily;
 extern const Family kSlicesFamily;
 extern const Family kTokenMixersFamily;
 extern const Family kUnofficialFamily;
 
 std::span<const Family* const> operator_families() {
   static constexpr const Family* kFamilies[] = {
-      &kActivationsFamily,      &kArithmeticFamily,
-      &kAttentionFamily,        &kBitPackingFamily,
-      &kConstantsFamily,        &kContribQuantisationFamily,
-      &kContribRecurrentFamily, &kControlFamily,
-      &kConvolutionsFamily,     &kCumulativeFamily,
-      &kEinsumFamily,           &kGgufBlocksFamily,
-      &kIndexingFamily,         &kLogicFamily,
-      &kLossesFamily,           &kMicrosoftAttentionFamily,
-      &kMicrosoftFusedFamily,   &kNormsFamily,
-      &kPlacementFamily,        &kPoolsFamily,
-      &kProductsFamily,         &kQLinearFamily,
-      &kQuantisationFamily,     &kQuantisedWeightsFamily,
-      &kRandomFamily,           &kRecurrentFamily,
-      &kReductionsFamily,       &kReshapesFamily,
-      &kResizingFamily,         &kSamplingFamily,
-      &kSelectionFamily,        &kSignalFamily,
-      &kSlicesFamily,           &kTokenMixersFamily,
+      &kActivationsFamily,
+      &kArithmeticFamily,
+      &kAttentionFamily,
+      &kBitPackingFamily,
+      &kConstantsFamily,
+      &kContribQuantisationFamily,
+      &kContribRecurrentFamily,
+      &kControlFamily,
+      &kConvolutionsFamily,
+      &kCumulativeFamily,
+      &kEinsumFamily,
+      &kGgufBlocksFamily,
+      &kIndexingFamily,
+      &kLogicFamily,
+      &kLossesFamily,
+      &kMicrosoftAttentionFamily,
+      &kMicrosoftFusedFamily,
+      &kLoopsFamily,
+      &kNormsFamily,
+      &kPlacementFamily,
+      &kPoolsFamily,
+      &kProductsFamily,
+      &kQLinearFamily,
+      &kQuantisationFamily,
+      &kQuantisedWeightsFamily,
+      &kRandomFamily,
+      &kRecurrentFamily,
+      &kReductionsFamily,
+      &kReshapesFamily,
+      &kResizingFamily,
+      &kSamplingFamily,
+      &kSelectionFamily,
+      &kSignalFamily,
+      &kSequencesFamily,
+      &kSlicesFamily,
+      &kTokenMixersFamily,
       &kUnofficialFamily,
   };
   return kFamilies;

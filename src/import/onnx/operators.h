@@ -20,9 +20,13 @@ class Operator {
       : name(op), first_opset(since), build_one_(function) {}
   constexpr Operator(std::string_view op, int64_t since, Values (*function)(Node&))
       : name(op), first_opset(since), build_many_(function) {}
+  constexpr Operator(std::string_view op, int64_t since, Items (*function)(Node&))
+      : name(op), first_opset(since), build_items_(function) {}
 
-  Values build(Node& node) const {
-    return build_one_ != nullptr ? Values{build_one_(node)} : build_many_(node);
+  Items build(Node& node) const {
+    if (build_items_ != nullptr) return build_items_(node);
+    const Values outputs = build_one_ != nullptr ? Values{build_one_(node)} : build_many_(node);
+    return {outputs.begin(), outputs.end()};
   }
 
   std::string_view name;
@@ -32,6 +36,7 @@ class Operator {
  private:
   Value (*build_one_)(Node&) = nullptr;
   Values (*build_many_)(Node&) = nullptr;
+  Items (*build_items_)(Node&) = nullptr;
 };
 
 struct Family {

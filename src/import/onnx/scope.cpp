@@ -49,10 +49,10 @@ Node Scope::begin(const NodeDef& definition) {
     if (!input.empty() && context_.suspect == nullptr) context_.suspect = find(input).suspect;
   }
   const int64_t first_opset = find_operator(definition.domain, definition.op)->first_opset;
-  return {definition, std::max(context_.model.opsets.at(definition.domain), first_opset), *this};
+  return {definition, std::max(context_.model.opset_of(definition).value_or(0), first_opset), *this};
 }
 
-void Scope::bind_outputs(const NodeDef& definition, const Values& outputs) {
+void Scope::bind_outputs(const NodeDef& definition, const Items& outputs) {
   for (size_t i = 0; i < definition.outputs.size(); ++i) {
     const std::string_view name = definition.outputs[i];
     if (!schedule_.used.contains(name)) continue;
@@ -62,7 +62,7 @@ void Scope::bind_outputs(const NodeDef& definition, const Values& outputs) {
   }
 }
 
-Values Scope::run(size_t first, const Continuation& rest) {
+Items Scope::run(size_t first, const Continuation& rest) {
   for (size_t position = first; position < schedule_.nodes.size(); ++position) {
     const NodeDef& definition = *schedule_.nodes[position];
     if (parent_ == nullptr) {
@@ -72,7 +72,7 @@ Values Scope::run(size_t first, const Continuation& rest) {
     context_.progress(context_.done);
     try {
       Node node = begin(definition);
-      const Values outputs = find_operator(definition.domain, definition.op)->build(node);
+      const Items outputs = find_operator(definition.domain, definition.op)->build(node);
       node.require_understood();
       bind_outputs(definition, outputs);
     } catch (const ir::BranchRanksDiffer& error) {
@@ -83,12 +83,12 @@ Values Scope::run(size_t first, const Continuation& rest) {
       throw within(describe(definition), error);
     }
   }
-  Values results;
-  for (const std::string_view name : schedule_.results) results.push_back(find(name).value);
+  Items results;
+  for (const std::string_view name : schedule_.results) results.push_back(find(name).item);
   return rest ? rest(results) : results;
 }
 
-Values Scope::run_subgraph(const Schedule& subgraph, const Values& arguments, const Continuation& rest) {
+Items Scope::run_subgraph(const Schedule& subgraph, const Items& arguments, const Continuation& rest) {
   const std::vector<ValueDef>& parameters = subgraph.graph->inputs;
   const auto has_default = [&](const ValueDef& input) { return subgraph.initializers.contains(input.name); };
   if (arguments.size() > parameters.size() ||
@@ -104,20 +104,20 @@ Values Scope::run_subgraph(const Schedule& subgraph, const Values& arguments, co
 // An If whose results differ in rank cannot be typed alone. So each branch takes in all that follows it, and
 // a branch with which that cannot be typed becomes a run-time check. If the ranks at the end of this graph
 // still differ, the error reaches the enclosing If, which forks in its turn.
-Values Scope::fork(size_t position, const Continuation& rest, const std::string& cause) {
+Items Scope::fork(size_t position, const Continuation& rest, const std::string& cause) {
   const NodeDef& definition = *schedule_.nodes[position];
   if (++context_.forks > kMaxForks) {
     unsupported(
         "{}: too many branches give ranks that differ: settle their conditions with --shape or --const",
         describe(definition));
   }
-  const Continuation after = [&](const Values& outputs) {
+  const Continuation after = [&](const Items& outputs) {
     bind_outputs(definition, outputs);
     return run(position + 1, rest);
   };
   Node node = begin(definition);
   try {
-    Values results = build_if(
+    Items results = build_if(
         node, [&](std::string_view branch) { return run_subgraph(node.subgraph(branch), {}, after); });
     node.require_understood();
     return results;

@@ -31,11 +31,11 @@ struct Context {
 class Scope {
  public:
   struct Binding {
-    Value value;
+    Item item;
     const BoundInput* suspect = nullptr;
   };
   /// Builds whatever follows a graph, from its results. Null if nothing does.
-  using Continuation = std::function<Values(const Values&)>;
+  using Continuation = std::function<Items(const Items&)>;
 
   Scope(Context& context, const Schedule& schedule, Scope* parent)
       : context_(context), schedule_(schedule), parent_(parent) {}
@@ -48,13 +48,13 @@ class Scope {
   Binding find(std::string_view name);
 
   /// Builds the scheduled nodes from `first` on, and then `rest`.
-  Values run(size_t first, const Continuation& rest);
-  Values run_subgraph(const Schedule& subgraph, const Values& arguments, const Continuation& rest);
+  Items run(size_t first, const Continuation& rest);
+  Items run_subgraph(const Schedule& subgraph, const Items& arguments, const Continuation& rest);
 
  private:
   Node begin(const NodeDef& definition);
-  void bind_outputs(const NodeDef& definition, const Values& outputs);
-  Values fork(size_t position, const Continuation& rest, const std::string& cause);
+  void bind_outputs(const NodeDef& definition, const Items& outputs);
+  Items fork(size_t position, const Continuation& rest, const std::string& cause);
 
   Context& context_;
   const Schedule& schedule_;

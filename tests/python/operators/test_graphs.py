@@ -60,6 +60,36 @@ def test_a_stale_output_shape_warns() -> None:
         assert_same(run(parse("(float[2] x) => (float[7] y) { y = Neg(x) }")), [-X])
 
 
+def test_stale_value_info_is_not_believed() -> None:
+    model = parse("(float[2] x) => (y) { a = Neg(x) y = Abs(a) }")
+    for name in "a", "y", "gone":
+        model.graph.value_info.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT8, [7, 7]))
+    assert_same(run(model), [abs(X)])
+
+
+def test_an_unused_input_stays_an_input() -> None:
+    instance = ferrule.compile(parse("(float[2] x, int64[n] idle) => (y) { y = Neg(x) }")).instance()
+    assert_same(instance.run({"x": X, "idle": np.arange(3)}), [-X])
+
+
+def test_an_element_type_of_a_later_opset() -> None:
+    x = np.int8([-3, 100])
+    model = parse("(int8[2] x) => (int8[2] y) { y = Add(x, x) }", opset=11)
+    assert_same(ferrule.compile(model).instance().run([x]), [x + x])
+
+
+def test_names_may_hold_any_text() -> None:
+    model = parse("(float[n] x) => (y) { a = Neg(x) y = Abs(a) }")
+    graph, (first, second) = model.graph, model.graph.node
+    graph.input[0].name = first.input[0] = "entrée 输入:0"
+    first.output[0] = second.input[0] = first.name = "{} \U0001f600/%s"
+    graph.output[0].name = second.output[0] = "выход\n"
+    graph.input[0].type.tensor_type.shape.dim[0].dim_param = "長さ + 1"
+    got = ferrule.compile(model, dims={"長さ + 1": (1, 2)}).instance().run({"entrée 输入:0": X})
+    assert list(got) == ["выход\n"]
+    assert_same(got, [abs(X)])
+
+
 def test_constant_in_every_form() -> None:
     assert_agrees(
         parse(

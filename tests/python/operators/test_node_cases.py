@@ -17,9 +17,7 @@ from node_cases import assert_passes, data_sets, load_cases, verdict
 
 UNSUPPORTED_OPERATORS = set(
     """
-    ConcatFromSequence ImageDecoder Loop Optional OptionalGetElement OptionalHasElement RegexFullMatch Scan
-    SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap
-    SplitToSequence StringConcat StringNormalizer StringSplit TfIdfVectorizer
+    ImageDecoder RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer
     """.split()  # noqa: SIM905
 )
 

@@ -59,8 +59,25 @@ void lower_if(Lowering& lowering, const Node& node) {
   lowering.mark_bound(op.new_dimensions);
 }
 
+bool changes(const Loop& op, const Size& extent) { return std::ranges::count(op.new_dimensions, extent) > 0; }
+
+/// The concatenation that makes a result, if it only adds rows to the carried value. The runtime keeps the
+/// contents of a buffer that grows, and grows it by a share of its size, so such a value costs no more than
+/// its new rows.
+const Node* find_append(const Lowering& lowering, const Loop& op, const Block& body, size_t index) {
+  const Value result = body.results[index];
+  const auto* concat = result.made_by<Concat>();
+  if (concat == nullptr || concat->axis != 0 || !result.node()->input(0).is(body.parameters[index]) ||
+      !lowering.has_one_use(result))
+    return nullptr;
+  const Shape& shape = op.types[index].shape;
+  const auto is_changing = [&](const Size& extent) { return changes(op, extent); };
+  return is_changing(shape[0]) && std::ranges::count_if(shape, is_changing) == 1 ? result.node() : nullptr;
+}
+
 /// Moves a pass's results into the carried buffers, which some of them may still be views of.
-void carry(Lowering& lowering, const Loop& op, const Block& body, const std::vector<View>& carried) {
+void carry(Lowering& lowering, const Loop& op, const Block& body, const std::vector<const Node*>& appends,
+           const std::vector<View>& carried) {
   Plan& plan = lowering.plan();
   // The results' sizes are formulas over the loop's dimensions, so their new values wait in dimensions of
   // their own.
@@ -70,14 +87,31 @@ void carry(Lowering& lowering, const Loop& op, const Block& body, const std::vec
     from_waiting.emplace_back(dimension, lowering.graph().new_dimension(""));
     dimension = from_waiting.back().second;
   }
+  std::vector<View> targets = carried;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    if (appends[i] == nullptr) continue;
+    const Size& rows = op.types[i].shape[0];
+    const Size added = lowering.graph().new_dimension("");
+    to_waiting.emplace_back(added, body.results[i].extent(0) - rows);
+    targets[i] = carried[i].sliced(0, rows - added, added, 1);
+  }
   plan.bind(to_waiting);
 
   std::vector<View> sources;
   for (size_t i = 0; i < carried.size(); ++i) {
+    if (appends[i] != nullptr) {
+      const View& saved = sources.emplace_back(
+          plan.allocate({targets[i].dtype, targets[i].shape}, row_major(targets[i].shape.size())));
+      Size start;
+      for (const Value part : std::span(appends[i]->inputs).subspan(1)) {
+        lowering.copy(lowering.read(part), saved.sliced(0, start, part.extent(0)));
+        start = start + part.extent(0);
+      }
+      continue;
+    }
     const View& source = sources.emplace_back(lowering.read(body.results[i]));
-    const bool is_at_risk =
-        !source.is_same_as(carried[i]) && std::ranges::count(carried, source.buffer, &View::buffer) > 0;
-    if (!is_at_risk && from_waiting.empty()) continue;
+    if (source.is_same_as(carried[i]) && source.shape == carried[i].shape) continue;
+    if (from_waiting.empty() && std::ranges::count(carried, source.buffer, &View::buffer) == 0) continue;
     Type type = op.types[i];
     for (const auto& [dimension, waiting] : from_waiting)
       std::ranges::replace(type.shape, dimension, waiting);
@@ -86,7 +120,7 @@ void carry(Lowering& lowering, const Loop& op, const Block& body, const std::vec
     sources.back() = saved;
   }
   plan.bind(from_waiting);
-  for (size_t i = 0; i < carried.size(); ++i) lowering.copy(sources[i], carried[i]);
+  for (size_t i = 0; i < carried.size(); ++i) lowering.copy(sources[i], targets[i]);
 }
 
 void lower_loop(Lowering& lowering, const Node& node) {
@@ -107,8 +141,12 @@ void lower_loop(Lowering& lowering, const Node& node) {
   const int head = plan.segment();
   const int start = plan.time();
   fb::SegmentT& test = plan.end_segment(carried[0]);
-  lowering.lower(body);
-  carry(lowering, op, body, carried);
+  std::vector<const Node*> appends;
+  Block rest = body;
+  for (size_t i = 0; i < carried.size(); ++i)
+    std::erase(rest.nodes, appends.emplace_back(find_append(lowering, op, body, i)));
+  lowering.lower(rest);
+  carry(lowering, op, body, appends, carried);
   plan.end_segment().next = head;
   test.otherwise = plan.segment();
   plan.keep_alive_through_loop(start);

@@ -1,15 +1,15 @@
 #include "import/onnx/ops/control.h"
 
 #include "import/onnx/ops/common.h"
+#include "import/onnx/regions.h"
 #include "import/onnx/schedule.h"
-#include "ir/ops/control.h"
 
 namespace ferrule::onnx {
 namespace {
 
-Value identity(Node& n) { return n.input(0); }
+Items identity(Node& n) { return {n.item(0)}; }
 
-Values if_op(Node& n) {
+Items if_op(Node& n) {
   return build_if(n, [&](std::string_view branch) { return n.run(branch); });
 }
 
@@ -20,17 +20,20 @@ constexpr Operator kControlRows[] = {
 
 }  // namespace
 
-Values build_if(Node& n, const std::function<Values(std::string_view branch)>& build_branch) {
+Value condition_of(Value x) {
+  if (x.dtype() != DType::kBool) fail("the condition must be bool, not {}", name_of(x.dtype()));
+  return scalar_of(x, "the condition");
+}
+
+Items build_if(Node& n, const std::function<Items(std::string_view branch)>& build_branch) {
   for (const std::string_view branch : {"then_branch", "else_branch"}) {
     const size_t count = n.subgraph(branch).results.size();
     if (count != n.output_count())
       fail("it has {} outputs, but its {} has {}", n.output_count(), branch, count);
   }
-  const Value condition = scalar_of(n.input(0), "the condition");
-  if (condition.dtype() != DType::kBool)
-    fail("the condition must be bool, not {}", name_of(condition.dtype()));
-  return conditional(
-      condition, [&] { return build_branch("then_branch"); }, [&] { return build_branch("else_branch"); });
+  return choose_items(
+      condition_of(n.input(0)), [&] { return build_branch("then_branch"); },
+      [&] { return build_branch("else_branch"); });
 }
 
 extern constexpr Family kControlFamily{"Control flow", kControlRows};

@@ -6,7 +6,10 @@
 
 namespace ferrule::onnx {
 
+/// A tensor of one bool, as a scalar.
+Value condition_of(Value x);
+
 /// An If node, with each branch's results given by `build_branch`, which is told the attribute that holds it.
-Values build_if(Node& n, const std::function<Values(std::string_view branch)>& build_branch);
+Items build_if(Node& n, const std::function<Items(std::string_view branch)>& build_branch);
 
 }  // namespace ferrule::onnx

@@ -13,7 +13,7 @@ namespace {
 constexpr float kFusedNormEpsilon = 1e-12F;
 
 /// What a standard operator makes of the node's inputs and attributes.
-Value as_standard(Node& n, std::string_view name) { return find_operator("", name)->build(n).front(); }
+Value as_standard(Node& n, std::string_view name) { return find_operator("", name)->build(n).front().tensor; }
 
 /// Applies the operator that the attribute "activation" names. `parameter` gives each of its parameters.
 Value fused_activation(Node& n, Value x, const std::function<float(size_t)>& parameter) {
