@@ -105,6 +105,15 @@ def test_split_by_lengths(count: str) -> None:
             ferrule.compile(model).instance().run(noise(model, t=6, lengths=lengths))
 
 
+def test_elements_whose_size_depends_on_data() -> None:
+    nodes = """row = Gather(x, i) nought = Cast<to=1>(zero) rises = Greater(row, nought)
+        found = NonZero(rises) e = Cast<to=1>(found) more = SequenceInsert(so_far, e)"""
+    model = graph(
+        "int64 m, float[n,4] x", "y", f"{appending('m', nodes)} y = ConcatFromSequence<axis=1>(list)"
+    )
+    assert_agrees(model, {"m": 60, "n": 60}, {"m": 1, "x": [[-1, -1, -1, -1]]})
+
+
 def test_branches_may_give_sequences_of_different_lengths() -> None:
     nodes = """e = Gather(x, i) total = ReduceSum<keepdims=0>(e)
         nought = Cast<to=1>(zero) keep = Greater(total, nought)

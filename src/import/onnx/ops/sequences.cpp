@@ -4,6 +4,7 @@
 #include "import/onnx/regions.h"
 #include "import/onnx/schedule.h"
 #include "ir/ops/reduce.h"
+#include "ir/ops/transforms.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -87,12 +88,7 @@ Sequence split_by_lengths(Value x, int axis, Value lengths) {
   const auto sum = [](Value values) { return to_sizes(reduce(ReduceKind::kSum, values, {0}))[0]; };
   builder.require(equal(sum(cast(lengths < 0, DType::kInt64)), 0), "a length is negative");
   builder.require_equal(sum(lengths), x.extent(axis), kWrongTotal);
-  LoopDef totals{size_scalar(builder, lengths.extent(0)), {}, {size_scalar(builder, 0)}, 1};
-  totals.body = [&](Value counter, const Items& carried) {
-    const Value total = carried[0].tensor + element_at(Sequence::stacked(lengths), counter);
-    return Pass{{}, {total}, {total}};
-  };
-  return Sequence::split(x, axis, lengths, stacked_along(*repeat(builder, totals)[1].sequence, 0));
+  return Sequence::split(x, axis, lengths, ir::accumulate(ReduceKind::kSum, lengths, 0));
 }
 
 Items split_to_sequence(Node& n) {
