@@ -110,9 +110,13 @@ bool Executor::start_delegates(const ferrule_program& program, size_t method, St
 
 void Executor::want_bounds() {
   const auto bound = [this](int size) { return std::max<int64_t>(sizes_.formula(size).max(), 0); };
+  // The bound on a size that depends on data is a worst case, such as a mask for every box of every class.
+  // Where that is vast, the arena grows to what the calls really need.
+  constexpr int64_t kMostBytesForData = int64_t{1} << 30;
   int index = 0;
   for (const fb::Buffer* buffer : *method_->buffers()) {
-    if (is_in_arena(buffer->kind()) && bound(buffer->bytes()) != kInt64Max)
+    const int64_t limit = sizes_.is_late(buffer->bytes()) ? kMostBytesForData : kInt64Max;
+    if (is_in_arena(buffer->kind()) && bound(buffer->bytes()) < limit)
       buffers_.want(index, bound(buffer->bytes()));
     ++index;
   }

@@ -117,3 +117,17 @@ def test_check_says_that_draws_cannot_agree() -> None:
     report = ferrule.check(parse("(float[9] x) => (y) { y = RandomUniformLike(x) }"))
     assert not report.ok
     assert "the model draws random numbers" in str(report)
+
+
+def test_draws_differ_in_each_pass_of_a_loop() -> None:
+    (y,) = run(
+        """(int64 passes) => (y) {
+            y = Loop(passes, "") <body = body (int64 i, bool go) => (bool again, float[2] drawn) {
+                again = Identity(go)
+                drawn = RandomNormal<shape=[2]>()
+            }>
+        }""",
+        np.array(5),
+    )
+    assert y.shape == (5, 2)
+    assert np.unique(y).size == y.size

@@ -136,3 +136,16 @@ def test_a_detector_with_bounded_inputs_has_bounded_memory() -> None:
     for anchors in (1000, 3, 150):
         feeds = noise(model, N=anchors)
         assert_same(instance.run(feeds), specification(model, feeds))
+
+
+def test_a_vast_worst_case_is_not_set_aside() -> None:
+    model = parse(
+        """(float[1000000] x) => (y) <float least = {1.9999}, int64[1] last = {1}> {
+            is_rare = Greater(x, least)
+            rare = Compress(x, is_rare)
+            column = Unsqueeze(rare, last)
+            y = Sub(column, rare)
+        }"""
+    )
+    assert ferrule.compile(model).summary()["methods"][0]["max_arena_bytes"] > 10**12
+    assert_agrees(model)
