@@ -3,11 +3,13 @@
 import os
 
 import numpy as np
+import onnx
 import pytest
 
 import ferrule
 from real_models import UnavailableError, hub_file
-from support import ROOT, assert_agrees, reference_session, run_program, run_reference
+from sensitivity import measured_tolerance
+from support import ROOT, assert_agrees, parse_model, reference_session, run_program, run_reference
 
 
 def fetched(repository, name):
@@ -26,9 +28,52 @@ def test_piper_voice_agrees_without_noise_and_varies_with_it():
             "input_lengths": np.array(lengths),
             "scales": np.array([0, 1, 0], np.float32),
         }
-        assert_agrees(instance.run(inputs), run_reference(session, inputs))
+        tolerance = measured_tolerance(path, [inputs], trials=4)
+        assert_agrees(instance.run(inputs), run_reference(session, inputs), tolerance)
     inputs["scales"] = np.array([0.667, 1, 0], np.float32)
     assert not np.array_equal(instance.run(inputs)["output"], instance.run(inputs)["output"])
+
+
+def test_kokoro_agrees_on_both_sides_of_its_phase():
+    # The vocoder takes the phase of bins that hold only rounding errors, so ONNX Runtime's own waveform
+    # moves by as much as its size. So each side of that phase is held to the oracle on its own.
+    path = fetched("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    source, features = (f"/decoder/decoder/generator/{name}_output_0" for name in ("STFT", "Concat_3"))
+    inputs = {
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
+        "style": np.zeros((1, 256), np.float32),
+        "speed": np.array([1.5], np.float32),
+    }
+    model = onnx.load(path)
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (source, features))
+    expected = run_reference(reference_session(model), inputs)
+    got = ferrule.compile(path, outputs=["waveform", source]).instance(threads=2).run(inputs)
+    assert got["waveform"].shape == expected["waveform"].shape
+    assert np.isfinite(got["waveform"]).all()
+
+    del model.graph.output[:]
+    model.graph.output.add(name=source)
+    tolerance = measured_tolerance(model, [inputs], trials=4)
+    assert_agrees({source: got[source]}, {source: expected[source]}, tolerance)
+
+    model.graph.output[0].name = "waveform"
+    model.graph.node.remove(next(node for node in model.graph.node if features in node.output))
+    model.graph.input.append(onnx.helper.make_tensor_value_info(features, 1, expected[features].shape))
+    got = ferrule.compile(model).instance(threads=2).run(inputs | {features: expected[features]})
+    assert_agrees(got, {"waveform": expected["waveform"]})
+
+
+def test_the_phase_of_a_constant_signal_is_a_number_unless_it_is_silence():
+    model = parse_model("""
+        phase (float[2, 20, 1] x) => (float[2, 20, 1] y) {
+            spectrum = DFT(x)
+            re, im = Split<axis = 2, num_outputs = 2>(spectrum)
+            y = Div(im, re)
+        }""")
+    x = np.ones((2, 20, 1), np.float32) * np.float32([0.3, 0]).reshape(2, 1, 1)
+    y = ferrule.compile(model).instance().run({"x": x})["y"]
+    assert not np.isnan(y[0]).any()
+    assert np.isnan(y[1]).all()
 
 
 def test_whisper_encodes_and_decodes_with_its_cache():

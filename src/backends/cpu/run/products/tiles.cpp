@@ -276,8 +276,8 @@ Lookahead Lookahead::over_panels(const float* panels, int64_t panel_stride, int6
 Lookahead Lookahead::over_rows(const float* rows, int64_t stride, int64_t columns) {
   const uintptr_t row_bytes = static_cast<uintptr_t>(stride) * sizeof(float);
   const int64_t panels = ceil_div(columns, kPanelWidth);
-  return {reinterpret_cast<uintptr_t>(rows) + 2 * kTileRows * row_bytes, row_bytes, kPanelRowBytes,
-          static_cast<uintptr_t>(panels * kPanelRowBytes), panels * kPanelWidth / kTileRows};
+  return {reinterpret_cast<uintptr_t>(rows) + static_cast<uintptr_t>(2 * kTileRows) * row_bytes, row_bytes,
+          kPanelRowBytes, static_cast<uintptr_t>(panels * kPanelRowBytes), panels * kPanelWidth / kTileRows};
 }
 
 int64_t Multiplier::block_columns(int64_t depth) const {

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <new>
 
 #include "backends/cpu/run/kernel.h"
@@ -23,6 +25,17 @@ struct Plan {
   LoopNest<2> rows;
 };
 
+/// What stands in a bin that cancels exactly: a rounding error of the row's. ONNX Runtime leaves one there,
+/// unless the length is a power of two, and exported vocoders rely on it, since they take a phase as atan(im
+/// / re).
+double residue(const Complex* row, int64_t length) {
+  if (std::has_single_bit(static_cast<uint64_t>(length))) return 0;
+  double largest = 0;
+  for (int64_t i = 0; i < length; ++i)
+    largest = std::max({largest, std::abs(row[i].re), std::abs(row[i].im)});
+  return largest * 0x1p-52;
+}
+
 template <class T>
 bool execute(const void* prepared, const StepCall& call) {
   const Plan& plan = *static_cast<const Plan*>(prepared);
@@ -38,9 +51,11 @@ bool execute(const void* prepared, const StepCall& call) {
       T* y = call.operand<T>(1) + at[1];
       for (int64_t i = 0; i < plan.length; ++i)
         work[i] = {x[i * plan.x.stride + plan.x.re], x[i * plan.x.stride + plan.x.im]};
+      const double cancelled = residue(work, plan.length);
       const Complex* spectrum = fft.transform(work);
       for (int64_t i = 0; i < plan.length; ++i) {
-        y[i * plan.y.stride + plan.y.re] = static_cast<T>(spectrum[i].re);
+        const bool is_zero = spectrum[i].re == 0 && spectrum[i].im == 0;
+        y[i * plan.y.stride + plan.y.re] = static_cast<T>(is_zero ? cancelled : spectrum[i].re);
         y[i * plan.y.stride + plan.y.im] = static_cast<T>(spectrum[i].im);
       }
     });
