@@ -30,7 +30,9 @@ def nudged(array: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
 def with_nudged_weights(model: onnx.ModelProto, rng: np.random.Generator) -> onnx.ModelProto:
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    for tensor in copy.graph.initializer:
+    # A Resize's scale settles a shape, and is not subject to rounding.
+    scales = {name for node in copy.graph.node if node.op_type == "Resize" for name in node.input[1:]}
+    for tensor in (each for each in copy.graph.initializer if each.name not in scales):
         if tensor.data_type in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE):
             weights = nudged(onnx.numpy_helper.to_array(tensor), rng)
             tensor.CopyFrom(onnx.numpy_helper.from_array(weights, tensor.name))

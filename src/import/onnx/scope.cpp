@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/onnx/narrow_integers.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/ops/control.h"
 #include "ir/ops/control.h"
@@ -85,6 +86,11 @@ Items Scope::run(size_t first, const Continuation& rest) {
   }
   Items results;
   for (const std::string_view name : schedule_.results) results.push_back(find(name).item);
+  for (const Item& result : results) {
+    // Outside the region nothing would show that these are not 8-bit integers.
+    if (parent_ != nullptr && narrow_type(result.tensor))
+      unsupported("integers of under 8 bits, such as int4, cannot leave a branch or a loop");
+  }
   return rest ? rest(results) : results;
 }
 

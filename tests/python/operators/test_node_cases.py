@@ -39,7 +39,7 @@ ABSOLUTELY_CLOSE = re.compile(
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 # With the release of onnx that scripts/requirements.txt names.
-LEAST_PASSING = 1419
+LEAST_PASSING = 1939
 
 
 def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
@@ -76,14 +76,15 @@ def run_case(case: Case, inputs: list[np.ndarray], optimize: bool = True) -> dic
 
 
 def draws_at_random(case: Case) -> bool:
-    drops = case.name.startswith("test_training_dropout") and "zero_ratio" not in case.name
-    return drops or any(name == "Bernoulli" or name.startswith("Random") for name in operators_of(case))
+    return any(name == "Bernoulli" or name.startswith("Random") for name in operators_of(case))
 
 
 CASES = load_cases()
 REFUSED = [case for case in CASES if operators_of(case) & UNSUPPORTED_OPERATORS]
 RANDOM = [case for case in CASES if draws_at_random(case)]
-SUPPORTED = [c for c in CASES if not operators_of(c) & UNSUPPORTED_OPERATORS and not draws_at_random(c)]
+TRAINING = [c for c in CASES if c.name.startswith("test_training_dropout") and "zero_ratio" not in c.name]
+SET_APART = {case.name for case in REFUSED + RANDOM + TRAINING}
+SUPPORTED = [case for case in CASES if case.name not in SET_APART]
 
 
 def name_of(case: Case) -> str:
@@ -123,10 +124,10 @@ def test_draws_values_that_the_case_could_have_drawn(case: Case) -> None:
     inputs, expected = next(iter(data_sets(case)))
     got = list(run_case(case, inputs).values())
     assert [(y.dtype, y.shape) for y in got] == [(y.dtype, y.shape) for y in expected]
-    if "Dropout" in operators_of(case):
-        x, ratio = inputs[:2]
-        kept = got[1] if len(got) > 1 else got[0] != 0
-        assert abs(kept.mean() - (1 - ratio)) < 0.25
-        assert_passes(case, got[:1], [x * kept / (1 - ratio)])
-    else:
-        assert set(np.unique(got[0])) == {0, 1}
+    assert set(np.unique(got[0])) == {0, 1}
+
+
+@pytest.mark.parametrize("case", TRAINING, ids=name_of)
+def test_refuses_to_train(case: Case) -> None:
+    with pytest.raises(ferrule.Error, match="Dropout in training mode"):
+        run_case(case, next(iter(data_sets(case)))[0])

@@ -256,6 +256,17 @@ def test_refuses_what_does_not_fit(op, inputs, attributes, message):
         run(*one_node(op, inputs, fed=(), **attributes))
 
 
+def test_four_bit_results_of_a_branch_are_refused():
+    branch = "g () => (z) { z = QuantizeLinear<output_dtype = 22>(s, s) }"
+    text = f"""f (float[2] x, float s, bool c) => (y) {{
+        zero = If<then_branch = {branch}, else_branch = {branch}>(c)
+        q = QuantizeLinear(x, s, zero)
+        y = DequantizeLinear(q, s, zero)
+    }}"""
+    with pytest.raises(ferrule.Error, match="cannot leave a branch"):
+        ferrule.compile(parse_model(text, 21))
+
+
 def test_four_bit_inputs_and_outputs_are_refused_by_name():
     with pytest.raises(ferrule.Error, match="int4"):
         ferrule.compile(parse_model("f (int4[2] q, float s) => (y) { y = DequantizeLinear(q, s) }", 21))

@@ -57,17 +57,14 @@ def test_multinomial_follows_each_rows_weights(weights: list[list[int]]) -> None
         np.testing.assert_allclose(shares, row / row.sum(), atol=KOLMOGOROV_LIMIT)
 
 
-def test_dropout_drops_only_in_training() -> None:
+def test_dropout_passes_its_input_on_and_refuses_to_train() -> None:
     text = "(float[N] x, float ratio, bool training) => (y, mask) { y, mask = Dropout(x, ratio, training) }"
     x = np.linspace(1, 2, COUNT, dtype=np.float32)
-    y, mask = run(text, x, np.array(0.25, "f"), np.array(True))
-    assert abs(mask.mean() - 0.75) < KOLMOGOROV_LIMIT
-    np.testing.assert_allclose(y, x * mask / 0.75, rtol=1e-6)
     y, mask = run(text, x, np.array(0.25, "f"), np.array(False))
     assert mask.all()
     np.testing.assert_array_equal(y, x)
-    with pytest.raises(ferrule.Error, match="the ratio must be at least 0, and below 1"):
-        run(text, x, np.array(1, "f"), np.array(True))
+    with pytest.raises(ferrule.Error, match="Dropout in training mode is not supported"):
+        run(text, x, np.array(0.25, "f"), np.array(True))
 
 
 TWINS = "() => (a, b) { a = RandomNormal<shape=[9], seed=1.0>() b = RandomNormal<shape=[9], seed=1.0>() }"

@@ -83,31 +83,19 @@ Value multinomial(Node& n) {
   return cast(first_above(totals, shares * slice(totals, 1, logits.extent(1) - 1, 1)), dtype);
 }
 
-/// The share of values to drop; absent if it is known to be 0.
-Value dropped_share(Node& n) {
-  if (n.opset() < 12) return {};
-  const Value ratio = n.optional_input(1);
-  const Value training = n.optional_input(2);
-  if (!training || uniform_value(training) == 0.0) return {};
-  const Value asked =
-      ratio ? cast(scalar_of(ratio, "the ratio"), DType::kFloat32) : n.builder().scalar(0.5, DType::kFloat32);
-  const Value share = where(scalar_of(training, "training_mode"), asked, 0);
-  require_true((share >= 0) & (share < 1), "the ratio must be at least 0, and below 1");
-  return uniform_value(share) != 0.0 ? share : Value();
-}
-
 Values dropout(Node& n) {
   const Value x = n.input(0);
   n.ignore({"ratio", "seed"});
-  const Value share = dropped_share(n);
-  if (!share) {
-    return {
-        x, n.wants(1) ? full(n.builder(), x.shape(), 1, n.opset() < 10 ? x.dtype() : DType::kBool) : Value()};
+  if (n.opset() >= 12) {
+    const Value ratio = n.optional_input(1);
+    if (const Value training = n.optional_input(2)) {
+      const Value idle = ~scalar_of(training, "training_mode");
+      require_true(ratio ? idle | equals(scalar_of(ratio, "the ratio"), 0) : idle,
+                   "Dropout in training mode is not supported");
+    }
   }
-  require_float(x);
-  const Value kept = draw(n.builder(), x.shape(), false, n.integer("seed", 0)) >= share;
-  const Value wide = widened(x);
-  return {cast(wide * cast(kept, wide.dtype()) * (1 / (1 - cast(share, wide.dtype()))), x.dtype()), kept};
+  return {x,
+          n.wants(1) ? full(n.builder(), x.shape(), 1, n.opset() < 10 ? x.dtype() : DType::kBool) : Value()};
 }
 
 constexpr Operator kRandomRows[] = {
