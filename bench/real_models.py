@@ -45,6 +45,16 @@ def folder_case(name: str) -> Case:
     return Case(folder / case["model"], case["inputs"], case["state"], case.get("tolerance", 1e-4))
 
 
+def every_folder_model() -> list[str]:
+    """The names of that folder's ONNX models that are meant to run. Without it there are none."""
+    if not os.environ.get("FERRULE_MODELS"):
+        return []
+    files = sorted(Path(os.environ["FERRULE_MODELS"]).glob("*/case.json"))
+    return [
+        file.parent.name for file in files if json.loads(file.read_text())["group"] not in ("pte", "refuse")
+    ]
+
+
 def hub_file(repository: str, name: str) -> Path:
     """Downloads a file, unless the hub's cache has it."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

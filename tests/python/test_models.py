@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ferrule
-from real_models import FOLDER_MODELS, UnavailableError, folder_case, minilm_case
+from real_models import FOLDER_MODELS, UnavailableError, every_folder_model, folder_case, minilm_case
 from support import assert_agrees, reference_session, run_command, run_reference
 
 CALLS = 8
@@ -52,6 +52,14 @@ def minilm_calls():
     return calls
 
 
+def assert_calls_agree(instance, name):
+    case, state = folder_case(name), {}
+    for inputs, expected in reference_calls(name):
+        outputs = instance.run(inputs | state)
+        assert_agrees(outputs, expected, case.tolerance)
+        state = {into: outputs[source] for source, into in case.state.items()}
+
+
 @pytest.fixture(params=[(isa, threads) for isa in ferrule.available_isas() for threads in (1, 2)], ids=str)
 def instantiate(request, monkeypatch):
     isa, threads = request.param
@@ -68,11 +76,21 @@ def instantiate(request, monkeypatch):
 @pytest.mark.parametrize("name", FOLDER_MODELS)
 def test_model_compiled_with_no_flags_agrees(name, instantiate):
     case = available(folder_case, name)
-    instance, state = instantiate(compiled(case.path)), {}
-    for inputs, expected in reference_calls(name):
-        outputs = instance.run(inputs | state)
-        assert_agrees(outputs, expected, case.tolerance)
-        state = {into: outputs[source] for source, into in case.state.items()}
+    assert_calls_agree(instantiate(compiled(case.path)), name)
+
+
+@pytest.mark.parametrize("name", every_folder_model() or FOLDER_MODELS)
+@pytest.mark.parametrize("with_shapes", [False, True])
+def test_every_model_agrees_with_and_without_shapes(name, with_shapes):
+    case = available(folder_case, name)
+    shapes = {key: port["shape"] for key, port in case.ports.items()} if with_shapes else None
+    assert_calls_agree(ferrule.compile(case.path, shapes=shapes).instance(), name)
+
+
+def test_a_model_of_classical_operators_is_refused_by_their_names():
+    path = available(folder_case, "logreg_iris").path
+    with pytest.raises(ferrule.Error, match=r"LinearClassifier.*Normalizer.*ZipMap"):
+        ferrule.compile(path)
 
 
 @pytest.mark.parametrize("name", ["gtcrn", "nam_lstm", "silero_vad"])
