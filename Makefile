@@ -13,6 +13,9 @@ CROSS_PACKAGES := gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib
 
 CMAKE_FLAGS ?=
 ARGS ?=
+# On a shared machine a neighbour can slow one whole round, so each shape gets several, spread over the run.
+KERNEL_ROUNDS := --benchmark_filter='/(bert|resnet)/' --benchmark_repetitions=9 \
+  --benchmark_enable_random_interleaving=true
 BIN := $(CURDIR)/.venv/bin
 CPP_FILES = $(shell find include src tests bench examples python -regex '.*\.\(c\|cpp\|h\|hpp\)')
 
@@ -34,7 +37,7 @@ test: test-packages configure
 bench: configure wheel
 	cmake --build --preset release --target kernel_bench
 	"$(BIN)/python" bench/models.py $(ARGS)
-	build/release/bench/kernels/kernel_bench
+	build/release/bench/kernels/kernel_bench $(KERNEL_ROUNDS) | grep _median
 	"$(BIN)/python" bench/compile_scale.py
 
 lint: configure
