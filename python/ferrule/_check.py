@@ -98,7 +98,11 @@ def check(
     reference = OnnxRuntime(trial, threads=1, optimize=False)
     comparisons = compare_calls(trial, reference, calls, threads)
     report = CheckReport(
-        comparisons, calls, tolerance, f"ONNX Runtime {reference.version}", trial.samples.note()
+        comparisons,
+        calls,
+        tolerance,
+        f"ONNX Runtime {reference.version}{reference.caveat}",
+        trial.samples.note(),
     )
     if report.ok:
         return report

@@ -126,9 +126,12 @@ class OnnxRuntime(Peer):
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
 
+        self.caveat = ""
+
         def open_session(source: str | bytes) -> Any:
             if not optimize and may_have_products(source):
                 source = _with_exact_products(source, options)
+                self.caveat = " (any int8 weights made unsigned, so that its sums cannot saturate)"
             return ort.InferenceSession(
                 source, options, providers=["CPUExecutionProvider"], enable_fallback=0
             )

@@ -87,6 +87,12 @@ def test_dynamic_quantisation(x):
     assert_as_runtime(model, feeds, tolerance=0)
 
 
+def test_dynamic_quantisation_leaves_nan_out_of_its_range():
+    x = np.float32([1, np.nan, -1, 2])
+    model, feeds = one_node("DynamicQuantizeLinear", [x], outputs=["y", "scale", "zero"])
+    assert_as_runtime(model, feeds, tolerance=0)
+
+
 @pytest.mark.parametrize(("left", "right"), BYTE_TYPE_PAIRS)
 @pytest.mark.parametrize("fed", [(0,), (0, 1, 2, 3)])
 @pytest.mark.parametrize(

@@ -76,7 +76,14 @@ def test_elements_may_differ_along_the_axis_that_joins_them(axis: int, start: st
 
 
 @pytest.mark.parametrize(
-    "split", ["<axis=1, keepdims=0>(x)", "<axis=1>(x)", "<axis=-2>(x, two)", "<axis=1>(x, chunk)"]
+    "split",
+    [
+        "<axis=1, keepdims=0>(x)",
+        "<axis=1, keepdims=0>(x, one)",
+        "<axis=1>(x)",
+        "<axis=-2>(x, two)",
+        "<axis=1>(x, chunk)",
+    ],
 )
 def test_split_a_symbolic_axis_and_index_it_by_the_counter(split: str) -> None:
     passes = appending(
@@ -112,6 +119,20 @@ def test_elements_whose_size_depends_on_data() -> None:
         "int64 m, float[n,4] x", "y", f"{appending('m', nodes)} y = ConcatFromSequence<axis=1>(list)"
     )
     assert_agrees(model, {"m": 60, "n": 60}, {"m": 1, "x": [[-1, -1, -1, -1]]})
+
+
+def test_parts_of_equal_lengths_have_a_known_shape() -> None:
+    """This is how PyTorch writes repeat_interleave."""
+    body = "e = SequenceAt(parts, i) repeated = Expand(unit, e) more = SequenceInsert(so_far, repeated)"
+    model = graph(
+        "int64[n] repeats",
+        "y",
+        f"""unit = Cast<to=1>(one) length = Shape(repeats)
+            ones = ConstantOfShape<value = int64[1] {{1}}>(length)
+            parts = SplitToSequence(repeats, ones) count = SequenceLength(parts) {appending("count", body)}
+            y = ConcatFromSequence<axis=0>(list)""",
+    )
+    assert_agrees(model, {"repeats": [2, 0, 3]}, {"repeats": [4]})
 
 
 def test_branches_may_give_sequences_of_different_lengths() -> None:

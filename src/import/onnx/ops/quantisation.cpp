@@ -164,7 +164,9 @@ Value optional_scalar(Value parameter, std::string_view what) {
 Quantised quantise_dynamically(Value x) {
   require_float(x);
   x = cast(x, DType::kFloat32);
-  const auto extreme = [&](ReduceKind kind) { return reduce(kind, x, axis_range(0, x.rank()), false); };
+  // A NaN must not spoil the scale for the other elements. The range holds 0 in any case.
+  const Value numbers = where(equals(x, x), x, 0);
+  const auto extreme = [&](ReduceKind kind) { return reduce(kind, numbers, axis_range(0, x.rank()), false); };
   const Value least = minimum(extreme(ReduceKind::kMin), 0);
   const Value width = maximum(extreme(ReduceKind::kMax), 0) - least;
   const Value scale = where(equals(width, 0), 1, width / UINT8_MAX);

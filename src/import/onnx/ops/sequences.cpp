@@ -85,6 +85,14 @@ Sequence split_by_lengths(Value x, int axis, Value lengths) {
     builder.require_equal(start, x.extent(axis), kWrongTotal);
     return {parts};
   }
+  // Equal lengths give parts whose shape is known, however many there are.
+  const Value repeated = lengths.made_by<ir::Broadcast>() != nullptr ? lengths.node()->input(0) : lengths;
+  if (repeated.constant() != nullptr && product(repeated.shape()) == 1 &&
+      repeated.constant()->integers()[0] > 0) {
+    const int64_t length = repeated.constant()->integers()[0];
+    builder.require_equal(lengths.extent(0) * length, x.extent(axis), kWrongTotal);
+    return split_in_chunks(x, axis, length);
+  }
   const auto sum = [](Value values) { return to_sizes(reduce(ReduceKind::kSum, values, {0}))[0]; };
   builder.require(equal(sum(cast(lengths < 0, DType::kInt64)), 0), "a length is negative");
   builder.require_equal(sum(lengths), x.extent(axis), kWrongTotal);
@@ -96,7 +104,11 @@ Items split_to_sequence(Node& n) {
   const int axis = x.axis(n.integer("axis", 0));
   const bool keeps_axis = n.flag("keepdims", true);
   const Value split = n.optional_input(1);
-  if (!split) return {keeps_axis ? split_in_chunks(x, axis, 1) : Sequence::stacked(move_axis(x, axis, 0))};
+  // The specification ignores keepdims beside any length. But PyTorch writes unbind with a length of 1, and
+  // means the axis to go, as it does in ONNX Runtime.
+  if (!split || (split.rank() == 0 && uniform_value(split) == 1.0)) {
+    return {keeps_axis ? split_in_chunks(x, axis, 1) : Sequence::stacked(move_axis(x, axis, 0))};
+  }
   if (!is_integer(split.dtype())) fail("the lengths must be integers, not {}", name_of(split.dtype()));
   if (split.rank() == 0) return {split_in_chunks(x, axis, sizes_in(split, "the length", kNotNegative)[0])};
   require_rank(split, 1, "the lengths");
