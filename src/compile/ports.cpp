@@ -21,7 +21,7 @@ ir::Value source_of(ir::Value value) {
 std::map<size_t, ir::Range> find_samples(const ir::Graph& graph) {
   std::map<size_t, ir::Range> samples;
   const auto note_index = [&](ir::Value indices, const ir::Size& extent) {
-    const int64_t last = std::max<int64_t>(extent.range().min - 1, 0);
+    const int64_t last = std::max<int64_t>(extent.range().min, 1) - 1;
     const auto entry = samples.try_emplace(source_of(indices).id(), ir::Range{0, last}).first;
     entry->second = {0, std::min(entry->second.max, last)};
   };
