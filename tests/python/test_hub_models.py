@@ -28,7 +28,7 @@ def test_piper_voice_agrees_without_noise_and_varies_with_it():
             "input_lengths": np.array(lengths),
             "scales": np.array([0, 1, 0], np.float32),
         }
-        tolerance = measured_tolerance(path, [inputs], trials=4)
+        tolerance = measured_tolerance(path, [inputs], trials=12)
         assert_agrees(instance.run(inputs), run_reference(session, inputs), tolerance)
     inputs["scales"] = np.array([0.667, 1, 0], np.float32)
     assert not np.array_equal(instance.run(inputs)["output"], instance.run(inputs)["output"])
