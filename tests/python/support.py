@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
+import pytest
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
 import ferrule
+from real_models import UnavailableError
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FERRULE_BUILD", ROOT / "build" / "release"))
@@ -49,6 +51,14 @@ cache (float[1] x, float[T] h_in) => (float[1] y, float[U] h_out) {
 }"""
 
 STATE = {"h_out": "h_in"}
+
+
+def available(find, *arguments):
+    """A real model, or a reported skip if it cannot be had."""
+    try:
+        return find(*arguments)
+    except UnavailableError as reason:
+        pytest.skip(str(reason))
 
 
 def affine(x):

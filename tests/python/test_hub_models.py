@@ -7,20 +7,13 @@ import onnx
 import pytest
 
 import ferrule
-from real_models import UnavailableError, hub_file
+from real_models import hub_file
 from sensitivity import measured_tolerance
-from support import ROOT, assert_agrees, parse_model, reference_session, run_program, run_reference
-
-
-def fetched(repository, name):
-    try:
-        return hub_file(repository, name)
-    except UnavailableError as reason:
-        pytest.skip(str(reason))
+from support import ROOT, assert_agrees, available, parse_model, reference_session, run_program, run_reference
 
 
 def test_piper_voice_agrees_without_noise_and_varies_with_it():
-    path = fetched("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    path = available(hub_file, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
     instance, session = ferrule.compile(path).instance(threads=2), reference_session(path)
     for lengths in ([21], [9, 14]):
         inputs = {
@@ -37,7 +30,7 @@ def test_piper_voice_agrees_without_noise_and_varies_with_it():
 def test_kokoro_agrees_on_both_sides_of_its_phase():
     # The vocoder takes the phase of bins that hold only rounding errors, so ONNX Runtime's own waveform
     # moves by as much as its size. So each side of that phase is held to the oracle on its own.
-    path = fetched("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    path = available(hub_file, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
     source, features = (f"/decoder/decoder/generator/{name}_output_0" for name in ("STFT", "Concat_3"))
     inputs = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
@@ -77,8 +70,8 @@ def test_the_phase_of_a_constant_signal_is_a_number_unless_it_is_silence():
 
 
 def test_whisper_encodes_and_decodes_with_its_cache():
-    encoder = fetched("Xenova/whisper-tiny", "onnx/encoder_model.onnx")
-    decoder = fetched("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
+    encoder = available(hub_file, "Xenova/whisper-tiny", "onnx/encoder_model.onnx")
+    decoder = available(hub_file, "Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
     features = {"input_features": np.random.default_rng(0).uniform(-1, 1, (1, 80, 3000)).astype(np.float32)}
     encoded = run_reference(reference_session(encoder), features)
     assert_agrees(ferrule.compile(encoder).instance(threads=2).run(features), encoded)

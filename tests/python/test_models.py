@@ -7,18 +7,11 @@ import numpy as np
 import pytest
 
 import ferrule
-from real_models import FOLDER_MODELS, UnavailableError, every_folder_model, folder_case, minilm_case
-from support import assert_agrees, reference_session, run_command, run_reference
+from real_models import FOLDER_MODELS, every_folder_model, folder_case, minilm_case
+from support import assert_agrees, available, reference_session, run_command, run_reference
 
 CALLS = 8
 MINILM_SIZES = [(1, 128), (2, 7), (3, 33), (1, 1), (4, 16), (1, 128)]
-
-
-def available(find, *arguments):
-    try:
-        return find(*arguments)
-    except UnavailableError as reason:
-        pytest.skip(str(reason))
 
 
 @functools.cache

@@ -5,16 +5,13 @@ import onnx
 import pytest
 
 import ferrule
-from real_models import UnavailableError, folder_case, minilm_case
-from support import assert_agrees, onnxruntime, reference_session, run_reference
+from real_models import folder_case, minilm_case
+from support import assert_agrees, available, onnxruntime, reference_session, run_reference
 
 
 @pytest.mark.parametrize("name", ["minilm", "yunet", "yolox_nano", "mnist_cntk", "mnist_dynamo_ext"])
 def test_agrees_after_the_extended_optimisations(name, tmp_path):
-    try:
-        case = minilm_case(2, 9) if name == "minilm" else folder_case(name)
-    except UnavailableError as reason:
-        pytest.skip(str(reason))
+    case = available(minilm_case, 2, 9) if name == "minilm" else available(folder_case, name)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = path = str(tmp_path / "optimized.onnx")

@@ -8,9 +8,9 @@ from onnxruntime import quantization
 
 import ferrule
 from quantised_support import codes, exact, one_node, reals
-from real_models import MINILM, UnavailableError, hub_file, minilm_case
+from real_models import MINILM, hub_file, minilm_case
 from sensitivity import measured_tolerance
-from support import assert_agrees, parse_model, reference_session, run_reference, save_model
+from support import assert_agrees, available, parse_model, reference_session, run_reference, save_model
 
 CLASSIFIER = """
 classifier (float[N, 3, 12, 12] x) => (float[N, 10] y, float[N, 10] logits) {
@@ -112,11 +112,8 @@ def test_dynamically_quantised_model_agrees(folder, text, shapes, calls, weights
 
 def minilm(file):
     """The model, and calls at several sizes."""
-    try:
-        path = hub_file(MINILM, file)
-        cases = [minilm_case(batch, length) for batch, length in ((1, 32), (2, 7), (3, 16), (1, 1))]
-    except UnavailableError as reason:
-        pytest.skip(str(reason))
+    path = available(hub_file, MINILM, file)
+    cases = [available(minilm_case, batch, length) for batch, length in ((1, 32), (2, 7), (3, 16), (1, 1))]
     rng = np.random.default_rng(1)
     return onnx.load(path), [case.inputs(rng) for case in cases]
 
