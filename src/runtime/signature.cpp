@@ -55,9 +55,9 @@ bool Signature::wrong_shape(const char* role, const fb::Port& port, std::span<co
   status.fail(FERRULE_INVALID_ARGUMENT, role, " ", Quoted{text(port.name())}, " has shape ", ShapeText{shape},
               ", but must have ");
   if (port.labels()->size() == 0) return status.add("no axes");
+  const bool has_names = std::any_of(port.shape()->begin(), port.shape()->end(),
+                                     [this](int size) { return sizes_.dimensions_of(size) != 0; });
   for (uint32_t axis = 0; axis < port.labels()->size(); ++axis) {
-    const bool has_names = std::any_of(port.shape()->begin(), port.shape()->end(),
-                                       [this](int size) { return sizes_.dimensions_of(size) != 0; });
     if (axis > 0) status.add(has_names ? " x " : "x");
     status.add(Printable{text(port.labels()->Get(axis))});
   }

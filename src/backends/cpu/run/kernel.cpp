@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "format/file.h"
+
 namespace ferrule::cpu {
 namespace {
 
@@ -47,7 +49,7 @@ int64_t scratch_bytes(const Kernel& kernel, const StepSetup& step) {
 }
 
 Execute malformed(Status& status, const char* what) {
-  status.fail(FERRULE_INVALID_FILE, "the program is damaged: ", what);
+  damaged(status, what);
   return nullptr;
 }
 
