@@ -53,3 +53,5 @@ ferrule_headers(CLI11_INCLUDE_DIR CLI/CLI.hpp cli11 CLIUtils/CLI11 v2.1.2 includ
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBZIP QUIET IMPORTED_TARGET libzip)
 ferrule_require(LIBZIP_FOUND libzip libzip-dev)
+pkg_check_modules(SNDFILE QUIET IMPORTED_TARGET sndfile)
+ferrule_require(SNDFILE_FOUND libsndfile libsndfile1-dev)

@@ -58,6 +58,9 @@ struct CompileOptions {
   std::vector<std::string> outputs;  ///< values to keep, inner ones too; empty keeps the model's
   /// Pairs of an output and the input that it feeds. Both leave the signature and stay in the instance.
   std::vector<std::pair<std::string, std::string>> state;
+  /// An input and its time axis. The method then takes only new samples, and keeps each layer's history.
+  std::map<std::string, int64_t> stream;
+  uint32_t sample_rate = 0;           ///< in hertz, kept in the program for its users; 0 means none
   std::vector<std::string> backends;  ///< in order of preference; the CPU takes what is left
   std::string precision = "fp32";
   /// Backends that `backends` may name, beside the built-in ones.

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "ferrule/runtime.h"
+#include "ferrule/types.h"
 
 namespace ferrule {
 

@@ -4,73 +4,24 @@
  * thread at a time. A call that can fail returns a code, and describes the failure in `status`, which may be
  * NULL. An object must outlive everything that was made from it or that borrows it.
  *
- * A call allocates only when a dimension without an upper bound takes a larger size than before.
+ * THE REAL-TIME PROMISE. If every size has an upper bound, an instance has one thread and no observer, and
+ * the CPU runs all of its method, then the functions marked "Real-time" allocate nothing, take no lock and
+ * make no system call. That holds from the first call, when sizes change within their bounds, and when they
+ * fail. ferrule_instance_is_real_time says whether an instance qualifies. The pages that such an instance
+ * uses are touched when it is made, and FERRULE_LOCK_PAGES keeps them in memory. Any other instance allocates
+ * only when a size is larger than before, and in its delegates.
+ *
+ * During a call denormal numbers count as zero, rounding is to nearest and no floating-point exception traps.
+ * The calling thread gets its own floating-point mode back.
  */
 #ifndef FERRULE_RUNTIME_H_
 #define FERRULE_RUNTIME_H_
 
-#include <stddef.h>
-#include <stdint.h>
+#include "ferrule/types.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-#define FERRULE_MAX_RANK 12
-
-typedef enum ferrule_code {
-  FERRULE_OK = 0,
-  FERRULE_INVALID_ARGUMENT = 1, /* a wrong input, index or option */
-  FERRULE_INVALID_FILE = 2,     /* damaged, or not a model at all */
-  FERRULE_UNSUPPORTED = 3,      /* valid, but beyond this version or this machine */
-  FERRULE_OUT_OF_MEMORY = 4,
-  FERRULE_IO_ERROR = 5,
-  FERRULE_BUSY = 6,         /* another thread is using the object */
-  FERRULE_BACKEND_FAULT = 7 /* a delegate failed, or left the state unusable */
-} ferrule_code;
-
-typedef struct ferrule_status {
-  ferrule_code code;
-  char message[1020]; /* UTF-8, with no control character except newline */
-} ferrule_status;
-
-/* Numbered as in ONNX. A bool is one byte that holds 0 or 1. */
-typedef enum ferrule_dtype {
-  FERRULE_FLOAT32 = 1,
-  FERRULE_UINT8 = 2,
-  FERRULE_INT8 = 3,
-  FERRULE_UINT16 = 4,
-  FERRULE_INT16 = 5,
-  FERRULE_INT32 = 6,
-  FERRULE_INT64 = 7,
-  FERRULE_BOOL = 9,
-  FERRULE_FLOAT16 = 10,
-  FERRULE_FLOAT64 = 11,
-  FERRULE_UINT32 = 12,
-  FERRULE_UINT64 = 13,
-  FERRULE_BFLOAT16 = 16
-} ferrule_dtype;
-
-/* A view of an array in the machine's byte order. It owns nothing. */
-typedef struct ferrule_tensor {
-  const void* data; /* the first element, at any alignment */
-  ferrule_dtype dtype;
-  size_t rank;
-  const int64_t* shape;
-  const int64_t* byte_strides; /* NULL means row-major with no gaps */
-} ferrule_tensor;
-
-/* Memory of the caller's for one output, which is written row-major. */
-typedef struct ferrule_buffer {
-  void* data; /* NULL leaves the output in the instance's arena */
-  size_t bytes;
-} ferrule_buffer;
-
-typedef struct ferrule_allocator {
-  void* (*allocate)(void* context, size_t bytes, size_t alignment); /* may return NULL */
-  void (*release)(void* context, void* memory, size_t bytes);
-  void* context;
-} ferrule_allocator;
 
 typedef struct ferrule_program ferrule_program;
 typedef struct ferrule_instance ferrule_instance;
@@ -94,6 +45,13 @@ typedef enum ferrule_weight_check {
   FERRULE_CHECK_NO_WEIGHTS = 2
 } ferrule_weight_check;
 
+/* For the weights, the working memory and the state. */
+typedef enum ferrule_paging {
+  FERRULE_TOUCH_PAGES = 0, /* when an instance that has the real-time promise is made */
+  FERRULE_LOCK_PAGES = 1,  /* against swapping too; past the system's limit on that, making things fails */
+  FERRULE_LAZY_PAGES = 2   /* on first use, which spares memory where the bounds are far above the sizes */
+} ferrule_paging;
+
 /* Zero it, then set `struct_size` to its size: zero is every field's default. NULL stands for all defaults.
  */
 typedef struct ferrule_load_options {
@@ -103,6 +61,7 @@ typedef struct ferrule_load_options {
   const char* isa; /* NULL takes FERRULE_ISA from the environment, else the best */
   const ferrule_backend* const* backends;
   size_t backend_count;
+  ferrule_paging paging;
 } ferrule_load_options;
 
 /* The file is mapped: while it is loaded, replace it by renaming, never by overwriting. */
@@ -131,6 +90,9 @@ ferrule_code ferrule_program_find_method(const ferrule_program* program, const c
 int ferrule_program_metadata(const ferrule_program* program, size_t method, size_t index, const char** key,
                              const char** value);
 
+/* In hertz, as given at compile time; 0 if it was not. */
+uint32_t ferrule_program_sample_rate(const ferrule_program* program, size_t method);
+
 typedef enum ferrule_port_kind { FERRULE_INPUT = 0, FERRULE_OUTPUT = 1, FERRULE_STATE = 2 } ferrule_port_kind;
 
 /* An input, an output or a state of a method. Its strings belong to the program. */
@@ -144,6 +106,7 @@ typedef struct ferrule_port {
   const char* labels[FERRULE_MAX_RANK]; /* a varying size's name or formula; else NULL */
   int64_t sample_min, sample_max;       /* for an integer input: values that the model is known to take */
   const char* source_output;            /* for a state: the output of the source model that feeds it */
+  int time_axis;                        /* of an input or an output that is streamed; else -1 */
 } ferrule_port;
 
 size_t ferrule_program_port_count(const ferrule_program* program, size_t method, ferrule_port_kind kind);
@@ -180,35 +143,51 @@ typedef struct ferrule_instance_options {
   ferrule_thread_pool* pool;
   ferrule_arena* arena;
   ferrule_state* state;
+  int keep_denormals; /* exact for the smallest numbers, which on some processors are 100 times slower */
 } ferrule_instance_options;
 
 ferrule_code ferrule_instance_create(const ferrule_program* program, const ferrule_instance_options* options,
                                      ferrule_instance** instance, ferrule_status* status);
 void ferrule_instance_destroy(ferrule_instance* instance);
 
-/* Runs the method on `inputs`, given in the method's order. `buffers` is NULL or has an entry for each
- * output; a buffer may overlap an input. A call that fails leaves the state as it was. The exception is a
- * failure in or after a delegate with state: calls are then refused until the state is reset or set. */
+/* Whether the real-time promise holds for it. */
+int ferrule_instance_is_real_time(const ferrule_instance* instance);
+
+/* Real-time. Runs the method on `inputs`, given in the method's order. `buffers` is NULL or has an entry for
+ * each output; a buffer may overlap an input. A call that fails leaves the state as it was. The exception is
+ * a failure in or after a delegate with state: calls are then refused until the state is reset or set. */
 ferrule_code ferrule_instance_run(ferrule_instance* instance, const ferrule_tensor* inputs,
                                   size_t input_count, const ferrule_buffer* buffers, size_t buffer_count,
                                   ferrule_status* status);
 
-/* Optional: checks the inputs' types and shapes without reading their data, and works out the outputs'
- * shapes. ferrule_instance_output then gives those, with NULL data, and -1 for a size that depends on data.
+/* Real-time, and optional: checks the inputs' types and shapes without reading their data, and works out the
+ * outputs' shapes. ferrule_instance_output then gives those, with NULL data, and -1 for a size that depends
+ * on data.
  */
 ferrule_code ferrule_instance_prepare(ferrule_instance* instance, const ferrule_tensor* inputs,
                                       size_t input_count, ferrule_status* status);
 
-/* An output of the last call, valid until the next. */
+/* Real-time. An output of the last call, valid until the next. */
 ferrule_code ferrule_instance_output(ferrule_instance* instance, size_t index, ferrule_tensor* output,
                                      ferrule_status* status);
 
-/* State starts as zeros. `value` is valid until the next call on the instance or its state. */
+/* Real-time. State starts as zeros, unless the program holds a value for it. `value` is row-major, and valid
+ * until the next call on the instance or its state. */
 ferrule_code ferrule_instance_get_state(ferrule_instance* instance, size_t index, ferrule_tensor* value,
                                         ferrule_status* status);
 ferrule_code ferrule_instance_set_state(ferrule_instance* instance, size_t index, const ferrule_tensor* value,
                                         ferrule_status* status);
 ferrule_code ferrule_instance_reset(ferrule_instance* instance, ferrule_status* status);
+
+/* Real-time. Writes all of the method's state to `data`, and its size to `bytes`. With NULL `data` it gives
+ * only the size. ferrule_instance_max_saved_bytes is enough for any state, or 0 if one has no bound. */
+ferrule_code ferrule_instance_save_state(ferrule_instance* instance, void* data, size_t capacity,
+                                         size_t* bytes, ferrule_status* status);
+size_t ferrule_instance_max_saved_bytes(const ferrule_instance* instance);
+/* Real-time. Takes what an instance of the same method of the same .fer file saved, on any machine. Other
+ * bytes are refused, and the state stays as it was. */
+ferrule_code ferrule_instance_restore_state(ferrule_instance* instance, const void* data, size_t bytes,
+                                            ferrule_status* status);
 
 /* The working memory that the instance needs for the shapes seen so far, or for its bounds. */
 size_t ferrule_instance_arena_bytes(const ferrule_instance* instance);

@@ -104,6 +104,8 @@ class Program {
   size_t method_count() const { return ferrule_program_method_count(get()); }
   const char* method_name(size_t method) const { return ferrule_program_method_name(get(), method); }
 
+  uint32_t sample_rate(size_t method = 0) const { return ferrule_program_sample_rate(get(), method); }
+
   size_t find_method(const std::string& name) const {
     size_t method = 0;
     detail::call(ferrule_program_find_method, get(), name.c_str(), &method);
@@ -156,14 +158,20 @@ struct InstanceOptions {
   std::shared_ptr<ferrule_thread_pool> pool = nullptr;
   std::shared_ptr<ferrule_arena> arena = nullptr;
   std::shared_ptr<ferrule_state> state = nullptr;
+  bool keep_denormals = false;
 };
 
 class Instance {
  public:
   explicit Instance(const Program& program, const InstanceOptions& options = {})
       : instance_(nullptr, Deleter{program, options}) {
-    const ferrule_instance_options plain{sizeof(plain),      options.method,      options.threads,
-                                         options.pool.get(), options.arena.get(), options.state.get()};
+    const ferrule_instance_options plain{sizeof(plain),
+                                         options.method,
+                                         options.threads,
+                                         options.pool.get(),
+                                         options.arena.get(),
+                                         options.state.get(),
+                                         options.keep_denormals ? 1 : 0};
     ferrule_instance* instance = nullptr;
     detail::call(ferrule_instance_create, program.get(), &plain, &instance);
     instance_.reset(instance);
@@ -171,6 +179,14 @@ class Instance {
 
   void run(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers = {}) {
     detail::call(ferrule_instance_run, get(), inputs.data(), inputs.size(), buffers.data(), buffers.size());
+  }
+
+  /// For a real-time thread, where a failure must not throw: throwing allocates.
+  [[nodiscard]] bool try_run(std::span<const ferrule_tensor> inputs,
+                             std::span<const ferrule_buffer> buffers = {},
+                             ferrule_status* status = nullptr) noexcept {
+    return ferrule_instance_run(get(), inputs.data(), inputs.size(), buffers.data(), buffers.size(),
+                                status) == FERRULE_OK;
   }
 
   void prepare(std::span<const ferrule_tensor> inputs) {
@@ -194,6 +210,21 @@ class Instance {
   }
 
   void reset() { detail::call(ferrule_instance_reset, get()); }
+
+  /// Allocates its result; ferrule_instance_save_state does not.
+  std::vector<std::byte> save_state() {
+    size_t size = 0;
+    detail::call(ferrule_instance_save_state, get(), nullptr, size_t{0}, &size);
+    std::vector<std::byte> saved(size);
+    detail::call(ferrule_instance_save_state, get(), saved.data(), saved.size(), &size);
+    return saved;
+  }
+
+  void restore_state(std::span<const std::byte> saved) {
+    detail::call(ferrule_instance_restore_state, get(), saved.data(), saved.size());
+  }
+
+  bool is_real_time() const { return ferrule_instance_is_real_time(instance_.get()) != 0; }
 
   void observe(ferrule_step_observer observer, void* context) {
     detail::call(ferrule_instance_observe, get(), observer, context);

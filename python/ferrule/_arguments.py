@@ -49,6 +49,8 @@ class Options:
     constants: dict[str, Array]
     outputs: list[str]
     state: dict[str, str]
+    stream: dict[str, int]
+    sample_rate: int
     backends: list[str]
     precision: str
     optimize: bool
@@ -129,6 +131,17 @@ def _as_bounds(value: object, what: str) -> tuple[int, int]:
     return as_int(value[0], f"the min of {what}"), as_int(value[1], f"the max of {what}")
 
 
+def _as_axis(value: object, what: str) -> int:
+    return as_int(value, what, least=-_INT64_MAX)
+
+
+def _as_sample_rate(value: object) -> int:
+    rate = as_int(value, "sample_rate", least=1)
+    if rate >= 2**31:
+        raise _refusal("sample_rate", "less than 2**31", rate)
+    return rate
+
+
 def _as_constant(value: object, what: str) -> Array:
     try:
         return np.asarray(value)
@@ -143,6 +156,8 @@ def as_options(
     constants: object = None,
     outputs: object = None,
     state: object = None,
+    stream: object = None,
+    sample_rate: object = None,
     backend: object = "cpu",
     precision: object = "fp32",
     optimize: object = True,
@@ -153,6 +168,8 @@ def as_options(
         constants=_as_dict(constants, "constants", _as_constant),
         outputs=as_names(outputs, "outputs"),
         state=_as_dict(state, "state", as_name),
+        stream=_as_dict(stream, "stream", _as_axis),
+        sample_rate=0 if sample_rate is None else _as_sample_rate(sample_rate),
         backends=as_names(backend, "backend"),
         precision=as_name(precision, "precision"),
         optimize=bool(optimize),

@@ -154,6 +154,8 @@ def compile(
     constants: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     state: Mapping[str, str] | None = None,
+    stream: Mapping[str, int] | None = None,
+    sample_rate: int | None = None,
     backend: str | Sequence[str] = "cpu",
     precision: str = "fp32",
     optimize: bool = True,
@@ -167,6 +169,8 @@ def compile(
         constants: Turns inputs into constants.
         outputs: Keeps these values, inner ones too, and drops the rest.
         state: Maps an output to the input that it feeds. Both leave the signature and stay in the instance.
+        stream: Maps an input to its time axis. The model then takes only new samples, and keeps its history.
+        sample_rate: In hertz. It is kept in the program, and checked against audio files.
         backend: A backend, or several in order of preference.
         precision: The precision of the arithmetic.
         optimize: False leaves out every optional rewrite, to help find a fault.
@@ -177,6 +181,8 @@ def compile(
         constants=constants,
         outputs=outputs,
         state=state,
+        stream=stream,
+        sample_rate=sample_rate,
         backend=backend,
         precision=precision,
         optimize=optimize,

@@ -32,6 +32,9 @@ CompileOptions options_of(nb::handle given) {
   for (const auto& [output, input] : nb::cast<nb::dict>(given.attr("state"))) {
     options.state.emplace_back(to_text(output), to_text(input));
   }
+  for (const auto& [input, axis] : nb::cast<nb::dict>(given.attr("stream")))
+    options.stream[to_text(input)] = nb::cast<int64_t>(axis);
+  options.sample_rate = nb::cast<uint32_t>(given.attr("sample_rate"));
   for (const nb::handle name : given.attr("backends")) options.backends.push_back(to_text(name));
   options.precision = to_text(given.attr("precision"));
   options.optimize = nb::cast<bool>(given.attr("optimize"));

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/half.h"
-#include "ferrule/runtime.h"
+#include "ferrule/types.h"
 
 namespace ferrule {
 

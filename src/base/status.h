@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/dtype.h"
-#include "ferrule/runtime.h"
+#include "ferrule/types.h"
 
 namespace ferrule {
 

@@ -67,6 +67,8 @@ class VerbFlags {
     compile_flag("--const", "INPUT=VALUE", flags.constants, "Make an input a constant: numbers or a .npy");
     compile_flag("--output", "NAME", flags.outputs, "Keep this value, even an inner one; drop the rest");
     compile_flag("--state", "OUTPUT=INPUT", flags.state, "Feed an output to an input of the next call");
+    compile_flag("--stream", "INPUT=AXIS", flags.stream,
+                 "Take only new samples on this axis; keep the history");
     compile_flag("--backend", "NAME", flags.backends, "In order of preference; the CPU takes the rest");
     text("--precision", "P", flags.precision, "Of the arithmetic (fp32)")->group("Compile flags");
     flag("--no-optimize", flags.no_optimize, "Leave out optional rewrites, to find a fault")

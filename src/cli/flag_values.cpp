@@ -136,6 +136,12 @@ CompileOptions parse_compile_flags(const CompileFlags& flags) {
     flag.add_to(feeding_outputs, true);
     options.state.emplace_back(flag.name, flag.value);
   }
+  for (const std::string& text : flags.stream) {
+    const Assignment flag("--stream", "audio=2", text);
+    const std::optional<int64_t> axis = parse_integer(flag.value);
+    flag.require(axis.has_value());
+    flag.add_to(options.stream, *axis);
+  }
   for (const std::string& text : flags.backends) {
     for (const std::string& name : split(text, ',')) options.backends.push_back(name);
   }

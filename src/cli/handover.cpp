@@ -46,6 +46,8 @@ Json options_json(const CompileOptions& options) {
   }
   for (const auto& [name, bounds] : options.dims) json["dims"][name] = {bounds.min, bounds.max};
   for (const auto& [output, input] : options.state) json["state"][output] = input;
+  json["stream"] = options.stream;
+  if (options.sample_rate != 0) json["sample_rate"] = options.sample_rate;
   return json;
 }
 

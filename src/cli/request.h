@@ -22,7 +22,7 @@ enum class Verb { kCompile, kRun, kInspect, kCheck, kBench };
 
 /// As they were typed.
 struct CompileFlags {
-  std::vector<std::string> shapes, dims, constants, outputs, state, backends;
+  std::vector<std::string> shapes, dims, constants, outputs, state, stream, backends;
   std::string precision = "fp32";
   bool no_optimize = false;
 };
@@ -35,7 +35,9 @@ struct Request {
   std::vector<std::string> methods;
   std::vector<std::string> inputs;
   std::string output;
-  /// 0 leaves it to the verb.
+  std::string audio;
+  /// 0 leaves these to the verb.
+  int64_t block = 0;
   int64_t calls = 0;
   int64_t threads = 1;
   int64_t seed = 0;

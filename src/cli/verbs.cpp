@@ -62,7 +62,7 @@ Subject open_subject(const Request& request) {
 
   const std::string refusal = tools::printable(path) + " is already compiled, so ";
   if (!options.dims.empty() || !options.constants.empty() || !options.outputs.empty() ||
-      !options.state.empty() || !options.backends.empty() ||
+      !options.state.empty() || !options.stream.empty() || !options.backends.empty() ||
       options.precision != CompileOptions().precision || !options.optimize ||
       (request.verb == Verb::kInspect && !options.shapes.empty())) {
     throw UsageError(refusal + "compile flags cannot apply: give its source model");

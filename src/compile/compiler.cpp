@@ -69,6 +69,7 @@ Draft draft_program(std::span<const Source> sources, const CompileOptions& optio
   for (size_t i = 0; i < graphs.size(); ++i) {
     try {
       add_method(*graphs[i], settings, draft);
+      draft.methods.back()->sample_rate = options.sample_rate;
     } catch (const Error& error) {
       if (sources[i].path.empty()) throw;
       throw within(printable(sources[i].path.string()), error);

@@ -15,6 +15,7 @@ struct Delegated final : ir::Op {
     std::string input_name;
     std::string output_name;
     ir::Type type;
+    std::optional<ir::Tensor> initial;
   };
 
   std::string backend;

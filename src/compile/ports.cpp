@@ -109,6 +109,20 @@ void add_state(const ir::Graph& graph, const ir::StatePair& pair, const InitialS
   }
 }
 
+std::unique_ptr<fb::TimingT> stored_timing(const std::map<std::string, ir::Timing>& timings,
+                                           const std::string& name) {
+  const auto found = timings.find(name);
+  if (found == timings.end()) return nullptr;
+  auto stored = std::make_unique<fb::TimingT>();
+  stored->axis = found->second.axis;
+  stored->positions = found->second.positions;
+  stored->samples = found->second.samples;
+  stored->receptive_field = found->second.receptive_field;
+  stored->is_recurrent = found->second.is_recurrent;
+  stored->latency = found->second.latency;
+  return stored;
+}
+
 }  // namespace
 
 Ports add_ports(const ir::Graph& graph, Plan& plan) {
@@ -126,6 +140,7 @@ Ports add_ports(const ir::Graph& graph, Plan& plan) {
     fb::PortT& port = *method.inputs.emplace_back(std::make_unique<fb::PortT>());
     ports.parameters[i] = plan.add_port(port, graph.input_names[i], body.parameters[i].type(),
                                         fb::BufferKind::Input, method.inputs.size() - 1);
+    port.timing = stored_timing(graph.input_timing, port.name);
     const auto sample = samples.find(body.parameters[i].id());
     port.sample_min = sample != samples.end() ? sample->second.min : 0;
     port.sample_max = sample != samples.end() ? sample->second.max : 1;
@@ -135,6 +150,7 @@ Ports add_ports(const ir::Graph& graph, Plan& plan) {
     fb::PortT& port = *method.outputs.emplace_back(std::make_unique<fb::PortT>());
     ports.results[i] = plan.add_port(port, graph.output_names[i], body.results[i].type(),
                                      fb::BufferKind::Output, method.outputs.size() - 1);
+    port.timing = stored_timing(graph.output_timing, port.name);
   }
   return ports;
 }

@@ -27,14 +27,14 @@ class Cut {
   /// Takes each state of fixed shape that is read only here, and whose next value is made here.
   void take_states() {
     for (size_t i = graph_.states.size(); i-- > 0;) {
-      const auto [input, output] = graph_.states[i];
+      const auto [input, output, initial] = graph_.states[i];
       const ir::Value current = graph_.body.parameters[input];
       const ir::Value next = graph_.body.results[output];
       if (outside_uses_[current.id()] > 0 || !inside_.contains(next.id()) || current.type() != next.type() ||
           !constant_extents(current.shape()))
         continue;
       op_.states.insert(op_.states.begin(),
-                        {graph_.input_names[input], graph_.output_names[output], current.type()});
+                        {graph_.input_names[input], graph_.output_names[output], current.type(), initial});
       states_.insert(states_.begin(), {current, next});
       --outside_uses_[next.id()];
       std::erase_if(inputs_, [&](ir::Value each) { return each.is(current); });
@@ -71,7 +71,8 @@ class Cut {
 
  private:
   void remove_state(size_t index) {
-    const auto [input, output] = graph_.states[index];
+    const size_t input = graph_.states[index].input;
+    const size_t output = graph_.states[index].output;
     const auto erase = [](auto& list, size_t place) {
       list.erase(list.begin() + static_cast<ptrdiff_t>(place));
     };
@@ -80,8 +81,10 @@ class Cut {
     erase(graph_.input_names, input);
     erase(graph_.body.results, output);
     erase(graph_.output_names, output);
-    for (ir::StatePair& state : graph_.states)
-      state = {state.input - (state.input > input ? 1 : 0), state.output - (state.output > output ? 1 : 0)};
+    for (ir::StatePair& state : graph_.states) {
+      state.input -= state.input > input ? 1 : 0;
+      state.output -= state.output > output ? 1 : 0;
+    }
   }
 
   /// The dimensions that no input has as an extent. Each reaches the subgraph as an input of shape
@@ -119,7 +122,7 @@ class Cut {
     for (const ir::Size& dimension : carried)
       subgraph.add_input(next_name("input", subgraph.input_names), {DType::kUInt8, {dimension, 0}});
     for (size_t i = 0; i < states_.size(); ++i) {
-      subgraph.states.push_back({subgraph.input_names.size(), outputs_.size() + i});
+      subgraph.states.push_back({subgraph.input_names.size(), outputs_.size() + i, op_.states[i].initial});
       copies[states_[i].first.id()] =
           subgraph.add_input(next_name("input", subgraph.input_names), op_.states[i].type);
     }

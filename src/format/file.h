@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/status.h"
+#include "ferrule/runtime.h"
 #include "format/program_generated.h"
 
 namespace ferrule {

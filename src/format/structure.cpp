@@ -153,6 +153,7 @@ class MethodCheck {
     if (size_of(DType{port.dtype()}) == 0 || !is_shape(port.shape()) ||
         port.labels()->size() != port.shape()->size())
       return false;
+    if (port.timing() != nullptr && !is_in(port.timing()->axis(), port.shape())) return false;
     const bool is_given = kind == fb::BufferKind::Input || kind == fb::BufferKind::State;
     if (is_given && !all(port.shape(), [this](int size) {
           return at(method_.sizes(), size)->op() <= fb::SizeOp::Dimension;

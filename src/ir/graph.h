@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <deque>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <typeinfo>
 #include <utility>
@@ -119,6 +121,18 @@ const T* Value::made_by() const {
 struct StatePair {
   size_t input = 0;
   size_t output = 0;
+  /// Its value after a reset, which is broadcast to its shape. Without one it is zeros.
+  std::optional<Tensor> initial;
+};
+
+/// How a streamed input or output lies in time. Timing in format/program.fbs explains the fields.
+struct Timing {
+  int axis = 0;
+  int64_t positions = 1;
+  int64_t samples = 1;
+  int64_t receptive_field = 0;
+  bool is_recurrent = false;
+  int64_t latency = 0;
 };
 
 /// One method. It owns its nodes and values, which keep their addresses.
@@ -134,6 +148,9 @@ class Graph {
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   std::vector<StatePair> states;
+  /// By name, for the inputs and outputs that are streamed.
+  std::map<std::string, Timing> input_timing;
+  std::map<std::string, Timing> output_timing;
   /// What the source file says of itself, and the keys and values that its author attached.
   std::vector<std::pair<std::string, std::string>> origin;
   std::vector<std::pair<std::string, std::string>> metadata;

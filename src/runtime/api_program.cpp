@@ -42,6 +42,7 @@ ferrule_port describe(const fb::Method& method, const fb::Port& port) {
   }
   result.sample_min = port.sample_min();
   result.sample_max = port.sample_max();
+  result.time_axis = port.timing() != nullptr ? port.timing()->axis() : -1;
   return result;
 }
 
@@ -143,6 +144,10 @@ int ferrule_program_metadata(const ferrule_program* program, size_t method, size
   *key = entry.key()->c_str();
   *value = entry.value()->c_str();
   return 1;
+}
+
+uint32_t ferrule_program_sample_rate(const ferrule_program* program, size_t method) {
+  return method < program->method_count() ? program->method(method).sample_rate() : 0;
 }
 
 size_t ferrule_program_port_count(const ferrule_program* program, size_t method, ferrule_port_kind kind) {
