@@ -1,4 +1,5 @@
-add_executable(ferrule_command
+file(GLOB audio_sources CONFIGURE_DEPENDS audio/*.cpp)
+add_executable(ferrule_command ${audio_sources}
   arguments.cpp array_files.cpp flag_values.cpp handover.cpp main.cpp npy.cpp verbs.cpp)
 set_target_properties(ferrule_command PROPERTIES OUTPUT_NAME ferrule UNITY_BUILD ON
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

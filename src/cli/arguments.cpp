@@ -28,7 +28,9 @@ constexpr const char* kCompileExamples = R"(Examples:
 constexpr const char* kRunExamples = R"(Examples:
   ferrule run model.onnx
   ferrule run model.fer --input x=x.npy -o outputs.npz
-  ferrule run both.fer --method decoder --input inputs.npz --calls 10)";
+  ferrule run both.fer --method decoder --input inputs.npz --calls 10
+  ferrule run amp.onnx --state hout=hin --audio guitar.wav -o amplified.wav --block 64
+  ferrule run vad.fer --audio speech.flac --block 512 --context 64 -o voice.csv)";
 
 constexpr const char* kInspectExamples = R"(Examples:
   ferrule inspect model.fer
@@ -48,6 +50,8 @@ constexpr const char* kBenchExamples = R"(Examples:
   ferrule bench model.onnx --against onnxruntime,openvino
 
 --against needs Python with the package ferrule, and those of the peers.)";
+
+constexpr int64_t kMostBlockSamples = int64_t{1} << 26;
 
 constexpr const char* kFileHelp = "A .fer file, or a model to compile first";
 
@@ -146,6 +150,9 @@ void define_verbs(CLI::App& app, Request& request) {
   run.files("FILE", kFileHelp)->expected(1);
   run.calling("Consecutive calls (1)");
   run.text("-o", "FILE.npz", request.output, "Save the last call's outputs; one can go to a .npy");
+  run.text("--audio", "FILE", request.audio, "Play a sound file through it; -o takes sound, .csv or .npz");
+  run.count("--block", request.block, 1, kMostBlockSamples, "New samples in each call (the model's, or 512)");
+  run.count("--context", request.context, 0, kMostBlockSamples, "Earlier samples before each block (0)");
 
   VerbFlags inspect(app, request, Verb::kInspect, "inspect", "List a model's inputs, outputs and costs",
                     kInspectExamples);

@@ -36,6 +36,7 @@ struct Request {
   std::vector<std::string> inputs;
   std::string output;
   std::string audio;
+  int64_t context = 0;
   /// 0 leaves these to the verb.
   int64_t block = 0;
   int64_t calls = 0;

@@ -12,6 +12,7 @@
 
 #include "base/dtype.h"
 #include "cli/array_files.h"
+#include "cli/audio/play.h"
 #include "tools/benchmark.h"
 #include "tools/progress.h"
 #include "tools/samples.h"
@@ -138,6 +139,10 @@ void compile_verb(const Request& request) {
 }
 
 void run_verb(const Request& request) {
+  if (wants_audio(request)) {
+    const Program program = open_subject(request).program;
+    return play_audio(request, program, chosen_method(request, program).value_or(0));
+  }
   const tools::Samples samples = make_samples(request);
   Instance instance = samples.instance(static_cast<size_t>(request.threads));
   std::vector<tools::Array> inputs;
