@@ -40,5 +40,7 @@ endfunction()
 function(ferrule_core_component name)
   ferrule_component(${name} ${ARGN})
   target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti)
+  # Binding a library's function on its first use would take the loader's locks inside a call.
+  target_compile_options(${name} PRIVATE $<$<PLATFORM_ID:Linux,Android>:-fno-plt>)
   target_compile_definitions(${name} PRIVATE NDEBUG)
 endfunction()

@@ -22,6 +22,14 @@ const char* environment_variable(const char* /*name*/) { return nullptr; }
 
 uint64_t now_ns() { return 0; }
 
+size_t page_bytes() { return kAlignment; }
+
+bool lock_pages(std::span<const std::byte> /*bytes*/) { return true; }
+
+void unlock_pages(std::span<const std::byte> /*bytes*/) {}
+
+void visit_own_image(void (* /*visit*/)(void*, std::span<const std::byte>), void* /*context*/) {}
+
 Mapping::~Mapping() = default;
 
 bool Mapping::open(const char* /*path*/, Status& status) { return open(-1, 0, 0, status); }

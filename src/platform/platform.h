@@ -19,6 +19,13 @@ const char* environment_variable(const char* name);
 /// From a clock that never goes back.
 uint64_t now_ns();
 
+size_t page_bytes();
+/// Keeps pages in memory. False if the system refuses.
+[[nodiscard]] bool lock_pages(std::span<const std::byte> bytes);
+void unlock_pages(std::span<const std::byte> bytes);
+/// Calls `visit` on each part of the library or program that holds this code, where the system can tell.
+void visit_own_image(void (*visit)(void* context, std::span<const std::byte> part), void* context);
+
 /// Part of a file, mapped for reading.
 class Mapping {
  public:

@@ -4,7 +4,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#if __has_include(<link.h>)
+#include <link.h>
+#endif
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -40,6 +44,36 @@ uint64_t now_ns() {
   return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
 }
 
+size_t page_bytes() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+bool lock_pages(std::span<const std::byte> bytes) { return mlock(bytes.data(), bytes.size()) == 0; }
+
+void unlock_pages(std::span<const std::byte> bytes) { munlock(bytes.data(), bytes.size()); }
+
+void visit_own_image([[maybe_unused]] void (*visit)(void*, std::span<const std::byte>),
+                     [[maybe_unused]] void* context) {
+#if __has_include(<link.h>)
+  std::pair visitor(visit, context);
+  const auto search = [](dl_phdr_info* image, size_t /*size*/, void* argument) {
+    const auto& [call, call_context] = *static_cast<decltype(visitor)*>(argument);
+    const std::span parts(image->dlpi_phdr, image->dlpi_phnum);
+    const auto is_ours = [&](const auto& part) {
+      const auto offset = reinterpret_cast<uintptr_t>(&kDefaultAllocator) - image->dlpi_addr;
+      return part.p_type == PT_LOAD && offset - part.p_vaddr < part.p_memsz;
+    };
+    if (std::none_of(parts.begin(), parts.end(), is_ours)) return 0;
+    for (const auto& part : parts) {
+      if (part.p_type != PT_LOAD || (part.p_flags & PF_R) == 0) continue;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
+      call(call_context,
+           {reinterpret_cast<const std::byte*>(image->dlpi_addr + part.p_vaddr), part.p_filesz});
+    }
+    return 1;
+  };
+  dl_iterate_phdr(search, &visitor);
+#endif
+}
+
 Mapping::~Mapping() {
   if (!pages_.empty()) munmap(pages_.data(), pages_.size());
 }
@@ -66,7 +100,7 @@ bool Mapping::open(int descriptor, uint64_t offset, uint64_t size, Status& statu
   if (size == 0) size = file_size - offset;
   if (size == 0) return true;
 
-  const uint64_t lead = offset % static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  const uint64_t lead = offset % page_bytes();
   void* pages =
       mmap(nullptr, lead + size, PROT_READ, MAP_PRIVATE, descriptor, static_cast<off_t>(offset - lead));
   if (pages == MAP_FAILED) return fail_with_errno(status, "map");

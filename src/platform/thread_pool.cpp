@@ -1,5 +1,7 @@
 #include "platform/thread_pool.h"
 
+#include "platform/float_mode.h"
+
 namespace ferrule {
 namespace {
 
@@ -48,6 +50,7 @@ void ThreadPool::run(int64_t count, Task task, const void* context) {
   }
   task_ = task;
   context_ = context;
+  float_mode_ = platform::FloatMode::current();
   const auto total = static_cast<uint64_t>(count);
   for (size_t thread = 0; thread < threads(); ++thread) {
     lanes_[thread].next.store(static_cast<size_t>(total * thread / threads()), std::memory_order_relaxed);
@@ -71,7 +74,10 @@ void ThreadPool::serve(size_t thread) {
     job = await_job(job);
     if (job % 2 == 0) continue;
     ++joined_;
-    if (job_ == job) work(thread);
+    if (job_ == job) {
+      const platform::FloatMode mode(float_mode_);
+      work(thread);
+    }
     --joined_;
   }
 }

@@ -46,6 +46,8 @@ class ThreadPool {
   std::atomic<bool> stopping_{false};
   Task task_ = nullptr;
   const void* context_ = nullptr;
+  /// The caller's, so that a result does not depend on which thread took a task.
+  uint32_t float_mode_ = 0;
   /// Odd while a job is open. The caller waits only for workers that joined it, never for a sleeper to wake.
   alignas(kAlignment) std::atomic<uint32_t> job_{0};
   alignas(kAlignment) std::atomic<uint32_t> joined_{0};
