@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import json
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ferrule._native import Error, printable
+from ferrule._native import Error, printable, read_keywords
 
 
 class ModelProto(Protocol):
@@ -149,7 +150,38 @@ def _as_constant(value: object, what: str) -> Array:
         raise _refusal(what, "a number or an array", value) from None
 
 
-def as_options(
+class Description(dict[str, Any]):
+    """The keywords of a description that has been read."""
+
+
+def _read_description(path: object) -> Description:
+    encoded, constants = read_keywords(as_path(path, "description"))
+    return Description(json.loads(encoded), constants=constants)
+
+
+def _with_description(description: object, given: dict[str, object]) -> dict[str, object]:
+    """The description's keywords, with those that are given in their place, entry by entry."""
+    read = description if isinstance(description, Description) else _read_description(description)
+    keywords = {keyword: value for keyword, value in read.items() if value is not None}
+    for keyword, value in given.items():
+        described = keywords.get(keyword)
+        if not isinstance(described, dict) or not isinstance(value, Mapping):
+            keywords[keyword] = value
+            continue
+        # An input is fed by one output.
+        taken = [name for name in value.values() if isinstance(name, str)] if keyword == "state" else []
+        kept = {k: v for k, v in described.items() if k not in value and not (taken and v in taken)}
+        keywords[keyword] = kept | dict(value)
+    return keywords
+
+
+def as_options(*, description: object = None, **keywords: object) -> Options:
+    """A keyword that is None is one that was not given."""
+    given = {keyword: value for keyword, value in keywords.items() if value is not None}
+    return _checked_options(**(given if description is None else _with_description(description, given)))
+
+
+def _checked_options(
     *,
     shapes: object = None,
     dims: object = None,

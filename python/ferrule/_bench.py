@@ -22,6 +22,7 @@ from ferrule._trial import Inputs, Trial, make_trial
 
 _ROUNDS = 20
 _COMPARED_CALLS = 3
+_LONGEST_SEQUENCE = 256
 _TOLERANCE = 1e-4
 
 
@@ -40,31 +41,45 @@ class _Contestant:
     restart: Callable[[], object]
     rounds: list[list[float]] = field(default_factory=list)
 
-    def run_round(self, seconds: float, most_calls: float) -> list[float]:
-        """The microseconds of each call. The first is not timed, since another engine has had the caches."""
-        step, clock = self.step, time.perf_counter
+    def run_round(self, seconds: float, sequence_calls: int | None) -> list[float]:
+        """The microseconds of each call. With `sequence_calls`, the state starts again after so many."""
         self.restart()
-        step()
+        # Not timed, since another engine has had the caches.
+        self.step()
         times: list[float] = []
-        end = clock()
-        deadline = end + seconds
-        while not times or (end < deadline and len(times) < most_calls):
-            begin = clock()
-            step()
-            end = clock()
-            times.append((end - begin) * 1e6)
+        deadline = time.perf_counter() + seconds
+        while not times or time.perf_counter() < deadline:
+            if times or sequence_calls is not None:
+                self.restart()
+            if sequence_calls is None:
+                times += self._run_sequence(deadline, math.inf)
+            else:
+                times += self._run_sequence(math.inf, sequence_calls)
+        return times
+
+    def _run_sequence(self, deadline: float, most_calls: float) -> list[float]:
+        step, clock = self.step, time.perf_counter
+        times: list[float] = []
+        end = -math.inf
+        try:
+            while end < deadline and len(times) < most_calls:
+                begin = clock()
+                step()
+                end = clock()
+                times.append((end - begin) * 1e6)
+        except Exception:
+            # A cache has reached its bound. The engines' exceptions have no common base.
+            if not times:
+                raise
         return times
 
     def medians(self) -> Any:
         return np.array([np.median(times) for times in self.rounds])
 
-    def figures(self) -> dict[str, Any]:
-        times = np.concatenate(self.rounds)
-        return {
-            "median_us": float(np.median(times)),
-            "p99_us": float(np.percentile(times, 99)),
-            "calls_per_second": float(1e6 / times.mean()),
-        }
+    def figures(self) -> tuple[dict[str, Any], str]:
+        """The figures, and the histogram as text."""
+        encoded, histogram = _native.call_figures([each for times in self.rounds for each in times])
+        return json.loads(encoded), histogram
 
 
 def _own_contestant(trial: Trial, threads: int) -> _Contestant:
@@ -77,9 +92,9 @@ def _own_contestant(trial: Trial, threads: int) -> _Contestant:
     return _Contestant(functools.partial(instance.run, trial.samples.inputs(0)), restart)
 
 
-def _peer_contestant(name: str, trial: Trial, threads: int) -> tuple[_Contestant, dict[str, Any]]:
+def _peer_contestant(name: str, trial: Trial, threads: int, calls: int) -> tuple[_Contestant, dict[str, Any]]:
     peer = open_peer(name, trial, threads)
-    error = max((each.error for each in compare_calls(trial, peer, _COMPARED_CALLS, threads)), default=0.0)
+    error = max((each.error for each in compare_calls(trial, peer, calls, threads)), default=0.0)
     inputs = trial.samples.inputs(0)
 
     def restart() -> None:
@@ -94,56 +109,81 @@ def _peer_contestant(name: str, trial: Trial, threads: int) -> tuple[_Contestant
     return _Contestant(peer.step, restart), facts
 
 
-def _has_growing_state(trial: Trial) -> bool:
-    instance = trial.instance(1)
-    shapes = []
-    for call in range(2):
-        instance.run(trial.samples.inputs(call))
-        shapes.append([value.shape for value in instance.state.values()])
-    return shapes[0] != shapes[1]
+def _sequence_calls(trial: Trial, threads: int, seconds: float) -> int | None:
+    """How many calls to make from the first state, if that grows or soon reaches a bound.
+
+    Where each call costs more than the last, all engines must make the same calls.
+    """
+    instance, inputs = trial.instance(threads), trial.samples.inputs(0)
+    instance.run(inputs)
+    first = sum(value.size for value in instance.state.values())
+    calls, deadline = 1, time.perf_counter() + seconds
+    while calls < _COMPARED_CALLS or (calls < _LONGEST_SEQUENCE and time.perf_counter() < deadline):
+        try:
+            instance.run(inputs)
+        except Error:
+            return calls
+        calls += 1
+    return calls if sum(value.size for value in instance.state.values()) > first else None
 
 
-def _side_by_side(trial: Trial, peers: list[str], threads: int, seconds: float) -> dict[str, Any]:
+def _side_by_side(trial: Trial, peers: list[str], threads: int, seconds: float) -> tuple[dict[str, Any], str]:
     """Alternates short rounds, so that a change in the machine's speed falls on every engine alike."""
     ours = _own_contestant(trial, threads)
     contestants = {"ferrule": ours}
     engines: dict[str, dict[str, Any]] = {"ferrule": {"version": _native.version}}
     skipped = {}
+    sequence_calls = _sequence_calls(trial, threads, seconds / _ROUNDS)
+    compared_calls = min(_COMPARED_CALLS, sequence_calls or _COMPARED_CALLS)
     for name in peers:
         try:
-            contestants[name], engines[name] = _peer_contestant(name, trial, threads)
+            contestants[name], engines[name] = _peer_contestant(name, trial, threads, compared_calls)
         except Error as error:
             skipped[name] = str(error)
     if len(contestants) == 1:
-        return {"engines": {}, "skipped": skipped}
+        return {"engines": {}, "skipped": skipped}, ""
 
-    # Where each call costs more than the last, all must make the same calls.
-    most_calls = 1 if _has_growing_state(trial) else math.inf
     order = list(contestants.values())
     for contestant in order:
-        contestant.run_round(seconds / 5, most_calls)
+        contestant.run_round(seconds / 5, sequence_calls)
     for _ in range(_ROUNDS):
         order.reverse()
         for contestant in order:
             if threads > 1:
                 _wait_for_idle_threads()
-            contestant.rounds.append(contestant.run_round(seconds / _ROUNDS, most_calls))
+            contestant.rounds.append(contestant.run_round(seconds / _ROUNDS, sequence_calls))
 
+    histograms = ""
     for name, contestant in contestants.items():
-        engines[name] |= contestant.figures()
+        figures, histogram = contestant.figures()
+        engines[name] |= figures
+        histograms += f"\n{name}, from Python\n{histogram}"
         if contestant is not ours:
             low, median, high = np.percentile(contestant.medians() / ours.medians(), [10, 50, 90]).tolist()
             engines[name] |= {"speedup": median, "speedup_spread": [low, high]}
-    return {"engines": engines, "skipped": skipped}
+    return {"engines": engines, "skipped": skipped}, f"{histograms}\n{engines_text(engines)}"
 
 
 def engines_text(engines: dict[str, dict[str, Any]]) -> str:
-    rows = [["from Python", "median", "p99", "calls/s", "Ferrule's speed", "difference in results"]]
+    rows = [
+        [
+            "from Python",
+            "median",
+            "p99",
+            "p99.9",
+            "worst",
+            "calls/s",
+            "Ferrule's speed",
+            "difference in results",
+        ]
+    ]
     for name, engine in engines.items():
         row = [
             f"{name} {engine['version']}",
             duration_text(engine["median_us"]),
             duration_text(engine["p99_us"]),
+            "too few calls" if engine["p999_us"] is None else duration_text(engine["p999_us"]),
+            duration_text(engine["max_us"]),
         ]
         row.append(f"{engine['calls_per_second']:.1f}")
         if "speedup" in engine:
@@ -151,7 +191,7 @@ def engines_text(engines: dict[str, dict[str, Any]]) -> str:
             error = "not alike" if engine["error"] is None else f"{engine['error']:.1e}"
             row.append(error if engine["agrees"] else f"{error}, PAST {_TOLERANCE:g}")
         rows.append(row)
-    return table_text(rows, "<>>><<")
+    return table_text(rows, "<>>>>><<")
 
 
 def bench_trial(
@@ -176,8 +216,9 @@ def bench_trial(
     encoded, text = _native.benchmark(trial.samples, threads, seconds, calls, bool(profile), trace_path)
     report = json.loads(encoded)
     if peers:
-        report |= _side_by_side(trial, peers, threads, seconds)
-        text += "\n" + engines_text(report["engines"]) if report["engines"] else ""
+        comparison, comparison_text = _side_by_side(trial, peers, threads, seconds)
+        report |= comparison
+        text += comparison_text
     return report, text
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ferrule._arguments import Array, as_dtype
+from ferrule._arguments import Array, Description, as_dtype
 from ferrule._bench import bench_trial
 from ferrule._check import check
 from ferrule._native import Error, version
@@ -39,8 +39,10 @@ def _run(request: dict[str, Any], model: str, file: str | None) -> int:
             f"the command is Ferrule {request['version']}, but {sys.executable} has Ferrule {version}"
         )
     inputs = NamedInputs((header["name"], _read_array(header)) for header in request["inputs"])
-    options = request["options"]
-    options["constants"] = {header["name"]: _read_array(header) for header in request["constants"]}
+    constants = {header["name"]: _read_array(header) for header in request["constants"]}
+    description = Description(request["options"], constants=constants)
+    options = {keyword: description[keyword] for keyword in request["typed"]}
+    options["description"] = description
     method, seed, settings = request["method"], request["seed"], request["settings"]
 
     if request["verb"] == "check":

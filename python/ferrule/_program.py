@@ -149,6 +149,7 @@ def compile_models(models: list[Model], options: Options, stacklevel: int) -> Pr
 def compile(
     source: Sources,
     *,
+    description: Path | None = None,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     dims: Mapping[str, tuple[int, int]] | None = None,
     constants: Mapping[str, Any] | None = None,
@@ -156,14 +157,15 @@ def compile(
     state: Mapping[str, str] | None = None,
     stream: Mapping[str, int] | None = None,
     sample_rate: int | None = None,
-    backend: str | Sequence[str] = "cpu",
-    precision: str = "fp32",
-    optimize: bool = True,
+    backend: str | Sequence[str] | None = None,
+    precision: str | None = None,
+    optimize: bool | None = None,
 ) -> Program:
     """Compiles a model.
 
     Args:
         source: A path, bytes or an `onnx.ModelProto`. A list gives one method each, and a dict names them.
+        description: A JSON file that holds the keywords below. Those given here win, entry by entry.
         shapes: Fixes inputs' shapes. An entry may be a dimension's name.
         dims: Bounds named dimensions, both ends included.
         constants: Turns inputs into constants.
@@ -171,11 +173,12 @@ def compile(
         state: Maps an output to the input that it feeds. Both leave the signature and stay in the instance.
         stream: Maps an input to its time axis. The model then takes only new samples, and keeps its history.
         sample_rate: In hertz. It is kept in the program, and checked against audio files.
-        backend: A backend, or several in order of preference.
-        precision: The precision of the arithmetic.
+        backend: A backend, or several in order of preference. By default "cpu".
+        precision: The precision of the arithmetic. By default "fp32".
         optimize: False leaves out every optional rewrite, to help find a fault.
     """
     options = as_options(
+        description=description,
         shapes=shapes,
         dims=dims,
         constants=constants,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ import numpy as np
 from ferrule import _native
 from ferrule._arguments import Array, Model, Options, as_int, as_models, as_name, as_options
 from ferrule._native import Error
-from ferrule._program import Instance, Program, compile_models, is_program, load
+from ferrule._program import CompileWarning, Instance, Program, compile_models, is_program, load
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | None
 
@@ -79,20 +80,22 @@ def _named(inputs: Inputs) -> list[tuple[str, Any]]:
     raise Error(f"inputs must be a dict by name or a list in order, but is of type {type(inputs).__name__}")
 
 
-def _refuse_unmet_options(trial: Trial) -> None:
+def _noise_shapes(
+    program: Program, method: int, options: Options, given: dict[str, Any], has_source: bool
+) -> dict[str, list[int]]:
     """A compiled program cannot take options, but it is no fault to repeat those that it was made with."""
-    options = trial.options
-    unmet = {
-        "state": options.state and options.state != trial.state_inputs,
-        "outputs": options.outputs and set(options.outputs) - set(options.state) != set(trial.output_names),
-        "constants": options.constants and trial.model is None,
-        "dims": options.dims,
-        "backend": set(options.backends) - set(trial.program.summary()["backends"]) - {"cpu"},
-        "precision": options.precision != "fp32",
-        "optimize": not options.optimize,
-    }
-    if names := [name for name, is_unmet in unmet.items() if is_unmet]:
+    unmet, unverifiable, shapes = _native.fit_options(options, program._native, method)
+    # Another engine needs the constants' values, and the comparison shows whether they are the program's.
+    unverifiable = [name for name in unverifiable if not (has_source and name == "constants")]
+    # A keyword asks for a change, where a description may only be saying how the program was made.
+    if names := unmet or [name for name in unverifiable if given.get(name) is not None]:
         raise Error(f"the program is already compiled, so these options cannot apply: {', '.join(names)}")
+    if unverifiable:
+        message = (
+            f"the program is already compiled, so it keeps its own settings for: {', '.join(unverifiable)}"
+        )
+        warnings.warn(message, CompileWarning, stacklevel=4)
+    return shapes
 
 
 def _default_method(program: Program, models: list[Model]) -> int | str:
@@ -129,15 +132,9 @@ def make_trial(
 
     index = program._method_index(_default_method(program, models) if method is None else method)
     signature = program.summary()["methods"][index]
-    shapes = {
-        name: [as_int(size, "a size for a compiled program") for size in shape]
-        for name, shape in options.shapes.items()
-        if is_compiled and name not in options.constants and name not in options.state.values()
-    }
+    shapes = _noise_shapes(program, index, options, compile_options, bool(models)) if is_compiled else {}
     samples = _native.make_samples(program._native, index, _named(inputs), shapes, as_int(seed, "seed"))
     trial = Trial(program, index, signature, samples, None, options)
     if models:
         trial = replace(trial, model=models[index if len(models) > 1 else 0])
-    if is_compiled:
-        _refuse_unmet_options(trial)
     return trial

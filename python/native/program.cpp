@@ -5,6 +5,8 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "ferrule/compiler.hpp"
+#include "options/description.h"
+#include "tools/option_fit.h"
 #include "tools/progress.h"
 #include "tools/summary.h"
 
@@ -43,6 +45,35 @@ CompileOptions options_of(nb::handle given) {
   return options;
 }
 
+/// Returns the keywords as JSON, and the constants.
+nb::tuple read_keywords(nb::handle path) {
+  const CompileOptions options = without_gil([text = to_text(path)] { return read_description(text); });
+  nb::dict constants;
+  for (const auto& [name, array] : options.constants) {
+    constants[to_python(name)] =
+        to_numpy({array.bytes.data(), array.dtype, array.shape.size(), array.shape.data(), nullptr});
+  }
+  return nb::make_tuple(to_python(keywords_json(options)), constants);
+}
+
+nb::list list_of(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(to_python(text));
+  return list;
+}
+
+/// Returns the fields of an OptionFit.
+nb::tuple fit_options(nb::handle options, const Program& program, size_t method) {
+  const tools::OptionFit fit = tools::fit_options(options_of(options), program, method);
+  nb::dict shapes;
+  for (const auto& [name, shape] : fit.noise_shapes) {
+    nb::list sizes;
+    for (const int64_t size : shape) sizes.append(size);
+    shapes[to_python(name)] = sizes;
+  }
+  return nb::make_tuple(list_of(fit.unmet), list_of(fit.unverifiable), shapes);
+}
+
 /// Returns the program and the compiler's warnings.
 nb::tuple compile_models(const nb::list& models, nb::handle given_options, bool show_progress) {
   std::vector<Source> sources;
@@ -60,9 +91,7 @@ nb::tuple compile_models(const nb::list& models, nb::handle given_options, bool 
     if (show_progress) progress.emplace(options);
     return compile(sources, options);
   });
-  nb::list texts;
-  for (const std::string& warning : warnings) texts.append(to_python(warning));
-  return nb::make_tuple(std::move(program), texts);
+  return nb::make_tuple(std::move(program), list_of(warnings));
 }
 
 nb::dict metadata(const Program& program, size_t method) {
@@ -115,11 +144,9 @@ void bind_program(nb::module_& module) {
            [](const Program& program) { return to_python(to_json(tools::summarise(program))); })
       .def("dot", [](const Program& program) { return to_python(tools::to_dot(program)); });
   module.def("compile", &compile_models);
-  module.def("rewrite_names", [] {
-    nb::list names;
-    for (const std::string& name : rewrite_names()) names.append(to_python(name));
-    return names;
-  });
+  module.def("read_keywords", &read_keywords);
+  module.def("fit_options", &fit_options);
+  module.def("rewrite_names", [] { return list_of(rewrite_names()); });
   module.def("load_file", &load_file);
   module.def("load_bytes", &load_bytes);
   module.def("is_program", [](const nb::bytes& bytes) { return is_program(span_of(bytes)); });

@@ -1,4 +1,6 @@
 // What `check` and `bench` share with the native command.
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "arrays.h"
@@ -57,6 +59,17 @@ nb::tuple benchmark(const Samples& samples, size_t threads, double seconds, size
   return nb::make_tuple(to_python(to_json(result)), to_python(tools::to_text(result)));
 }
 
+/// Returns the figures as JSON, and the histogram as text.
+nb::tuple call_figures(const nb::list& times_us) {
+  std::vector<double> values;
+  for (const nb::handle time : times_us) values.push_back(nb::cast<double>(time));
+  if (values.empty() ||
+      !std::ranges::all_of(values, [](double time) { return time >= 0 && std::isfinite(time); }))
+    throw Error("there must be times, and each must be finite and not negative");
+  const tools::CallTimes times = tools::CallTimes::of(std::move(values));
+  return nb::make_tuple(to_python(to_json(times)), to_python(histogram_text(times)));
+}
+
 nb::object table_text(const nb::list& rows, const char* alignments) {
   std::vector<std::vector<std::string>> cells;
   for (const nb::handle row : rows) {
@@ -75,6 +88,7 @@ void bind_tools(nb::module_& module) {
       .def("note", [](const Samples& samples) { return to_python(samples.note()); });
   module.def("make_samples", &make_samples);
   module.def("benchmark", &benchmark);
+  module.def("call_figures", &call_figures);
   module.def("printable", [](nb::handle text) { return to_python(tools::printable(to_text(text))); });
   module.def("duration_text",
              [](double microseconds) { return to_python(tools::duration_text(microseconds)); });

@@ -23,6 +23,7 @@ constexpr const char* kCompileExamples = R"(Examples:
   ferrule compile resnet.onnx -o resnet.fer --shape x=1x3x224x224
   ferrule compile bert.onnx -o bert.fer --dim batch_size=1..8 --dim sequence_length=1..512
   ferrule compile vad.onnx -o vad.fer --state stateN=state --const sr=16000
+  ferrule compile vad.onnx -o vad.fer --description vad.json
   ferrule compile encoder.onnx decoder.onnx -o both.fer)";
 
 constexpr const char* kRunExamples = R"(Examples:
@@ -66,6 +67,9 @@ class VerbFlags {
       list(flag, form, values, help)->group("Compile flags");
     };
     CompileFlags& flags = request.compile;
+    parsed("--description", "FILE.json", "Read these options from a file; flags beside it win",
+           [&flags](const std::string& path) { flags.description = path; })
+        ->group("Compile flags");
     compile_flag("--shape", "INPUT=1x3xHxW", flags.shapes, "Fix an input's shape; a size may be a name");
     compile_flag("--dim", "NAME=MIN..MAX", flags.dims, "Bound a named dimension");
     compile_flag("--const", "INPUT=VALUE", flags.constants, "Make an input a constant: numbers or a .npy");
@@ -73,8 +77,12 @@ class VerbFlags {
     compile_flag("--state", "OUTPUT=INPUT", flags.state, "Feed an output to an input of the next call");
     compile_flag("--stream", "INPUT=AXIS", flags.stream,
                  "Take only new samples on this axis; keep the history");
+    count("--sample-rate", flags.sample_rate, 1, INT32_MAX, "In hertz; kept, and checked against audio")
+        ->group("Compile flags");
     compile_flag("--backend", "NAME", flags.backends, "In order of preference; the CPU takes the rest");
-    text("--precision", "P", flags.precision, "Of the arithmetic (fp32)")->group("Compile flags");
+    parsed("--precision", "P", "Of the arithmetic (fp32)", [&flags](const std::string& name) {
+      flags.precision = name;
+    })->group("Compile flags");
     flag("--no-optimize", flags.no_optimize, "Leave out optional rewrites, to find a fault")
         ->group("Compile flags");
   }
@@ -96,8 +104,8 @@ class VerbFlags {
     return verb_.add_flag(name, value, help);
   }
 
-  void count(const char* name, int64_t& value, int64_t least, int64_t most, const char* help) {
-    parsed(name, "N", help, [=, &value](const std::string& given) {
+  CLI::Option* count(const char* name, int64_t& value, int64_t least, int64_t most, const char* help) {
+    return parsed(name, "N", help, [=, &value](const std::string& given) {
       value = parse_integer(given).value_or(-1);
       if (value >= least && value <= most) return;
       throw UsageError(std::string(name) + " takes a whole number from " + std::to_string(least) +
@@ -130,9 +138,9 @@ class VerbFlags {
   }
 
  private:
-  void parsed(const char* name, const char* form, const char* help,
-              const std::function<void(const std::string&)>& parse) {
-    verb_.add_option_function<std::string>(name, parse, help)->type_name(form);
+  CLI::Option* parsed(const char* name, const char* form, const char* help,
+                      const std::function<void(const std::string&)>& parse) {
+    return verb_.add_option_function<std::string>(name, parse, help)->type_name(form);
   }
 
   CLI::App& verb_;

@@ -1,10 +1,12 @@
 // The small languages of the flags' values.
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <filesystem>
 
 #include "cli/array_files.h"
 #include "cli/request.h"
+#include "ferrule/description.hpp"
 #include "tools/wording.h"
 
 namespace ferrule::cli {
@@ -110,13 +112,9 @@ ConstantInput parse_constant(const Assignment& flag) {
   return {array->dtype, std::move(array->shape), std::move(array->bytes)};
 }
 
-}  // namespace
-
-std::optional<int64_t> parse_integer(std::string_view text) { return parse_number<int64_t>(text); }
-
-CompileOptions parse_compile_flags(const CompileFlags& flags) {
-  CompileOptions options{
-      .outputs = flags.outputs, .precision = flags.precision, .optimize = !flags.no_optimize};
+/// The flags that set entries by name.
+CompileOptions parse_entries(const CompileFlags& flags) {
+  CompileOptions options;
   for (const std::string& text : flags.shapes) {
     const Assignment flag("--shape", "x=1x3x224x224 or x=batch,128", text);
     flag.add_to(options.shapes, parse_shape(flag));
@@ -142,10 +140,50 @@ CompileOptions parse_compile_flags(const CompileFlags& flags) {
     flag.require(axis.has_value());
     flag.add_to(options.stream, *axis);
   }
+  return options;
+}
+
+/// Keeps the entries of `described` whose names `entries` lacks.
+template <class Map>
+void override_entries(Map& described, Map& entries) {
+  entries.merge(described);
+  described = std::move(entries);
+}
+
+}  // namespace
+
+std::optional<int64_t> parse_integer(std::string_view text) { return parse_number<int64_t>(text); }
+
+CompileOptions parse_compile_flags(const CompileFlags& flags) {
+  if (flags.description == "") throw UsageError("the description's name is empty");
+  CompileOptions typed = parse_entries(flags);
+  CompileOptions options = flags.description ? read_description(*flags.description) : CompileOptions();
+  override_entries(options.shapes, typed.shapes);
+  override_entries(options.dims, typed.dims);
+  override_entries(options.constants, typed.constants);
+  override_entries(options.stream, typed.stream);
+  std::erase_if(options.state, [&](const auto& described) {
+    return std::ranges::any_of(typed.state, [&](const auto& pair) {
+      return pair.first == described.first || pair.second == described.second;
+    });
+  });
+  options.state.insert(options.state.end(), typed.state.begin(), typed.state.end());
+  if (!flags.outputs.empty()) options.outputs = flags.outputs;
+  if (flags.sample_rate != 0) options.sample_rate = static_cast<uint32_t>(flags.sample_rate);
+  if (flags.precision) options.precision = *flags.precision;
+  if (flags.no_optimize) options.optimize = false;
+  if (!flags.backends.empty()) options.backends.clear();
   for (const std::string& text : flags.backends) {
     for (const std::string& name : split(text, ',')) options.backends.push_back(name);
   }
   return options;
+}
+
+std::vector<std::string> typed_keywords(const CompileFlags& flags) {
+  std::vector<std::string> keywords;
+  if (!flags.constants.empty()) keywords.emplace_back("constants");
+  if (flags.no_optimize) keywords.emplace_back("optimize");
+  return keywords;
 }
 
 std::vector<tools::NamedArray> read_inputs(const std::vector<std::string>& flags) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "cli/verbs.h"
+#include "options/description.h"
 #include "tools/json.h"
 #include "tools/wording.h"
 
@@ -34,21 +35,6 @@ std::string find_interpreter() {
     if (!error && access((folder / name).c_str(), X_OK) == 0) return folder / name;
   }
   return "python3";
-}
-
-Json options_json(const CompileOptions& options) {
-  Json json = {{"shapes", Json::object()},    {"dims", Json::object()},      {"state", Json::object()},
-               {"outputs", options.outputs},  {"backend", options.backends}, {"precision", options.precision},
-               {"optimize", options.optimize}};
-  for (const auto& [name, extents] : options.shapes) {
-    Json& shape = json["shapes"][name] = Json::array();
-    for (const Extent& extent : extents) std::visit([&](const auto& size) { shape.push_back(size); }, extent);
-  }
-  for (const auto& [name, bounds] : options.dims) json["dims"][name] = {bounds.min, bounds.max};
-  for (const auto& [output, input] : options.state) json["state"][output] = input;
-  json["stream"] = options.stream;
-  if (options.sample_rate != 0) json["sample_rate"] = options.sample_rate;
-  return json;
 }
 
 Json settings_json(const Request& request) {
@@ -88,7 +74,8 @@ void hand_over(const Request& request) {
                   {"verb", is_check ? "check" : "bench"},
                   {"method", request.methods.empty() ? Json() : Json(request.methods.front())},
                   {"seed", request.seed},
-                  {"options", options_json(options)},
+                  {"options", Json::parse(keywords_json(options))},
+                  {"typed", typed_keywords(request.compile)},
                   {"settings", settings_json(request)},
                   {"inputs", Json::array()},
                   {"constants", Json::array()}};

@@ -23,7 +23,9 @@ enum class Verb { kCompile, kRun, kInspect, kCheck, kBench };
 /// As they were typed.
 struct CompileFlags {
   std::vector<std::string> shapes, dims, constants, outputs, state, stream, backends;
-  std::string precision = "fp32";
+  std::optional<std::string> description, precision;
+  /// 0 if it was not given.
+  int64_t sample_rate = 0;
   bool no_optimize = false;
 };
 
@@ -54,7 +56,11 @@ struct Request {
 /// Nothing if the arguments asked for help or the version, which is then printed.
 std::optional<Request> parse_arguments(int count, const char* const* arguments);
 
+/// The options of the description, if there is one, with those of the other flags in their place.
 CompileOptions parse_compile_flags(const CompileFlags& flags);
+
+/// Which of the options that a program does not record were given as flags, by their keywords in Python.
+std::vector<std::string> typed_keywords(const CompileFlags& flags);
 
 /// Reads the files of `--input`. An array that was given no name has an empty one.
 std::vector<tools::NamedArray> read_inputs(const std::vector<std::string>& flags);

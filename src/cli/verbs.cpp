@@ -14,6 +14,7 @@
 #include "cli/array_files.h"
 #include "cli/audio/play.h"
 #include "tools/benchmark.h"
+#include "tools/option_fit.h"
 #include "tools/progress.h"
 #include "tools/samples.h"
 #include "tools/summary.h"
@@ -36,6 +37,10 @@ void refuse_to_replace_a_model(const Request& request, const std::string& output
       throw UsageError(tools::printable(output) + " is the model itself, and would be replaced");
     }
   }
+  if (std::error_code ignored;
+      std::filesystem::equivalent(request.compile.description.value_or(""), output, ignored)) {
+    throw UsageError(tools::printable(output) + " is the description itself, and would be replaced");
+  }
 }
 
 /// A damaged .fer file is told by its name, so that the error speaks of a program and not of a model.
@@ -47,39 +52,6 @@ bool is_program_file(const std::string& path) {
   return is_program(std::as_bytes(std::span(start)));
 }
 
-struct Subject {
-  Program program;
-  /// With a program that is already compiled, `--shape` shapes the noise.
-  std::map<std::string, tools::Shape> noise_shapes;
-};
-
-Subject open_subject(const Request& request) {
-  const std::string& path = request.files.front();
-  CompileOptions options = compile_options(request);
-  if (!is_program_file(path)) {
-    const tools::ProgressLine progress(options);
-    return {compile(path, options), {}};
-  }
-
-  const std::string refusal = tools::printable(path) + " is already compiled, so ";
-  if (!options.dims.empty() || !options.constants.empty() || !options.outputs.empty() ||
-      !options.state.empty() || !options.stream.empty() || !options.backends.empty() ||
-      options.precision != CompileOptions().precision || !options.optimize ||
-      (request.verb == Verb::kInspect && !options.shapes.empty())) {
-    throw UsageError(refusal + "compile flags cannot apply: give its source model");
-  }
-  const ferrule_load_options load{.struct_size = sizeof(load), .weight_check = FERRULE_CHECK_ALL_WEIGHTS};
-  Subject subject{Program::load(path, &load), {}};
-  for (const auto& [name, extents] : options.shapes) {
-    tools::Shape& shape = subject.noise_shapes[name];
-    for (const Extent& extent : extents) {
-      if (!std::holds_alternative<int64_t>(extent)) throw UsageError(refusal + "--shape takes only numbers");
-      shape.push_back(std::get<int64_t>(extent));
-    }
-  }
-  return subject;
-}
-
 std::optional<size_t> chosen_method(const Request& request, const Program& program) {
   if (request.methods.empty()) return std::nullopt;
   const std::string& wanted = request.methods.front();
@@ -88,6 +60,45 @@ std::optional<size_t> chosen_method(const Request& request, const Program& progr
     return method;
   method = static_cast<size_t>(parse_integer(wanted).value_or(-1));
   return method < program.method_count() ? method : program.find_method(wanted);
+}
+
+struct Subject {
+  Program program;
+  /// With a program that is already compiled, `--shape` shapes the noise.
+  std::map<std::string, tools::Shape> noise_shapes;
+  /// As given, which also holds for a program that is already compiled; 0 leaves it to the program.
+  uint32_t sample_rate = 0;
+};
+
+Subject open_subject(const Request& request) {
+  const std::string& path = request.files.front();
+  CompileOptions options = compile_options(request);
+  if (!is_program_file(path)) {
+    const tools::ProgressLine progress(options);
+    return {compile(path, options), {}, options.sample_rate};
+  }
+
+  const ferrule_load_options load{.struct_size = sizeof(load), .weight_check = FERRULE_CHECK_ALL_WEIGHTS};
+  const Program program = Program::load(path, &load);
+  const size_t method = chosen_method(request, program).value_or(0);
+  tools::OptionFit fit = tools::fit_options(options, program, method);
+  if (request.verb == Verb::kInspect && !fit.noise_shapes.empty() && fit.unmet.empty())
+    fit.unmet.emplace_back("shapes");
+  // A flag asks for a change, where a description may only be saying how the program was made.
+  if (fit.unmet.empty()) fit.unmet = typed_keywords(request.compile);
+  const std::string compiled = tools::printable(path) + " is already compiled, so ";
+  if (!fit.unmet.empty()) {
+    throw UsageError(compiled + "these options cannot apply: " + tools::joined(fit.unmet, ", ") +
+                     "\n  give its source model");
+  }
+  if (!fit.unverifiable.empty())
+    options.on_warning(compiled + "it keeps its own settings for: " + tools::joined(fit.unverifiable, ", "));
+  const uint32_t own_rate = ferrule_program_sample_rate(program.get(), method);
+  if (own_rate != 0 && options.sample_rate != 0 && own_rate != options.sample_rate) {
+    options.on_warning(fmt::format("{} was compiled for {} Hz, and is taken to be for {} Hz",
+                                   tools::printable(path), own_rate, options.sample_rate));
+  }
+  return {program, std::move(fit.noise_shapes), options.sample_rate};
 }
 
 tools::Samples make_samples(const Request& request) {
@@ -163,13 +174,17 @@ void run_verb(const Request& request) {
 }
 
 void inspect_verb(const Request& request) {
-  const Program program = open_subject(request).program;
+  const Subject subject = open_subject(request);
+  const Program& program = subject.program;
   const std::optional<size_t> method = chosen_method(request, program);
   if (request.dot) {
     std::cout << tools::to_dot(program, method);
     return;
   }
-  const tools::Summary summary = tools::summarise(program, method);
+  tools::Summary summary = tools::summarise(program, method);
+  for (tools::MethodSummary& each : summary.methods) {
+    if (subject.sample_rate != 0) each.sample_rate = subject.sample_rate;
+  }
   std::cout << (request.json ? to_json(summary) : to_text(summary));
 }
 

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <functional>
 #include <map>
-#include <numeric>
 
 #include "compile/atomic_file.h"
 #include "tools/wording.h"
@@ -24,13 +23,6 @@ constexpr size_t kMostTracedCalls = 20;
 
 double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
-}
-
-/// By nearest rank.
-double percentile(std::vector<double>& values, size_t percent) {
-  const auto place = values.begin() + static_cast<ptrdiff_t>((values.size() * percent + 99) / 100 - 1);
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
 }
 
 class Caller {
@@ -108,7 +100,7 @@ std::vector<StepProfile> profile_of(const std::vector<CallEvents>& calls) {
   double total = 0;
   for (auto& [index, entry] : steps) {
     profile.push_back(std::move(entry.first));
-    total += profile.back().time_us = percentile(entry.second, 50);
+    total += profile.back().time_us = quantile(entry.second, 500);
   }
   for (StepProfile& step : profile) step.share = total > 0 ? step.time_us / total : 0;
   std::ranges::stable_sort(profile, std::greater{}, &StepProfile::time_us);
@@ -157,12 +149,7 @@ Benchmark run_benchmark(const Samples& samples, const BenchmarkOptions& options)
   const size_t fewest = options.calls > 0 ? options.calls : kFewestCalls;
   const size_t most = options.calls > 0 ? options.calls : kMostCalls;
   result.warmup_calls = caller.call_for(options.seconds * kWarmupShare, 2, most).size();
-  std::vector<double> times = caller.call_for(options.seconds, fewest, most);
-  result.calls = times.size();
-  result.min_us = std::ranges::min(times);
-  result.median_us = percentile(times, 50);
-  result.p99_us = percentile(times, 99);
-  result.calls_per_second = 1e6 * static_cast<double>(times.size()) / std::reduce(times.begin(), times.end());
+  result.times = CallTimes::of(caller.call_for(options.seconds, fewest, most));
   result.arena_bytes = caller.arena_bytes();
   if (!options.profile && options.trace.empty()) return result;
 
@@ -183,15 +170,20 @@ Benchmark run_benchmark(const Samples& samples, const BenchmarkOptions& options)
 std::string to_text(const Benchmark& benchmark) {
   std::vector<std::string> inputs;
   for (const auto& [name, shape] : benchmark.inputs) inputs.push_back(name + '=' + shape_text(shape));
+  const CallTimes& times = benchmark.times;
   const std::string figures =
       table_text({{"method", fmt::format("{}, {}, {} thread{}", benchmark.method, benchmark.isa,
                                          benchmark.threads, benchmark.threads == 1 ? "" : "s")},
                   {"inputs", joined(inputs, " ")},
-                  {"calls", fmt::format("{}, after {} to warm up", benchmark.calls, benchmark.warmup_calls)},
-                  {"median", duration_text(benchmark.median_us)},
-                  {"p99", duration_text(benchmark.p99_us)},
-                  {"calls/s", fmt::format("{:.1f}", benchmark.calls_per_second)}},
-                 "<<");
+                  {"calls", fmt::format("{}, after {} to warm up", times.calls, benchmark.warmup_calls)},
+                  {"median", duration_text(times.median_us)},
+                  {"p99", duration_text(times.p99_us)},
+                  {"p99.9", times.p999_us ? duration_text(*times.p999_us)
+                                          : fmt::format("needs {} calls", kFewestCallsForP999)},
+                  {"worst", duration_text(times.max_us)},
+                  {"calls/s", fmt::format("{:.1f}", times.calls_per_second)}},
+                 "<<") +
+      '\n' + histogram_text(times);
   return benchmark.is_profiled ? profile_text(benchmark.profile) + '\n' + figures : figures;
 }
 

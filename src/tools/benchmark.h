@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/call_times.h"
 #include "tools/samples.h"
 
 namespace ferrule::tools {
@@ -38,11 +39,7 @@ struct Benchmark {
   size_t threads = 1;
   std::vector<std::pair<std::string, Shape>> inputs;
   size_t warmup_calls = 0;
-  size_t calls = 0;
-  double min_us = 0;
-  double median_us = 0;
-  double p99_us = 0;
-  double calls_per_second = 0;
+  CallTimes times;
   size_t arena_bytes = 0;
   bool is_profiled = false;
   /// The slowest first.

@@ -24,6 +24,57 @@ Json ports_json(const std::vector<ferrule_port>& ports, ferrule_port_kind kind) 
   return list;
 }
 
+Json timed_ports_json(const std::vector<ferrule_port>& ports, ferrule_port_kind kind,
+                      const std::vector<std::optional<PortTiming>>& timings, uint32_t sample_rate) {
+  const auto in_ms = [&](int64_t samples) {
+    return sample_rate == 0 ? Json() : Json(milliseconds(samples, sample_rate));
+  };
+  Json list = ports_json(ports, kind);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::optional<PortTiming>& timing = timings[i];
+    if (!timing) continue;
+    Json& stream = list[i]["stream"] = {
+        {"axis", timing->axis}, {"positions", timing->positions}, {"samples", timing->samples}};
+    if (kind != FERRULE_OUTPUT) continue;
+    stream.update({{"receptive_field", timing->receptive_field},
+                   {"receptive_field_ms", in_ms(timing->receptive_field)},
+                   {"is_recurrent", timing->is_recurrent},
+                   {"latency", timing->latency},
+                   {"latency_ms", in_ms(timing->latency)}});
+  }
+  return list;
+}
+
+Json state_json(const MethodSummary& method) {
+  Json list = ports_json(method.state, FERRULE_STATE);
+  for (size_t i = 0; i < list.size(); ++i) {
+    list[i]["update"] = method.state_details[i].update;
+    list[i]["is_history"] = method.state_details[i].is_history;
+  }
+  return list;
+}
+
+Json real_time_json(const RealTimeObstacles& obstacles) {
+  return {{"holds", obstacles.empty()},
+          {"unbounded_dimensions", obstacles.unbounded_dimensions},
+          {"has_unbounded_buffers", obstacles.has_unbounded_buffers},
+          {"backends", obstacles.backends}};
+}
+
+Json times_json(const CallTimes& times) {
+  Json histogram = Json::array();
+  for (const auto& [from, to, calls] : times.histogram)
+    histogram.push_back({{"from_us", from}, {"to_us", to}, {"calls", calls}});
+  return {{"calls", times.calls},
+          {"min_us", times.min_us},
+          {"median_us", times.median_us},
+          {"p99_us", times.p99_us},
+          {"p999_us", times.p999_us ? Json(*times.p999_us) : Json()},
+          {"max_us", times.max_us},
+          {"calls_per_second", times.calls_per_second},
+          {"histogram", histogram}};
+}
+
 Json properties_json(const Properties& properties) {
   Json object = Json::object();
   for (const auto& [key, value] : properties) object[key] = value;
@@ -35,19 +86,25 @@ Json method_json(const MethodSummary& method) {
   for (const auto& [name, min, max] : method.dimensions) {
     dimensions.push_back({{"name", name}, {"min", min}, {"max", or_null(max)}});
   }
-  return {{"name", method.name},
-          {"inputs", ports_json(method.inputs, FERRULE_INPUT)},
-          {"outputs", ports_json(method.outputs, FERRULE_OUTPUT)},
-          {"state", ports_json(method.state, FERRULE_STATE)},
-          {"dimensions", dimensions},
-          {"steps", method.steps},
-          {"kernels", method.steps_by_kernel},
-          {"flops", value_of(method.flops)},
-          {"max_flops", or_null(method.flops.bound)},
-          {"arena_bytes", value_of(method.arena_bytes)},
-          {"max_arena_bytes", or_null(method.arena_bytes.bound)},
-          {"origin", properties_json(method.origin)},
-          {"metadata", properties_json(method.metadata)}};
+  Json suggested_state = Json::object();
+  for (const auto& [output, input] : method.suggested_state) suggested_state[output] = input;
+  return {
+      {"name", method.name},
+      {"inputs", timed_ports_json(method.inputs, FERRULE_INPUT, method.input_timing, method.sample_rate)},
+      {"outputs", timed_ports_json(method.outputs, FERRULE_OUTPUT, method.output_timing, method.sample_rate)},
+      {"state", state_json(method)},
+      {"suggested_state", suggested_state},
+      {"sample_rate", method.sample_rate == 0 ? Json() : Json(method.sample_rate)},
+      {"real_time", real_time_json(method.real_time_obstacles)},
+      {"dimensions", dimensions},
+      {"steps", method.steps},
+      {"kernels", method.steps_by_kernel},
+      {"flops", value_of(method.flops)},
+      {"max_flops", or_null(method.flops.bound)},
+      {"arena_bytes", value_of(method.arena_bytes)},
+      {"max_arena_bytes", or_null(method.arena_bytes.bound)},
+      {"origin", properties_json(method.origin)},
+      {"metadata", properties_json(method.metadata)}};
 }
 
 }  // namespace
@@ -68,6 +125,8 @@ std::string to_json(const Summary& summary) {
                    2);
 }
 
+std::string to_json(const CallTimes& times) { return json_text(times_json(times), 2); }
+
 std::string to_json(const Benchmark& benchmark) {
   Json inputs = Json::object();
   for (const auto& [name, shape] : benchmark.inputs) inputs[name] = shape;
@@ -76,12 +135,8 @@ std::string to_json(const Benchmark& benchmark) {
                  {"threads", benchmark.threads},
                  {"inputs", inputs},
                  {"warmup_calls", benchmark.warmup_calls},
-                 {"calls", benchmark.calls},
-                 {"min_us", benchmark.min_us},
-                 {"median_us", benchmark.median_us},
-                 {"p99_us", benchmark.p99_us},
-                 {"calls_per_second", benchmark.calls_per_second},
                  {"arena_bytes", benchmark.arena_bytes}};
+  report.update(times_json(benchmark.times));
   if (benchmark.is_profiled) report["profile"] = Json::array();
   for (const StepProfile& step : benchmark.profile) {
     report["profile"].push_back({{"step", step.step},

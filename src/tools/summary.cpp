@@ -1,7 +1,5 @@
 #include "tools/summary.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -10,13 +8,11 @@
 #include "base/limits.h"
 #include "tools/formula.h"
 #include "tools/metadata.h"
-#include "tools/wording.h"
 
 namespace ferrule::tools {
 namespace {
 
-constexpr size_t kLongestPrintedFormula = 200;
-constexpr size_t kLongestPrintedProperty = 80;
+constexpr std::string_view kRandomCallsState = "random_calls";
 
 Cost cost_of(const Formula& formula) {
   return {formula.constant(), formula.constant() ? "" : formula.text(), formula.bound()};
@@ -129,6 +125,54 @@ Properties properties_of(const flatbuffers::Vector<flatbuffers::Offset<fb::Prope
   return properties;
 }
 
+std::vector<std::optional<PortTiming>> timings_of(const std::vector<const fb::Port*>& ports) {
+  std::vector<std::optional<PortTiming>> timings(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const fb::Timing* timing = ports[i]->timing();
+    if (timing == nullptr) continue;
+    timings[i] = {timing->axis(),         timing->positions(), timing->samples(), timing->receptive_field(),
+                  timing->is_recurrent(), timing->latency()};
+  }
+  return timings;
+}
+
+std::vector<StateSummary> state_details_of(const fb::Method& method) {
+  std::vector<StateSummary> details;
+  for (const fb::State* state : items(method.states())) {
+    const char* update = state->delegate() >= 0                       ? "backend"
+                         : state->update() == fb::StateUpdate::Append ? "append"
+                         : state->update() == fb::StateUpdate::Patch  ? "patch"
+                                                                      : "swap";
+    // The source model has no output for a state that the compiler added.
+    const bool is_added = state->next()->name()->size() == 0;
+    details.push_back(
+        {update, is_added && !state->current()->name()->string_view().starts_with(kRandomCallsState)});
+  }
+  return details;
+}
+
+RealTimeObstacles real_time_obstacles_of(const fb::Method& method, const MethodSummary& summary) {
+  RealTimeObstacles obstacles;
+  const auto add_once = [](std::vector<std::string>& names, const std::string& name) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  };
+  const auto note_open_axes = [&](const ferrule_port& port) {
+    for (size_t axis = 0; axis < port.rank; ++axis) {
+      if (port.shape[axis] < 0 && port.max_shape[axis] < 0)
+        add_once(obstacles.unbounded_dimensions, port.labels[axis]);
+    }
+  };
+  std::ranges::for_each(summary.inputs, note_open_axes);
+  for (size_t i = 0; i < summary.state.size(); ++i) {
+    // A history's sizes follow from the inputs'.
+    if (!summary.state_details.at(i).is_history) note_open_axes(summary.state[i]);
+  }
+  obstacles.has_unbounded_buffers = obstacles.unbounded_dimensions.empty() && method.arena_bytes() < 0;
+  for (const fb::DelegateInfo* delegate : items(method.delegates()))
+    add_once(obstacles.backends, delegate->backend()->str());
+  return obstacles;
+}
+
 MethodSummary summarise_method(const Program& program, size_t index, const fb::Method& method,
                                const std::vector<Formula>& sizes) {
   MethodSummary summary{.name = method.name()->str(),
@@ -138,7 +182,13 @@ MethodSummary summarise_method(const Program& program, size_t index, const fb::M
                         .flops = cost_of(costliest_path(method, sizes)),
                         .arena_bytes = arena_cost(method, sizes),
                         .origin = properties_of(method.origin()),
-                        .metadata = properties_of(method.metadata())};
+                        .metadata = properties_of(method.metadata()),
+                        .sample_rate = method.sample_rate(),
+                        .input_timing = timings_of(items(method.inputs())),
+                        .output_timing = timings_of(items(method.outputs())),
+                        .state_details = state_details_of(method),
+                        .suggested_state = suggest_state(program, index)};
+  summary.real_time_obstacles = real_time_obstacles_of(method, summary);
   std::set<std::tuple<std::string_view, int64_t, int64_t>> listed;
   for (const fb::Dimension* dimension : items(method.dimensions())) {
     // Inputs that share a name but not a size have a dimension each, with the same bounds.
@@ -153,70 +203,6 @@ MethodSummary summarise_method(const Program& program, size_t index, const fb::M
     ++summary.steps_by_kernel[fb::EnumNameKernel(step->kernel_type())];
   }
   return summary;
-}
-
-std::string port_shape_text(const ferrule_port& port) {
-  std::vector<std::string> sizes;
-  for (size_t axis = 0; axis < port.rank; ++axis) {
-    sizes.push_back(port.shape[axis] < 0 ? port.labels[axis] : std::to_string(port.shape[axis]));
-  }
-  return '[' + joined(sizes, ", ") + ']';
-}
-
-std::string cost_text(const Cost& cost, const char* unit) {
-  if (cost.exact) return quantity_text(static_cast<double>(*cost.exact), unit);
-  const bool is_short = !cost.formula.empty() && cost.formula.size() <= kLongestPrintedFormula;
-  std::string text = is_short ? cost.formula + ' ' + unit : "depends on the dimensions";
-  if (cost.bound) text += ", at most " + quantity_text(static_cast<double>(*cost.bound), unit);
-  return text;
-}
-
-/// A value may be a whole vocabulary or licence.
-std::string shortened(const std::string& text) {
-  if (text.size() <= kLongestPrintedProperty) return text;
-  size_t end = kLongestPrintedProperty;
-  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;  // inside a character
-  return text.substr(0, end) + "...";
-}
-
-std::string state_source_text(const ferrule_port& state) {
-  return *state.source_output != '\0' ? std::string("fed by ") + state.source_output
-                                      : "keys the random draws";
-}
-
-std::string method_text(const MethodSummary& method) {
-  std::vector<std::vector<std::string>> ports;
-  const auto list = [&](const char* kind, const std::vector<ferrule_port>& group, bool is_state) {
-    for (const ferrule_port& port : group) {
-      ports.push_back({kind, port.name, ferrule_dtype_name(port.dtype), port_shape_text(port),
-                       is_state ? state_source_text(port) : ""});
-    }
-  };
-  list("input ", method.inputs, false);
-  list("output", method.outputs, false);
-  list("state ", method.state, true);
-
-  std::vector<std::string> dimensions;
-  for (const auto& [name, min, max] : method.dimensions) {
-    dimensions.push_back(fmt::format("{}={}..{}", name, min, max ? std::to_string(*max) : ""));
-  }
-  std::vector<std::string> kernels;
-  for (const auto& [kernel, steps] : method.steps_by_kernel)
-    kernels.push_back(fmt::format("{} {}", steps, kernel));
-  std::vector<std::vector<std::string>> facts;
-  if (!dimensions.empty()) facts.push_back({"dims", joined(dimensions, " ")});
-  facts.push_back(
-      {"steps", std::to_string(method.steps) + (kernels.empty() ? "" : ": " + joined(kernels, ", "))});
-  facts.push_back({"FLOPs ", cost_text(method.flops, "FLOP")});
-  facts.push_back({"arena", cost_text(method.arena_bytes, "B")});
-  std::vector<std::vector<std::string>> properties;
-  for (const auto& [key, value] : method.origin) {
-    if (!value.empty()) properties.push_back({"source", key + ": " + shortened(value)});
-  }
-  for (const auto& [key, value] : method.metadata)
-    properties.push_back({"meta  ", shortened(key) + ": " + shortened(value)});
-  return "method " + printable(method.name) + '\n' + table_text(ports, "<<<<<", "  ") +
-         table_text(facts, "<<", "  ") + table_text(properties, "<<", "  ");
 }
 
 }  // namespace
@@ -235,22 +221,6 @@ Summary summarise(const Program& program, std::optional<size_t> method) {
   }
   share_out(summary.backends);
   return summary;
-}
-
-std::string to_text(const Summary& summary) {
-  std::vector<std::vector<std::string>> facts = {
-      {"file", fmt::format("{}, format {}, written by {}",
-                           quantity_text(static_cast<double>(summary.file_bytes), "B"),
-                           summary.format_version, summary.producer)},
-      {"weights", quantity_text(static_cast<double>(summary.weight_bytes), "B")}};
-  for (const auto& [name, use] : summary.backends) {
-    facts.push_back(
-        {"backend", fmt::format("{}: {} nodes in {} subgraph{}, {:.0f}% of the FLOPs", name, use.nodes,
-                                use.subgraphs, use.subgraphs == 1 ? "" : "s", 100 * use.flops_share)});
-  }
-  std::string text = table_text(facts, "<<");
-  for (const MethodSummary& method : summary.methods) text += '\n' + method_text(method);
-  return text;
 }
 
 }  // namespace ferrule::tools

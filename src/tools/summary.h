@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ferrule/runtime.hpp"
+#include "tools/state_suggestions.h"
 
 namespace ferrule::tools {
 
@@ -34,6 +35,34 @@ struct DimensionSummary {
 
 using Properties = std::vector<std::pair<std::string, std::string>>;
 
+/// Of a streamed input or output. Timing in format/program.fbs explains the fields.
+struct PortTiming {
+  int axis = 0;
+  int64_t positions = 1;
+  int64_t samples = 1;
+  int64_t receptive_field = 0;
+  bool is_recurrent = false;
+  int64_t latency = 0;
+};
+
+struct StateSummary {
+  /// "swap", "append", "patch", or "backend" for one that a backend holds.
+  const char* update = "";
+  /// Streaming added it, to keep what a layer has seen.
+  bool is_history = false;
+};
+
+/// What keeps an instance with one thread from the real-time promise of runtime.h.
+struct RealTimeObstacles {
+  bool empty() const { return unbounded_dimensions.empty() && !has_unbounded_buffers && backends.empty(); }
+
+  /// Of the inputs and the state.
+  std::vector<std::string> unbounded_dimensions;
+  /// Though the inputs and the state have bounds.
+  bool has_unbounded_buffers = false;
+  std::vector<std::string> backends;
+};
+
 struct MethodSummary {
   std::string name;
   std::vector<ferrule_port> inputs, outputs, state;
@@ -45,6 +74,13 @@ struct MethodSummary {
   Cost arena_bytes;
   /// What the source file says of itself, and what its author attached.
   Properties origin, metadata;
+  /// In hertz; 0 if it is not known.
+  uint32_t sample_rate = 0;
+  /// One for each of `inputs`, `outputs` and `state`.
+  std::vector<std::optional<PortTiming>> input_timing, output_timing;
+  std::vector<StateSummary> state_details;
+  RealTimeObstacles real_time_obstacles;
+  std::vector<StateSuggestion> suggested_state;
 };
 
 /// The ports' strings belong to the program.
@@ -56,6 +92,10 @@ struct Summary {
   std::vector<MethodSummary> methods;
   std::map<std::string, BackendUse> backends;
 };
+
+inline double milliseconds(int64_t samples, uint32_t sample_rate) {
+  return 1e3 * static_cast<double>(samples) / sample_rate;
+}
 
 /// Of one method, or of all.
 Summary summarise(const Program& program, std::optional<size_t> method = std::nullopt);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/text.h"
 
@@ -20,6 +21,25 @@ std::string three_digits(double value) {
   return fmt::format("{:.{}f}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0);
 }
 
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("_-+=.,:/@").find(c) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
+  // Only $'...' can spell a control character.
+  const bool has_escapes = printable(text) != text;
+  std::string quoted;
+  for (const char c : text) {
+    if (c == '\'') {
+      quoted += has_escapes ? R"(\')" : R"('\'')";
+    } else {
+      quoted.append(c == '\\' && has_escapes ? 2 : 1, c);
+    }
+  }
+  return (has_escapes ? "$'" : "'") + printable(quoted) + '\'';
+}
+
 }  // namespace
 
 std::string printable(std::string_view text) {
@@ -34,6 +54,10 @@ std::string joined(std::span<const std::string> parts, std::string_view separato
   std::string result;
   for (size_t i = 0; i < parts.size(); ++i) result.append(i > 0 ? separator : "").append(parts[i]);
   return result;
+}
+
+std::string flag_text(std::string_view flag, std::string_view value) {
+  return std::string(flag) + (value.starts_with('-') ? '=' : ' ') + shell_word(value);
 }
 
 std::string shape_text(std::span<const int64_t> shape) {

@@ -14,6 +14,8 @@ std::string printable(std::string_view text);
 /// Printable, between double quotes.
 std::string in_quotes(std::string_view text);
 std::string joined(std::span<const std::string> parts, std::string_view separator);
+/// A flag and its value, printable, and quoted if a shell needs that.
+std::string flag_text(std::string_view flag, std::string_view value);
 
 /// "1x3x224x224", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);

@@ -4,9 +4,11 @@ import importlib.util
 import json
 import sys
 
+import numpy as np
 import pytest
 
 import ferrule
+from ferrule import _native
 from support import ACCUMULATE, AFFINE, CACHE, STATE, parse_model, run_command, save_model
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -22,14 +24,26 @@ def test_figures_are_consistent_and_alike_in_both_front_ends():
     report = json.loads(run_command("bench", save_model("m.onnx", AFFINE), "--calls", "50", "--json").stdout)
     assert (report["calls"], report["threads"], report["inputs"]) == (50, 1, {"x": [1, 3]})
     assert report["warmup_calls"] > 0
-    assert 0 < report["min_us"] <= report["median_us"] <= report["p99_us"]
-    assert 1e6 / report["p99_us"] <= report["calls_per_second"] <= 1e6 / report["min_us"]
+    assert 0 < report["min_us"] <= report["median_us"] <= report["p99_us"] <= report["max_us"]
+    assert report["p999_us"] is None
+    assert 1e6 / report["max_us"] <= report["calls_per_second"] <= 1e6 / report["min_us"]
     assert ferrule.bench(ferrule.compile("m.onnx"), calls=5).keys() == report.keys()
 
 
 def test_text_has_the_figures_and_the_profile():
     text = run_command("bench", save_model("m.onnx", TWO_STEPS), "--seconds", "0.01", "--profile").stdout
-    for word in "median", "p99", "calls/s", "share", "GFLOP/s", "project (MatMul)", "normalise (Softmax)":
+    for word in (
+        "median",
+        "p99",
+        "p99.9",
+        "worst",
+        "#",
+        "calls/s",
+        "share",
+        "GFLOP/s",
+        "project (MatMul)",
+        "normalise (Softmax)",
+    ):
         assert word in text
 
 
@@ -56,12 +70,47 @@ def test_trace_nests_steps_in_calls(folder):
         assert begin <= event["ts"] <= event["ts"] + event["dur"] <= end + 1e-6
 
 
-def test_a_cache_that_fills_up_starts_again():
-    options = {"state": STATE, "dims": {"T": (0, 6)}}
+@pytest.mark.parametrize("calls", [1, 2, 999, 1000, 12345])
+def test_percentiles_and_histogram_are_those_of_numpy(calls):
+    times = np.random.default_rng(calls).lognormal(3, 1, calls)
+    encoded, text = _native.call_figures(times.tolist())
+    figures, ranked = json.loads(encoded), np.sort(times)
+    for key, thousandths in ("median_us", 500), ("p99_us", 990), ("p999_us", 999), ("max_us", 1000):
+        is_known = key != "p999_us" or calls >= 1000
+        assert figures[key] == (ranked[-(-calls * thousandths // 1000) - 1] if is_known else None)
+    bins = figures["histogram"]
+    edges = [bins[0]["from_us"], *(each["to_us"] for each in bins)]
+    assert edges == pytest.approx(np.geomspace(ranked[0], ranked[-1], len(edges)))
+    assert [each["calls"] for each in bins] == np.histogram(times, edges)[0].tolist()
+    assert ["#" in line for line in text.splitlines()[1:]] == [each["calls"] > 0 for each in bins]
+
+
+def test_the_tail_needs_enough_calls():
+    assert "needs 1000 calls" in run_command("bench", save_model("m.onnx", AFFINE), "--calls", "999").stdout
+    report = ferrule.bench("m.onnx", calls=1000)
+    assert report["p99_us"] <= report["p999_us"] <= report["max_us"] == report["histogram"][-1]["to_us"]
+
+
+@pytest.mark.parametrize("bound", [1, 2, 6, 300])
+def test_a_cache_that_fills_up_starts_again(bound):
+    options = {"state": STATE, "dims": {"T": (0, bound)}}
     report = ferrule.bench(
         parse_model(CACHE), calls=50, seconds=0.02, profile=True, against="onnxruntime", **options
     )
     assert report["calls"] == 50 and report["engines"]["onnxruntime"]["agrees"]
+
+
+def test_a_table_that_runs_out_starts_again():
+    """Its state keeps its shape, so only a failed call shows the bound."""
+    model = """
+    g (float[1] x, int64[1] h_in) => (float[1] y, int64[1] h_out)
+        <int64[1] one = {1}, int64[1] rows = {300}> {
+        h_out = Add(h_in, one)
+        table = Expand(x, rows)
+        y = Gather(table, h_in)
+    }"""
+    report = ferrule.bench(parse_model(model), state=STATE, calls=1000, seconds=0.2, against="onnxruntime")
+    assert report["calls"] == 1000 and report["engines"]["onnxruntime"]["agrees"]
 
 
 @pytest.mark.parametrize("peer", ["onnxruntime", "openvino"])
@@ -71,6 +120,11 @@ def test_a_peer_is_timed_and_compared(peer):
     flags = ["--state", "h_out=h_in", "--against", peer, "--seconds", "0.02", "--json"]
     report = json.loads(run_command("bench", save_model("m.onnx", ACCUMULATE), *flags).stdout)
     assert (list(report["engines"]), report["skipped"]) == (["ferrule", peer], {})
+    for engine in report["engines"].values():
+        assert engine["p99_us"] <= engine["max_us"] and (engine["p999_us"] is None) == (
+            engine["calls"] < 1000
+        )
+        assert sum(each["calls"] for each in engine["histogram"]) == engine["calls"]
     theirs = report["engines"][peer]
     assert theirs["agrees"] and theirs["error"] <= 1e-4
     assert 0 < theirs["speedup_spread"][0] <= theirs["speedup"] <= theirs["speedup_spread"][1]

@@ -144,3 +144,9 @@ def test_command_checks_silero_vad(flags):
 def test_command_times_minilm_at_an_everyday_size():
     result = run_command("bench", available(minilm_case).path, "--calls", "1", "--json")
     assert json.loads(result.stdout)["inputs"]["input_ids"] == [1, 128]
+
+
+@pytest.mark.parametrize("name", every_folder_model() or FOLDER_MODELS)
+def test_inspect_suggests_exactly_the_state_that_a_model_has(name):
+    case = available(folder_case, name)
+    assert ferrule.load(compiled(case.path)).summary()["methods"][0]["suggested_state"] == case.state

@@ -172,7 +172,7 @@ def test_summary_lists_backends_weights_and_state():
     assert summary["backends"]["cpu"]["flops_share"] == 1
     assert 4 * 8 <= summary["weight_bytes"] < summary["file_bytes"]
     state = [{"name": "h_in", "dtype": "float32", "shape": [2], "source_output": "h_out"}]
-    assert summary["methods"][1]["state"] == state
+    assert summary["methods"][1]["state"] == [state[0] | {"update": "swap", "is_history": False}]
 
 
 def test_state_is_carried_read_and_reset(accumulator):

@@ -1,0 +1,185 @@
+// A summary as `inspect` prints it.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "tools/summary.h"
+#include "tools/wording.h"
+
+namespace ferrule::tools {
+namespace {
+
+constexpr size_t kLongestPrintedFormula = 200;
+constexpr size_t kLongestPrintedProperty = 80;
+/// More would bury the model's own ports.
+constexpr size_t kMostListedHistories = 3;
+
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string port_shape_text(const ferrule_port& port) {
+  std::vector<std::string> sizes;
+  for (size_t axis = 0; axis < port.rank; ++axis) {
+    sizes.push_back(port.shape[axis] < 0 ? port.labels[axis] : std::to_string(port.shape[axis]));
+  }
+  return '[' + joined(sizes, ", ") + ']';
+}
+
+std::string cost_text(const Cost& cost, const char* unit) {
+  if (cost.exact) return quantity_text(static_cast<double>(*cost.exact), unit);
+  const bool is_short = !cost.formula.empty() && cost.formula.size() <= kLongestPrintedFormula;
+  std::string text = is_short ? cost.formula + ' ' + unit : "depends on the dimensions";
+  if (cost.bound) text += ", at most " + quantity_text(static_cast<double>(*cost.bound), unit);
+  return text;
+}
+
+/// A value may be a whole vocabulary or licence.
+std::string shortened(const std::string& text) {
+  if (text.size() <= kLongestPrintedProperty) return text;
+  size_t end = kLongestPrintedProperty;
+  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;  // inside a character
+  return text.substr(0, end) + "...";
+}
+
+std::string update_text(std::string_view update) {
+  return update == "append"    ? "appended in place"
+         : update == "patch"   ? "patched in place"
+         : update == "backend" ? "held by its backend"
+                               : "rewritten whole";
+}
+
+std::string state_text(const ferrule_port& state, const StateSummary& details) {
+  const std::string source = details.is_history             ? "a layer's history"
+                             : *state.source_output != '\0' ? std::string("fed by ") + state.source_output
+                                                            : "keys the random draws";
+  return source + ", " + update_text(details.update);
+}
+
+std::string histories_text(const MethodSummary& method) {
+  std::map<std::string, size_t> counts;
+  double bytes = 0;
+  for (size_t i = 0; i < method.state.size(); ++i) {
+    if (!method.state_details[i].is_history) continue;
+    const ferrule_port& port = method.state[i];
+    ++counts[update_text(method.state_details[i].update)];
+    auto own_bytes = static_cast<double>(ferrule_dtype_size(port.dtype));
+    for (size_t axis = 0; axis < port.rank; ++axis) {
+      const int64_t most = port.shape[axis] >= 0 ? port.shape[axis] : port.max_shape[axis];
+      own_bytes *= most >= 0 ? static_cast<double>(most) : std::numeric_limits<double>::infinity();
+    }
+    bytes += own_bytes;
+  }
+  std::vector<std::string> parts;
+  for (const auto& [update, count] : counts) parts.push_back(fmt::format("{} {}", count, update));
+  return "the layers' histories: " + joined(parts, ", ") +
+         (std::isfinite(bytes) ? "; at most " + quantity_text(bytes, "B") : "");
+}
+
+std::string ports_text(const MethodSummary& method) {
+  Rows rows;
+  const auto add = [&](const char* kind, const ferrule_port& port, const std::string& remark) {
+    rows.push_back({kind, port.name, ferrule_dtype_name(port.dtype), port_shape_text(port), remark});
+  };
+  for (const ferrule_port& port : method.inputs) add("input ", port, "");
+  for (const ferrule_port& port : method.outputs) add("output", port, "");
+  const bool lists_histories = std::cmp_less_equal(
+      std::ranges::count(method.state_details, true, &StateSummary::is_history), kMostListedHistories);
+  for (size_t i = 0; i < method.state.size(); ++i) {
+    if (lists_histories || !method.state_details[i].is_history)
+      add("state ", method.state[i], state_text(method.state[i], method.state_details[i]));
+  }
+  return table_text(rows, "<<<<<", "  ") +
+         (lists_histories ? "" : "  state   " + histories_text(method) + '\n');
+}
+
+std::string samples_text(int64_t samples, uint32_t sample_rate) {
+  const std::string text = fmt::format("{} sample{}", samples, samples == 1 ? "" : "s");
+  if (sample_rate == 0 || samples == 0) return text;
+  return fmt::format("{} ({:.2f} ms)", text, milliseconds(samples, sample_rate));
+}
+
+std::string timing_text(const PortTiming& timing, bool is_output, uint32_t sample_rate) {
+  std::string text = fmt::format("time axis {}, {} for every {}", timing.axis, timing.positions,
+                                 timing.samples == 1 ? "sample" : samples_text(timing.samples, sample_rate));
+  if (!is_output) return text;
+  return text + fmt::format(", receptive field {}{}, latency {}",
+                            samples_text(timing.receptive_field, sample_rate),
+                            timing.is_recurrent ? " and a recurrent layer's memory" : "",
+                            samples_text(timing.latency, sample_rate));
+}
+
+std::string stream_text(const MethodSummary& method) {
+  Rows rows;
+  const auto list = [&](const auto& ports, const auto& timings, bool are_outputs) {
+    for (size_t i = 0; i < ports.size(); ++i) {
+      if (timings[i])
+        rows.push_back({"stream", ports[i].name, timing_text(*timings[i], are_outputs, method.sample_rate)});
+    }
+  };
+  list(method.inputs, method.input_timing, false);
+  list(method.outputs, method.output_timing, true);
+  return table_text(rows, "<<<", "  ");
+}
+
+std::string real_time_text(const RealTimeObstacles& obstacles) {
+  if (obstacles.empty()) return "real time on one thread: no allocation, lock or system call";
+  std::vector<std::string> reasons;
+  if (!obstacles.backends.empty())
+    reasons.push_back("part of it runs on " + joined(obstacles.backends, ", "));
+  if (obstacles.has_unbounded_buffers) reasons.emplace_back("a size that depends on data has no bound");
+  std::vector<std::string> flags;
+  for (const std::string& name : obstacles.unbounded_dimensions)
+    flags.push_back(flag_text("--dim", name + "=MIN..MAX"));
+  if (!flags.empty()) reasons.push_back("it needs bounds: " + joined(flags, " "));
+  return "not real time, since " + joined(reasons, ", and ");
+}
+
+std::string method_text(const MethodSummary& method) {
+  std::vector<std::string> dimensions;
+  for (const auto& [name, min, max] : method.dimensions) {
+    dimensions.push_back(fmt::format("{}={}..{}", name, min, max ? std::to_string(*max) : ""));
+  }
+  std::vector<std::string> kernels;
+  for (const auto& [kernel, steps] : method.steps_by_kernel)
+    kernels.push_back(fmt::format("{} {}", steps, kernel));
+  std::vector<std::vector<std::string>> facts;
+  if (method.sample_rate != 0) facts.push_back({"rate", fmt::format("{} Hz", method.sample_rate)});
+  if (!dimensions.empty()) facts.push_back({"dims", joined(dimensions, " ")});
+  facts.push_back(
+      {"steps", std::to_string(method.steps) + (kernels.empty() ? "" : ": " + joined(kernels, ", "))});
+  facts.push_back({"FLOPs ", cost_text(method.flops, "FLOP")});
+  facts.push_back({"arena", cost_text(method.arena_bytes, "B")});
+  facts.push_back({"calls", real_time_text(method.real_time_obstacles)});
+  if (!method.suggested_state.empty())
+    facts.push_back({"hint", "to keep what looks like state: " + state_flags(method.suggested_state)});
+  Rows properties;
+  for (const auto& [key, value] : method.origin) {
+    if (!value.empty()) properties.push_back({"source", key + ": " + shortened(value)});
+  }
+  for (const auto& [key, value] : method.metadata)
+    properties.push_back({"meta  ", shortened(key) + ": " + shortened(value)});
+  return "method " + printable(method.name) + '\n' + ports_text(method) + stream_text(method) +
+         table_text(facts, "<<", "  ") + table_text(properties, "<<", "  ");
+}
+
+}  // namespace
+
+std::string to_text(const Summary& summary) {
+  std::vector<std::vector<std::string>> facts = {
+      {"file", fmt::format("{}, format {}, written by {}",
+                           quantity_text(static_cast<double>(summary.file_bytes), "B"),
+                           summary.format_version, summary.producer)},
+      {"weights", quantity_text(static_cast<double>(summary.weight_bytes), "B")}};
+  for (const auto& [name, use] : summary.backends) {
+    facts.push_back(
+        {"backend", fmt::format("{}: {} nodes in {} subgraph{}, {:.0f}% of the FLOPs", name, use.nodes,
+                                use.subgraphs, use.subgraphs == 1 ? "" : "s", 100 * use.flops_share)});
+  }
+  std::string text = table_text(facts, "<<");
+  for (const MethodSummary& method : summary.methods) text += '\n' + method_text(method);
+  return text;
+}
+
+}  // namespace ferrule::tools
