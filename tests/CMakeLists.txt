@@ -15,6 +15,9 @@ endfunction()
 
 ferrule_test(kernel_tests FOLDERS backends/cpu LIBRARIES ferrule::runtime)
 ferrule_test(library_tests FOLDERS support ir compile runtime LIBRARIES ferrule::compiler fmt::fmt)
+target_include_directories(library_tests SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
+# It defines functions of the C library, which other headers may declare differently.
+set_source_files_properties(support/real_time.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(library_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 
 function(ferrule_includes_test name)

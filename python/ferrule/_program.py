@@ -66,6 +66,12 @@ class Instance(_native.Instance):
     def state(self, values: Mapping[str, Any]) -> None:
         self._write_state(values)
 
+    def restore_state(self, saved: bytes | bytearray | memoryview) -> None:
+        """Takes what `save_state` gave in an instance of this method and program, and nothing else."""
+        if not isinstance(saved, bytes | bytearray | memoryview):
+            raise Error(f"a saved state must be bytes, but is of type {type(saved).__name__}")
+        self._restore_state(bytes(saved))
+
 
 class Program:
     """A compiled model. It never changes, so threads can share it. Get one from `compile` or `load`."""
@@ -89,9 +95,13 @@ class Program:
         """The instruction set that its kernels use."""
         return self._native.isa()
 
-    def instance(self, method: int | str = 0, threads: int = 1) -> Instance:
-        """Makes an instance of a method, given by index or name. `threads` counts the calling thread."""
-        return Instance(self._native, self._method_index(method), as_int(threads, "threads", least=1))
+    def instance(self, method: int | str = 0, threads: int = 1, *, keep_denormals: bool = False) -> Instance:
+        """Makes an instance of a method, given by index or name. `threads` counts the calling thread.
+
+        Denormal numbers count as zero in a call, unless `keep_denormals` is set.
+        """
+        index, count = self._method_index(method), as_int(threads, "threads", least=1)
+        return Instance(self._native, index, count, keep_denormals=bool(keep_denormals))
 
     def save(self, path: Path) -> None:
         """Writes a .fer file. If that fails, a file that was there stays whole."""

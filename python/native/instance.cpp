@@ -92,9 +92,12 @@ struct SharedThreads {
 
 class BoundInstance {
  public:
-  BoundInstance(const Program& program, size_t method, size_t threads, const SharedThreads* shared)
-      : instance_(program,
-                  {.method = method, .threads = threads, .pool = shared != nullptr ? shared->pool : nullptr}),
+  BoundInstance(const Program& program, size_t method, size_t threads, const SharedThreads* shared,
+                bool keep_denormals)
+      : instance_(program, {.method = method,
+                            .threads = threads,
+                            .pool = shared != nullptr ? shared->pool : nullptr,
+                            .keep_denormals = keep_denormals}),
         inputs_(program, method, FERRULE_INPUT),
         outputs_(program, method, FERRULE_OUTPUT),
         states_(program, method, FERRULE_STATE),
@@ -166,6 +169,20 @@ class BoundInstance {
     instance_.reset();
     is_reset_ = true;
   }
+
+  nb::bytes save_state() {
+    const Turn turn(*this);
+    const std::vector<std::byte> saved = instance_.save_state();
+    return nb::bytes(saved.data(), saved.size());
+  }
+
+  void restore_state(const nb::bytes& saved) {
+    const Turn turn(*this);
+    instance_.restore_state(span_of(saved));
+    is_reset_ = false;
+  }
+
+  bool is_real_time() const { return instance_.is_real_time(); }
 
  private:
   /// The runtime guards each of its calls, but one of ours makes several, and fills this object's lists.
@@ -269,10 +286,16 @@ has one for it. A call that raises leaves the state as it was.)";
 void bind_instance(nb::module_& module) {
   nb::class_<SharedThreads>(module, "ThreadPool").def(nb::init<size_t>());
   nb::class_<BoundInstance>(module, "Instance")
-      .def(nb::init<const Program&, size_t, size_t, const SharedThreads*>(), nb::arg("program"),
-           nb::arg("method"), nb::arg("threads") = 1, nb::arg("pool") = nb::none())
+      .def(nb::init<const Program&, size_t, size_t, const SharedThreads*, bool>(), nb::arg("program"),
+           nb::arg("method"), nb::arg("threads") = 1, nb::arg("pool") = nb::none(),
+           nb::arg("keep_denormals") = false)
       .def("run", &BoundInstance::run, nb::arg("inputs").none(), nb::arg("out") = nb::none(), kRunDoc)
-      .def("reset", &BoundInstance::reset, "Sets the state back to zeros.")
+      .def("reset", &BoundInstance::reset, "Sets the state back to where it started.")
+      .def("save_state", &BoundInstance::save_state, "All of the state, as bytes for `restore_state`.")
+      .def("_restore_state", &BoundInstance::restore_state)
+      .def_prop_ro(
+          "is_real_time", &BoundInstance::is_real_time,
+          "Whether the runtime's part of a call allocates nothing, takes no lock and makes no system call.")
       .def("_read_state", &BoundInstance::read_state)
       .def("_write_state", &BoundInstance::write_state, nb::arg("values").none());
 }

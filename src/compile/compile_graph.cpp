@@ -70,7 +70,8 @@ std::vector<ir::Tensor> evaluate_constants(ir::Graph& graph) {
   ferrule_load_options options{sizeof(options)};
   options.isa = "baseline";
   options.weight_check = FERRULE_CHECK_NO_WEIGHTS;
-  Instance instance(load_draft(std::move(draft), &options));
+  options.paging = FERRULE_LAZY_PAGES;
+  Instance instance(load_draft(std::move(draft), &options), {.keep_denormals = true});
   instance.run({});
 
   std::vector<ir::Tensor> results;

@@ -43,6 +43,7 @@ void Plan::describe_port(fb::PortT& port, const std::string& name, const ir::Typ
   port.name = name;
   port.dtype = static_cast<uint8_t>(type.dtype);
   port.shape = sizes_.add(type.shape);
+  port.labels.clear();
   for (const ir::Size& extent : type.shape) {
     port.labels.push_back(extent.as_dimension() != nullptr ? extent.as_dimension()->name
                                                            : extent.to_string());
@@ -137,6 +138,11 @@ fb::SegmentT& Plan::end_segment(const View& condition) {
   return end_segment();
 }
 
+void Plan::begin_commit() {
+  end_segment().next = -1;
+  method_->commit = segment();
+}
+
 void Plan::keep_alive_through_loop(int start) {
   for (Buffer& buffer : buffers_) {
     if (buffer.first < start && buffer.last >= start) buffer.last = time();
@@ -147,7 +153,7 @@ std::unique_ptr<fb::MethodT> Plan::finish() {
   std::vector<int64_t> typical_bytes;
   for (Buffer& buffer : buffers_) {
     if (buffer.first < 0) buffer.first = buffer.last = time();
-    if (buffer.kind == fb::BufferKind::Output || buffer.kind == fb::BufferKind::NextState)
+    if (buffer.kind == fb::BufferKind::Output || buffer.kind == fb::BufferKind::LateState)
       buffer.last = time();
     method_->buffers.emplace_back(buffer.kind, buffer.index, sizes_.add(buffer.bytes), buffer.first,
                                   buffer.last);

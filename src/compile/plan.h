@@ -31,6 +31,9 @@ class Plan {
   /// For a port without a buffer.
   void describe_port(fb::PortT& port, const std::string& name, const ir::Type& type);
 
+  /// The view's number in the file. Its buffer is alive from here, if not before.
+  int add_tensor(const View& view);
+
   struct Step {
     fb::KernelUnion kernel;
     std::vector<View> inputs;
@@ -51,6 +54,8 @@ class Plan {
   fb::SegmentT& end_segment();
   /// Likewise, but the next is taken only if `condition` holds: set `otherwise` on the result.
   fb::SegmentT& end_segment(const View& condition);
+  /// Later steps run once nothing else can fail.
+  void begin_commit();
   int segment() const { return static_cast<int>(method_->segments.size()) - 1; }
 
   /// When the next step runs.
@@ -72,7 +77,6 @@ class Plan {
   };
 
   View add_buffer(fb::BufferKind kind, int index, const ir::Type& type, const ir::Order& order);
-  int add_tensor(const View& view);
   fb::SegmentT& open_segment();
 
   std::unique_ptr<fb::MethodT> method_;

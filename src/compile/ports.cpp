@@ -57,6 +57,8 @@ class InitialSizes {
   }
 
   ir::Size find(const ir::Size& dimension, const ir::Size& next) const {
+    // An input sets it on each call, so this size shows only to a caller who reads the state first.
+    if (follows_from_inputs(dimension)) return 1;
     std::optional<ir::Size> required;
     for_each_node(graph_.body, [&](const ir::Node& node) {
       const ir::Atom* condition =
@@ -89,18 +91,49 @@ class InitialSizes {
   std::vector<ir::Dimension> of_inputs_;
 };
 
-void add_state(const ir::Graph& graph, const ir::StatePair& pair, const InitialSizes& initial, Plan& plan,
-               Ports& ports) {
+/// Gives an appended state and its next value their places in the concatenation's buffer.
+void lay_out_append(const StateUpdate& update, const View& window, View& current, View& next, Plan& plan,
+                    fb::StateT& state) {
+  const int axis = update.order.front();
+  const ir::Size offset = update.start * window.strides[static_cast<size_t>(axis)];
+  current = {window.buffer, window.dtype, 0, current.shape, window.strides};
+  next = {window.buffer, window.dtype, offset, next.shape, window.strides};
+  state.order.assign(update.order.begin(), update.order.end());
+  state.dropped = plan.sizes().add(offset * static_cast<int64_t>(size_of(window.dtype)));
+}
+
+void add_state(const ir::Graph& graph, const ir::StatePair& pair, const StateUpdate& update,
+               const InitialSizes& initial, Plan& plan, Ports& ports) {
   const ir::Type& current = graph.body.parameters[pair.input].type();
   const ir::Type& next = graph.body.results[pair.output].type();
   const size_t index = plan.method().states.size();
   fb::StateT& state = *plan.method().states.emplace_back(std::make_unique<fb::StateT>());
   state.current = std::make_unique<fb::PortT>();
   state.next = std::make_unique<fb::PortT>();
-  ports.parameters[pair.input] =
+  state.update = update.kind;
+  View& parameter = ports.parameters[pair.input];
+  View& result = ports.results[pair.output];
+  parameter =
       plan.add_port(*state.current, graph.input_names[pair.input], current, fb::BufferKind::State, index);
-  ports.results[pair.output] =
-      plan.add_port(*state.next, graph.output_names[pair.output], next, fb::BufferKind::NextState, index);
+  const fb::BufferKind kind = update.is_late ? fb::BufferKind::LateState : fb::BufferKind::NextState;
+  const bool appends = update.kind == fb::StateUpdate::Append;
+  View& window = ports.windows.emplace_back(plan.add_port(
+      *state.next, graph.output_names[pair.output], appends ? update.changed.type() : next, kind, index));
+  result = window;
+  if (appends) {
+    plan.describe_port(*state.next, graph.output_names[pair.output], next);
+    window.strides = dense_strides(window.shape, update.order);
+    result.shape = next.shape;
+    lay_out_append(update, window, parameter, result, plan, state);
+  } else if (update.kind == fb::StateUpdate::Patch && !update.changed) {
+    parameter = window;
+  }
+
+  if (pair.initial) {
+    const ir::Tensor compact = pair.initial->compact();
+    state.initial =
+        plan.add_tensor(plan.store(compact, ir::row_major(compact.shape().size())).broadcast(current.shape));
+  }
   for (size_t axis = 0; axis < current.shape.size(); ++axis) {
     const ir::Dimension* dimension = current.shape[axis].as_dimension();
     if (dimension == nullptr) continue;
@@ -125,13 +158,14 @@ std::unique_ptr<fb::TimingT> stored_timing(const std::map<std::string, ir::Timin
 
 }  // namespace
 
-Ports add_ports(const ir::Graph& graph, Plan& plan) {
+Ports add_ports(const ir::Graph& graph, const std::vector<StateUpdate>& updates, Plan& plan) {
   const ir::Block& body = graph.body;
   Ports ports{std::vector<View>(body.parameters.size()), std::vector<View>(body.results.size())};
   std::vector<bool> is_state(body.parameters.size());
   for (const ir::StatePair& pair : graph.states) is_state[pair.input] = true;
   const InitialSizes initial(graph, is_state);
-  for (const ir::StatePair& pair : graph.states) add_state(graph, pair, initial, plan, ports);
+  for (size_t i = 0; i < updates.size(); ++i)
+    add_state(graph, graph.states[i], updates[i], initial, plan, ports);
 
   fb::MethodT& method = plan.method();
   const std::map<size_t, ir::Range> samples = find_samples(graph);

@@ -57,7 +57,8 @@ bool open_file(std::span<const std::byte> bytes, ferrule_weight_check check, Fil
   constexpr uint32_t kMaxDepth = 16;
   flatbuffers::Verifier verifier(metadata, metadata_bytes, kMaxDepth, /*max_tables=*/metadata_bytes);
   if (!fb::VerifyProgramBuffer(verifier)) return damaged(status, "its metadata is malformed");
-  file = {fb::GetProgram(metadata), bytes.subspan(weights_offset, static_cast<size_t>(header.weights_bytes))};
+  file = {fb::GetProgram(metadata), bytes.subspan(weights_offset, static_cast<size_t>(header.weights_bytes)),
+          header.metadata_checksum};
   if (const char* fault = find_fault(*file.metadata, header.weights_bytes)) return damaged(status, fault);
 
   const bool checks_weights = check == FERRULE_CHECK_ALL_WEIGHTS ||

@@ -14,6 +14,8 @@ namespace ferrule {
 struct File {
   const fb::Program* metadata = nullptr;
   std::span<const std::byte> weights;
+  /// Differs between any two programs.
+  uint64_t identity = 0;
 
   std::span<const std::byte> weight(int index) const {
     const fb::Weight& entry = *metadata->weights()->Get(static_cast<uint32_t>(index));

@@ -9,7 +9,7 @@
 namespace ferrule {
 
 inline bool is_in_arena(fb::BufferKind kind) {
-  return kind != fb::BufferKind::Weight && kind != fb::BufferKind::State;
+  return kind != fb::BufferKind::Weight && kind != fb::BufferKind::State && kind != fb::BufferKind::NextState;
 }
 
 /// Places buffers one at a time, each just above the earlier ones whose lifetimes meet its own.

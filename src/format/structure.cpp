@@ -28,6 +28,10 @@ bool is_aligned(const flatbuffers::Vector<const T*>* list) {
   return list->size() == 0 || reinterpret_cast<uintptr_t>(list->Data()) % alignof(T) == 0;
 }
 
+bool are_same(const flatbuffers::Vector<int32_t>* a, const flatbuffers::Vector<int32_t>* b) {
+  return std::equal(a->begin(), a->end(), b->begin(), b->end());
+}
+
 class MethodCheck {
  public:
   MethodCheck(const fb::Program& program, const fb::Method& method) : program_(program), method_(method) {}
@@ -36,8 +40,8 @@ class MethodCheck {
     if (!has_sound_sizes()) return "a size's formula is wrong";
     if (!all(method_.buffers(), [this](auto* each) { return is_sound(*each); })) return "a buffer is wrong";
     if (!all(method_.tensors(), [this](auto* each) { return is_sound(*each); })) return "a tensor is wrong";
-    if (!all(method_.steps(), [this](auto* each) { return is_sound(*each); })) return "a step is wrong";
     if (!has_sound_segments()) return "a segment is wrong";
+    if (!has_sound_steps()) return "a step is wrong";
     if (!has_sound_ports()) return "an input, output or state is wrong";
     if (!all(method_.delegates(), [this](auto* each) { return is_in(each->blob(), program_.weights()); }))
       return "a delegate is wrong";
@@ -100,19 +104,31 @@ class MethodCheck {
            tensor.shape()->size() == tensor.strides()->size();
   }
 
-  bool is_writable(int tensor) const {
-    if (!is_in(tensor, method_.tensors())) return tensor == -1;
-    const fb::BufferKind kind = at(method_.buffers(), at(method_.tensors(), tensor)->buffer())->kind();
-    return kind == fb::BufferKind::Arena || kind == fb::BufferKind::Output ||
-           kind == fb::BufferKind::NextState;
+  fb::BufferKind kind_of(int tensor) const {
+    return at(method_.buffers(), at(method_.tensors(), tensor)->buffer())->kind();
   }
 
-  bool is_sound(const fb::Step& step) const {
+  bool is_writable(int tensor, bool commits) const {
+    if (!is_in(tensor, method_.tensors())) return tensor == -1;
+    const fb::BufferKind kind = kind_of(tensor);
+    return kind != fb::BufferKind::Input && kind != fb::BufferKind::Weight &&
+           (commits || kind != fb::BufferKind::State);
+  }
+
+  bool is_sound(const fb::Step& step, bool commits) const {
     const fb::Delegate* delegate = step.kernel_as_Delegate();
     return all(step.inputs(), [this](int tensor) { return is_in_or_none(tensor, method_.tensors()); }) &&
-           all(step.outputs(), [this](int tensor) { return is_writable(tensor); }) &&
+           all(step.outputs(), [&](int tensor) { return is_writable(tensor, commits); }) &&
            are_sizes(step.sizes()) && is_size(step.flops()) &&
            (delegate == nullptr || is_in(delegate->index(), method_.delegates()));
+  }
+
+  bool has_sound_steps() const {
+    const int64_t first_commit =
+        method_.commit() >= 0 ? at(method_.segments(), method_.commit())->first_step() : INT64_MAX;
+    int64_t index = 0;
+    return all(method_.steps(),
+               [&](const fb::Step* step) { return is_sound(*step, index++ >= first_commit); });
   }
 
   bool is_scalar(int tensor, DType dtype) const {
@@ -123,6 +139,7 @@ class MethodCheck {
   /// The only way back is to a loop's test, which is never the first segment.
   bool is_jump(int from, int to) const {
     if (!is_in(to, method_.segments())) return to == -1;
+    if (to == method_.commit() || from == method_.commit()) return false;
     return to > from || (to > 0 && to < from && at(method_.segments(), to)->condition() != -1);
   }
 
@@ -146,7 +163,9 @@ class MethodCheck {
       next_step += segment->step_count();
       ++index;
     }
-    return method_.segments()->size() > 0 && next_step == method_.steps()->size();
+    const bool commits_last = method_.commit() > 0 && method_.commit() == index - 1 &&
+                              at(method_.segments(), method_.commit())->bindings()->size() == 0;
+    return index > 0 && next_step == method_.steps()->size() && (method_.commit() == -1 || commits_last);
   }
 
   bool is_sound(const fb::Port& port, fb::BufferKind kind, bool has_buffer = true) const {
@@ -165,18 +184,50 @@ class MethodCheck {
     return buffer.kind() == kind && owner(buffer) == &port;
   }
 
-  bool has_sound_ports() const {
-    const auto is_sound_state = [this](const fb::State* state) {
-      const bool is_held_here = state->delegate() == -1;
-      return is_in_or_none(state->delegate(), method_.delegates()) && state->slot() >= 0 &&
-             is_sound(*state->current(), fb::BufferKind::State, is_held_here) &&
-             is_sound(*state->next(), fb::BufferKind::NextState, is_held_here) &&
-             state->current()->dtype() == state->next()->dtype() &&
-             state->current()->shape()->size() == state->next()->shape()->size();
+  bool has_sound_update(const fb::State& state) const {
+    const fb::Port& port = *state.current();
+    if (state.update() != fb::StateUpdate::Append) {
+      return state.order() == nullptr &&
+             (state.update() == fb::StateUpdate::Swap ||
+              (state.update() == fb::StateUpdate::Patch && are_same(port.shape(), state.next()->shape())));
+    }
+    uint32_t axes = 0;
+    const auto is_new_axis = [&](uint8_t axis) {
+      if (axis >= port.shape()->size() || (axes >> axis & 1U) != 0) return false;
+      axes |= 1U << axis;
+      return true;
     };
+    return is_size(state.dropped()) && state.order() != nullptr &&
+           state.order()->size() == port.shape()->size() && all(state.order(), is_new_axis);
+  }
+
+  bool has_sound_initial(const fb::State& state) const {
+    if (!is_in(state.initial(), method_.tensors())) return state.initial() == -1;
+    const fb::Tensor& initial = *at(method_.tensors(), state.initial());
+    return kind_of(state.initial()) == fb::BufferKind::Weight &&
+           initial.dtype() == state.current()->dtype() && are_same(initial.shape(), state.current()->shape());
+  }
+
+  bool is_sound(const fb::State& state) const {
+    const bool is_held_here = state.delegate() == -1;
+    const bool is_fixed = all(state.current()->shape(), [this](int size) {
+      return is_size(size) && at(method_.sizes(), size)->op() == fb::SizeOp::Constant;
+    });
+    return is_in_or_none(state.delegate(), method_.delegates()) && state.slot() >= 0 &&
+           (is_held_here || (is_fixed && are_same(state.current()->shape(), state.next()->shape()))) &&
+           is_sound(*state.current(), fb::BufferKind::State, is_held_here) &&
+           (is_sound(*state.next(), fb::BufferKind::NextState, is_held_here) ||
+            (state.update() == fb::StateUpdate::Swap &&
+             is_sound(*state.next(), fb::BufferKind::LateState, is_held_here))) &&
+           state.current()->dtype() == state.next()->dtype() &&
+           state.current()->shape()->size() == state.next()->shape()->size() && has_sound_update(state) &&
+           has_sound_initial(state);
+  }
+
+  bool has_sound_ports() const {
     return all(method_.inputs(), [this](auto* port) { return is_sound(*port, fb::BufferKind::Input); }) &&
            all(method_.outputs(), [this](auto* port) { return is_sound(*port, fb::BufferKind::Output); }) &&
-           all(method_.states(), is_sound_state);
+           all(method_.states(), [this](auto* state) { return is_sound(*state); });
   }
 
   const fb::Program& program_;

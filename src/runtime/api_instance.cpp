@@ -14,12 +14,20 @@ std::span<const T> to_span(const T* items, size_t count) {
   return {items, items != nullptr ? count : 0};
 }
 
+/// hand_out(), with the memory that the program gives to what is made from it.
+template <class T, class Init>
+bool make_from(const ferrule_program& program, T** out, Status& status, Init init) {
+  if (hand_out(out, program.instance_allocator(), status, init)) return true;
+  return program.paging() == FERRULE_LOCK_PAGES && status.code() == FERRULE_OUT_OF_MEMORY &&
+         status.add(ferrule::kLockingHint);
+}
+
 }  // namespace
 
 ferrule_code ferrule_arena_create(const ferrule_program* program, ferrule_arena** arena,
                                   ferrule_status* status) {
   const auto body = [&](Status& s) {
-    return hand_out(arena, program->allocator(), s, [](ferrule_arena&) { return true; });
+    return make_from(*program, arena, s, [](ferrule_arena&) { return true; });
   };
   return guarded(status, body, program, arena);
 }
@@ -29,8 +37,7 @@ void ferrule_arena_destroy(ferrule_arena* arena) { ferrule::destroy(arena); }
 ferrule_code ferrule_state_create(const ferrule_program* program, ferrule_state** state,
                                   ferrule_status* status) {
   const auto body = [&](Status& s) {
-    return hand_out(state, program->allocator(), s,
-                    [&](ferrule_state& made) { return made.init(*program, s); });
+    return make_from(*program, state, s, [&](ferrule_state& made) { return made.init(*program, s); });
   };
   return guarded(status, body, program, state);
 }
@@ -53,8 +60,8 @@ ferrule_code ferrule_instance_create(const ferrule_program* program, const ferru
   const auto body = [&](Status& s) {
     ferrule_instance_options read;
     return ferrule::read_options(options, read, s) &&
-           hand_out(instance, program->allocator(), s,
-                    [&](ferrule_instance& made) { return made.init(*program, read, s); });
+           make_from(*program, instance, s,
+                     [&](ferrule_instance& made) { return made.init(*program, read, s); });
   };
   return guarded(status, body, program, instance);
 }
@@ -97,6 +104,29 @@ ferrule_code ferrule_instance_set_state(ferrule_instance* instance, size_t index
 ferrule_code ferrule_instance_reset(ferrule_instance* instance, ferrule_status* status) {
   const auto body = [&](Status& s) { return instance->reset(s); };
   return guarded(status, body, instance);
+}
+
+ferrule_code ferrule_instance_save_state(ferrule_instance* instance, void* data, size_t capacity,
+                                         size_t* bytes, ferrule_status* status) {
+  const std::span room(static_cast<std::byte*>(data), data != nullptr ? capacity : 0);
+  const auto body = [&](Status& s) { return instance->save_state(room, *bytes, s); };
+  return guarded(status, body, instance, bytes);
+}
+
+size_t ferrule_instance_max_saved_bytes(const ferrule_instance* instance) {
+  return instance->max_saved_bytes();
+}
+
+ferrule_code ferrule_instance_restore_state(ferrule_instance* instance, const void* data, size_t bytes,
+                                            ferrule_status* status) {
+  const auto body = [&](Status& s) {
+    return instance->restore_state(to_span(static_cast<const std::byte*>(data), bytes), s);
+  };
+  return guarded(status, body, instance);
+}
+
+int ferrule_instance_is_real_time(const ferrule_instance* instance) {
+  return instance->is_real_time() ? 1 : 0;
 }
 
 size_t ferrule_instance_arena_bytes(const ferrule_instance* instance) { return instance->arena_bytes(); }

@@ -20,9 +20,10 @@ bool Buffers::init(const File& file, const fb::Method& method, SizeTable& sizes,
   for (int i = 0; i < scratch_buffer(); ++i) {
     const fb::Buffer& buffer = *at(method.buffers(), i);
     if (buffer.kind() == fb::BufferKind::Weight) redirect(i, file.weight(buffer.index()).data());
-    const bool is_given = buffer.kind() == fb::BufferKind::Input || buffer.kind() == fb::BufferKind::State;
+    const bool is_given = buffer.kind() == fb::BufferKind::Input || buffer.kind() == fb::BufferKind::State ||
+                          buffer.kind() == fb::BufferKind::NextState;
     if (is_given && sizes.is_late(buffer.bytes()))
-      return damaged(status, "an input's size depends on the call");
+      return damaged(status, "the size of an input or a state depends on the call");
   }
   return true;
 }

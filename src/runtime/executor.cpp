@@ -5,8 +5,13 @@
 
 namespace ferrule {
 
-bool Executor::run(Status& status) {
-  for (int next = 0; next >= 0;) {
+int Executor::end_time() const {
+  return 1 + (method_->commit() >= 0 ? at(method_->segments(), method_->commit())->first_step()
+                                     : static_cast<int>(steps_.size()));
+}
+
+bool Executor::run_from(int first_segment, Status& status) {
+  for (int next = first_segment; next >= 0;) {
     Segment& segment = segments_[static_cast<size_t>(next)];
     const fb::Segment& stored = *at(method_->segments(), next);
     if (!prepare(static_cast<size_t>(next), stored.first_step() + 1, status)) return false;

@@ -5,6 +5,7 @@
 
 #include "runtime/buffers.h"
 #include "runtime/delegate.h"
+#include "runtime/paging.h"
 #include "runtime/program.h"
 
 namespace ferrule {
@@ -16,18 +17,25 @@ class Executor {
 
   [[nodiscard]] bool init(const ferrule_program& program, size_t method, ThreadPool* pool, Status& status);
 
-  /// Asks for the room that every step needs at its bounds.
-  void want_bounds();
+  /// Asks for the room that every step needs at its bounds. False if some step has none.
+  bool want_bounds();
+  void touch_plans() { touch_for_writing(plans_); }
 
   /// Prepares the first segment, and makes the room that has been asked for. Nothing in the arena is kept.
   [[nodiscard]] bool prepare_first(Status& status) { return prepare(0, Buffers::kNothingAlive, status); }
   /// Runs all segments, once the inputs are in place.
-  [[nodiscard]] bool run(Status& status);
+  [[nodiscard]] bool run(Status& status) { return run_from(0, status); }
+  /// Runs the steps that change state in place. If it fails, it has changed none.
+  [[nodiscard]] bool commit(Status& status) { return run_from(method_->commit(), status); }
+  /// The time that follows run().
+  int end_time() const;
 
   void observe(ferrule_step_observer observer, void* context) {
     observer_ = observer;
     observer_context_ = context;
   }
+
+  bool is_observed() const { return observer_ != nullptr; }
 
   std::span<Delegate> delegates() const { return delegates_; }
 
@@ -60,6 +68,7 @@ class Executor {
   void index_operand(int tensor, Segment& segment);
   bool start_delegates(const ferrule_program& program, size_t method, Status& status);
 
+  bool run_from(int first_segment, Status& status);
   bool prepare(size_t segment, int time, Status& status);
   bool prepare_step(size_t index, Status& status);
   bool passes(const fb::Check& check, Status& status);

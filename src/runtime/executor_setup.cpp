@@ -21,7 +21,7 @@ bool Executor::init(const ferrule_program& program, size_t method, ThreadPool* p
   method_ = &program.method(method);
   isa_ = program.isa();
   pool_ = pool != nullptr && pool->threads() > 1 ? pool : nullptr;
-  if (!allocate(program.allocator(), status)) return false;
+  if (!allocate(program.instance_allocator(), status)) return false;
   index_segments();
   return start_delegates(program, method, status);
 }
@@ -98,7 +98,7 @@ bool Executor::start_delegates(const ferrule_program& program, size_t method, St
     Delegate& delegate = delegates_[index];
     if (delegate.backend() != nullptr) return damaged(status, "a delegate has two steps");
     if (!delegate.init(program.delegate(method, index), step.inputs()->size(), step.outputs()->size(),
-                       setup(step).threads, program.allocator(), status)) {
+                       setup(step).threads, program.instance_allocator(), status)) {
       return blame(i, status);
     }
     steps_[i].plan = &delegate;
@@ -108,16 +108,18 @@ bool Executor::start_delegates(const ferrule_program& program, size_t method, St
          damaged(status, "a delegate has no step");
 }
 
-void Executor::want_bounds() {
+bool Executor::want_bounds() {
   const auto bound = [this](int size) { return std::max<int64_t>(sizes_.formula(size).max(), 0); };
   // The bound on a size that depends on data is a worst case, such as a mask for every box of every class.
   // Where that is vast, the arena grows to what the calls really need.
   constexpr int64_t kMostBytesForData = int64_t{1} << 30;
+  bool has_all_bounds = true;
   int index = 0;
   for (const fb::Buffer* buffer : *method_->buffers()) {
     const int64_t limit = sizes_.is_late(buffer->bytes()) ? kMostBytesForData : kInt64Max;
-    if (is_in_arena(buffer->kind()) && bound(buffer->bytes()) < limit)
-      buffers_.want(index, bound(buffer->bytes()));
+    const bool has_bound = bound(buffer->bytes()) < limit;
+    if (is_in_arena(buffer->kind()) && has_bound) buffers_.want(index, bound(buffer->bytes()));
+    has_all_bounds = has_all_bounds && has_bound;
     ++index;
   }
 
@@ -140,7 +142,9 @@ void Executor::want_bounds() {
     }
     const cpu::Kernel* kernel = cpu::find_kernel(step->kernel_type());
     if (is_bounded && kernel != nullptr) buffers_.want_scratch(cpu::scratch_bytes(*kernel, setup(*step)));
+    has_all_bounds = has_all_bounds && (is_bounded || kernel == nullptr || kernel->scratch_bytes == nullptr);
   }
+  return has_all_bounds;
 }
 
 }  // namespace ferrule

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/strided_copy.h"
+#include "platform/float_mode.h"
 
 namespace ferrule {
 namespace {
@@ -30,7 +31,10 @@ bool has_room(const ferrule_buffer& buffer, const fb::Port& port, int64_t bytes,
 bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_options& options,
                         Status& status) {
   if (!program.check_method(options.method, status)) return false;
+  program_ = &program;
+  method_index_ = options.method;
   method_ = &program.method(options.method);
+  float_mode_ = options.keep_denormals != 0 ? platform::FloatMode::kStandard : platform::FloatMode::kFlushing;
   Hold hold;
   return borrow_or_make(program, options, status) && take(hold, true, status) &&
          sizes_.init(*method_, allocator_, status) && signature_.init(*method_, allocator_, status) &&
@@ -64,12 +68,23 @@ bool InstanceCore::borrow_or_make(const ferrule_program& program, const ferrule_
 
 bool InstanceCore::reserve_bounds(Status& status) {
   if (!signature_.is_bounded()) return true;
-  executor_.want_bounds();
+  const bool has_all_bounds = executor_.want_bounds();
   if (!buffers_.grow(Buffers::kNothingAlive, status))
     return status.add(", which the program needs at its upper bounds");
   buffers_.release_old_block();
   arena_->last_user = nullptr;
+  is_real_time_ =
+      has_all_bounds && (pool_ == nullptr || pool_->threads() == 1) && executor_.delegates().empty();
+  if (is_real_time_ && program_->paging() == FERRULE_TOUCH_PAGES) touch_pages();
   return true;
+}
+
+void InstanceCore::touch_pages() {
+  touch_code();
+  program_->touch_weights();
+  executor_.touch_plans();
+  touch_for_writing(arena_->block);
+  for (const State& state : states_) state.slot->touch();
 }
 
 bool InstanceCore::take(Hold& hold, bool with_arena, Status& status) {
@@ -82,9 +97,12 @@ bool InstanceCore::run(std::span<const ferrule_tensor> inputs, std::span<const f
                        Status& status) {
   Hold hold;
   if (!take(hold, true, status)) return false;
+  const platform::FloatMode mode(float_mode_);
   const bool succeeded = begin_call(inputs, status) && place_inputs(inputs, status) &&
                          place_outputs(inputs, buffers, status) && place_states(status) &&
-                         executor_.run(status) && collect_states(status) && collect_outputs(buffers, status);
+                         executor_.run(status) && collect_states(status) &&
+                         measure_outputs(buffers, status) && executor_.commit(status);
+  if (succeeded) deliver_outputs(buffers);
   settle_states(succeeded);
   buffers_.release_old_block();
   arena_->last_user = this;
@@ -95,6 +113,7 @@ bool InstanceCore::run(std::span<const ferrule_tensor> inputs, std::span<const f
 bool InstanceCore::prepare(std::span<const ferrule_tensor> inputs, Status& status) {
   Hold hold;
   if (!take(hold, true, status)) return false;
+  const platform::FloatMode mode(float_mode_);
   const bool succeeded = begin_call(inputs, status);
   buffers_.release_old_block();
   arena_->last_user = this;
@@ -180,8 +199,8 @@ bool InstanceCore::place_outputs(std::span<const ferrule_tensor> inputs,
                          " overlaps another output's");
     }
     outputs_[i].bytes = room;
-    if (is_late(port)) continue;
-    const int64_t bytes = sizes_[at(method_->buffers(), port.buffer())->bytes()];
+    if (sizes_.is_late(bytes_of(port))) continue;
+    const int64_t bytes = sizes_[bytes_of(port)];
     if (!has_room(buffer, port, bytes, status)) return false;
     bool is_usable = is_aligned(buffer.data, port);
     for (size_t j = 0; j < inputs.size(); ++j)
@@ -194,10 +213,10 @@ bool InstanceCore::place_outputs(std::span<const ferrule_tensor> inputs,
 bool InstanceCore::measure_result(const fb::Port& port, Result& result, Status& status) {
   if (!signature_.measure(port, result.shape, result.bytes, status)) return false;
   buffers_.want(port.buffer(), result.bytes);
-  return buffers_.grow(static_cast<int>(method_->steps()->size()) + 1, status);
+  return buffers_.grow(executor_.end_time(), status);
 }
 
-bool InstanceCore::collect_outputs(std::span<const ferrule_buffer> buffers, Status& status) {
+bool InstanceCore::measure_outputs(std::span<const ferrule_buffer> buffers, Status& status) {
   for (uint32_t i = 0; i < outputs_.size(); ++i) {
     const fb::Port& port = *method_->outputs()->Get(i);
     if (!measure_result(port, outputs_[i], status)) return false;
@@ -205,13 +224,16 @@ bool InstanceCore::collect_outputs(std::span<const ferrule_buffer> buffers, Stat
         !has_room(buffers[i], port, outputs_[i].bytes, status))
       return false;
   }
+  return true;
+}
+
+void InstanceCore::deliver_outputs(std::span<const ferrule_buffer> buffers) {
   for (uint32_t i = 0; i < outputs_.size(); ++i) {
     Result& output = outputs_[i];
     output.data = buffers_.address(method_->outputs()->Get(i)->buffer());
     if (buffers.empty() || buffers[i].data == nullptr || buffers[i].data == output.data) continue;
     output.data = std::memcpy(buffers[i].data, output.data, static_cast<size_t>(output.bytes));
   }
-  return true;
 }
 
 bool InstanceCore::output(size_t index, ferrule_tensor& output, Status& status) {

@@ -27,6 +27,11 @@ class InstanceCore {
   bool get_state(size_t index, ferrule_tensor& value, Status& status);
   bool set_state(size_t index, const ferrule_tensor& value, Status& status);
   bool reset(Status& status);
+  bool save_state(std::span<std::byte> room, size_t& bytes, Status& status);
+  bool restore_state(std::span<const std::byte> saved, Status& status);
+  size_t max_saved_bytes() const;
+
+  bool is_real_time() const { return is_real_time_ && !executor_.is_observed(); }
 
   bool observe(ferrule_step_observer observer, void* context, Status& status);
   size_t arena_bytes() const { return static_cast<size_t>(buffers_.arena_bytes()); }
@@ -59,28 +64,44 @@ class InstanceCore {
                       Status& status);
   bool reserve_bounds(Status& status);
   bool take(Hold& hold, bool with_arena, Status& status);
-  bool is_late(const fb::Port& port) const {
-    return sizes_.is_late(at(method_->buffers(), port.buffer())->bytes());
-  }
+  void touch_pages();
+  int bytes_of(const fb::Port& port) const { return at(method_->buffers(), port.buffer())->bytes(); }
 
   bool begin_call(std::span<const ferrule_tensor> inputs, Status& status);
   bool place_inputs(std::span<const ferrule_tensor> inputs, Status& status);
   bool place_outputs(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers,
                      Status& status);
-  bool collect_outputs(std::span<const ferrule_buffer> buffers, Status& status);
+  bool measure_outputs(std::span<const ferrule_buffer> buffers, Status& status);
+  void deliver_outputs(std::span<const ferrule_buffer> buffers);
   bool measure_result(const fb::Port& port, Result& result, Status& status);
 
   bool init_states(Status& status);
   bool find_state(size_t index, State*& state, Status& status);
   bool bind_states(Status& status);
-  bool fill_with_zeros(State& state, Status& status);
+  bool slides(const State& state) const;
+  static bool refuse_if_lost(const State& state, Status& status);
+  DelegateInstance& holder_of(const State& state) const;
+  bool fill_if_reset(State& state, Status& status);
+  bool place_state(State& state, Status& status);
   bool place_states(Status& status);
+  bool collect_state(State& state, Status& status);
   bool collect_states(Status& status);
-  /// Swaps in the next values after a call that succeeded, or notes what a failed one has lost.
+  /// Takes on the next values after a call that succeeded, or notes what a failed one has lost.
   void settle_states(bool succeeded);
+  /// Leaves the value's shape and size in `state.next`, for write_state().
+  bool check_state(State& state, const ferrule_tensor& value, Status& status);
+  bool write_state(State& state, const ferrule_tensor& value, Status& status);
+
+  int64_t most_bytes_of(const State& state) const;
+  /// Checks the next record of a saved state, and leaves its value, or null data, in `state.next`.
+  bool read_record(State& state, std::span<const std::byte>& rest, Status& status);
 
   Allocator allocator_;
+  const ferrule_program* program_ = nullptr;
+  size_t method_index_ = 0;
   const fb::Method* method_ = nullptr;
+  uint32_t float_mode_ = 0;
+  bool is_real_time_ = false;
   Owned<ThreadPool> own_pool_;
   Owned<ferrule_arena> own_arena_;
   Owned<ferrule_state> own_state_;

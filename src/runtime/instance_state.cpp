@@ -2,18 +2,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/strided_copy.h"
 #include "runtime/instance.h"
 
 namespace ferrule {
-namespace {
-
-ferrule_tensor view_of(const StateSlot& slot) {
-  return {slot.current.data(), static_cast<ferrule_dtype>(slot.port->dtype()), slot.port->shape()->size(),
-          slot.shape, nullptr};
-}
-
-}  // namespace
 
 bool InstanceCore::init_states(Status& status) {
   if (!states_.allocate(allocator_, method_->states()->size(), status)) return false;
@@ -22,71 +13,110 @@ bool InstanceCore::init_states(Status& status) {
     state.stored = method_->states()->Get(i);
     if (state.stored->delegate() >= 0) continue;
     state.slot = state_->find(text(state.stored->current()->name()));
-    for (const fb::Port* port : {state.stored->current(), state.stored->next()}) {
-      const int64_t most = sizes_.formula(at(method_->buffers(), port->buffer())->bytes()).max();
-      if (most == kInt64Max) continue;
-      if (!state_->reserve(state.slot->current, most, status) ||
-          !state_->reserve(state.slot->spare, most, status))
-        return false;
-    }
+    const int64_t current = sizes_.formula(bytes_of(*state.stored->current())).max();
+    const int64_t next = sizes_.formula(bytes_of(*state.stored->next())).max();
+    if (current == kInt64Max || next == kInt64Max) continue;
+    const int64_t larger = std::max(current, next);
+    const StateSlot::Room room{slides(state) ? StateSlot::sliding_bytes(larger) : larger, larger};
+    if (!state.slot->reserve(room, status) || (program_->method_count() > 1 && !state.slot->equalise(status)))
+      return status.add(", which the state ", Quoted{text(state.stored->current()->name())},
+                        " needs at its upper bounds");
   }
   return true;
+}
+
+bool InstanceCore::slides(const State& state) const {
+  if (state.stored->update() != fb::StateUpdate::Append) return false;
+  const fb::Size& dropped = sizes_.formula(state.stored->dropped());
+  return dropped.op() != fb::SizeOp::Constant || dropped.min() != 0;
+}
+
+bool InstanceCore::refuse_if_lost(const State& state, Status& status) {
+  return !state.is_lost ||
+         status.fail(FERRULE_BACKEND_FAULT, "a failed call has left the state ",
+                     Quoted{text(state.stored->current()->name())}, " unknown: reset it or set it");
 }
 
 bool InstanceCore::bind_states(Status& status) {
   for (const State& state : states_) {
-    if (state.is_lost) {
-      return status.fail(FERRULE_BACKEND_FAULT, "a failed call has left the state ",
-                         Quoted{text(state.stored->current()->name())}, " unknown: reset it or set it");
-    }
-    if (state.slot == nullptr || state.slot->is_reset) continue;
-    if (!signature_.bind("state", *state.stored->current(), view_of(*state.slot), status))
-      return status.add("; reset the state to start anew");
+    if (!refuse_if_lost(state, status)) return false;
+    if (state.slot == nullptr || state.slot->is_reset()) continue;
+    const fb::Port& port = *state.stored->current();
+    const std::span<const int64_t> shape = state.slot->shape();
+    const ferrule_tensor value{nullptr, static_cast<ferrule_dtype>(port.dtype()), shape.size(), shape.data(),
+                               nullptr};
+    if (!signature_.bind("state", port, value, status)) return status.add("; reset the state to start anew");
   }
   for (const State& state : states_) {
-    if (state.slot != nullptr && state.slot->is_reset) signature_.bind_initial(*state.stored->current());
+    if (state.slot != nullptr && state.slot->is_reset()) signature_.bind_initial(*state.stored->current());
   }
   return true;
 }
 
-bool InstanceCore::fill_with_zeros(State& state, Status& status) {
+bool InstanceCore::fill_if_reset(State& state, Status& status) {
+  const fb::Port& port = *state.stored->current();
+  int64_t shape[kMaxRank];
   int64_t bytes = 0;
-  if (!signature_.measure(*state.stored->current(), state.slot->shape, bytes, status)) return false;
-  if (!state.slot->is_reset) return true;
-  if (!state_->reserve(state.slot->current, bytes, status)) return false;
-  std::memset(state.slot->current.data(), 0, static_cast<size_t>(bytes));
-  return true;
+  if (!signature_.measure(port, shape, bytes, status)) return false;
+  if (!state.slot->is_reset()) return true;
+  cpu::Operand initial;
+  ferrule_tensor value{nullptr, static_cast<ferrule_dtype>(port.dtype()), port.shape()->size(), shape,
+                       initial.strides};
+  if (const int tensor = state.stored->initial(); tensor >= 0) {
+    int64_t byte_offset = 0;
+    if (!buffers_.resolve(tensor, initial, byte_offset, status)) return false;
+    for (int64_t& stride : initial.strides) stride *= static_cast<int64_t>(size_of(initial.dtype));
+    value.data = buffers_.address(at(method_->tensors(), tensor)->buffer()) + byte_offset;
+  }
+  return state.slot->fill(value, bytes, state.stored->order(), status);
+}
+
+bool InstanceCore::place_state(State& state, Status& status) {
+  const fb::Port& next = *state.stored->next();
+  if (!fill_if_reset(state, status)) return false;
+  StateSlot& slot = *state.slot;
+  const bool is_in_arena = at(method_->buffers(), next.buffer())->kind() == fb::BufferKind::LateState;
+  const int64_t room = is_in_arena ? 0 : sizes_[bytes_of(next)];
+  std::byte* place = nullptr;
+  if (state.stored->update() == fb::StateUpdate::Swap) {
+    place = slot.begin_swap(room, status);
+  } else if (room < slot.bytes() || room > kMaxElements) {
+    return damaged(status, "a state does not fit the buffer of its next value");
+  } else if (state.stored->update() == fb::StateUpdate::Append) {
+    place = slot.begin_append(room, slides(state), state.stored->order(), status);
+  } else {
+    place = slot.begin_patch(status);
+  }
+  buffers_.redirect(state.stored->current()->buffer(), slot.current());
+  buffers_.redirect(next.buffer(), is_in_arena ? nullptr : place);
+  return place != nullptr;
 }
 
 bool InstanceCore::place_states(Status& status) {
-  for (State& state : states_) {
-    if (state.slot == nullptr) continue;
-    const fb::Port& next = *state.stored->next();
-    if (!fill_with_zeros(state, status)) return false;
-    if (!is_late(next) &&
-        !state_->reserve(state.slot->spare, sizes_[at(method_->buffers(), next.buffer())->bytes()], status))
-      return false;
+  return std::all_of(states_.begin(), states_.end(),
+                     [&](State& state) { return state.slot == nullptr || place_state(state, status); });
+}
+
+bool InstanceCore::collect_state(State& state, Status& status) {
+  const fb::Port& next = *state.stored->next();
+  if (state.stored->update() == fb::StateUpdate::Append) {
+    const int64_t dropped = sizes_[state.stored->dropped()];
+    if (!signature_.measure_shape(next, state.next.shape, state.next.bytes, status)) return false;
+    return (dropped >= 0 && dropped <= sizes_[bytes_of(next)] - state.next.bytes &&
+            dropped % static_cast<int64_t>(size_of(DType{next.dtype()})) == 0) ||
+           damaged(status, "a state's next value lies outside its buffer");
   }
-  for (const State& state : states_) {
-    if (state.slot == nullptr) continue;
-    const fb::Port& next = *state.stored->next();
-    buffers_.redirect(state.stored->current()->buffer(), state.slot->current.data());
-    buffers_.redirect(next.buffer(), is_late(next) ? nullptr : state.slot->spare.data());
-  }
-  return true;
+  if (at(method_->buffers(), next.buffer())->kind() != fb::BufferKind::LateState)
+    return signature_.measure(next, state.next.shape, state.next.bytes, status);
+  if (!measure_result(next, state.next, status)) return false;
+  std::byte* const place = state.slot->begin_swap(state.next.bytes, status);
+  if (place != nullptr) std::copy_n(buffers_.address(next.buffer()), state.next.bytes, place);
+  return place != nullptr;
 }
 
 bool InstanceCore::collect_states(Status& status) {
-  for (State& state : states_) {
-    if (state.slot == nullptr) continue;
-    const fb::Port& next = *state.stored->next();
-    if (!measure_result(next, state.next, status)) return false;
-    if (!is_late(next)) continue;
-    if (!state_->reserve(state.slot->spare, state.next.bytes, status)) return false;
-    std::memcpy(state.slot->spare.data(), buffers_.address(next.buffer()),
-                static_cast<size_t>(state.next.bytes));
-  }
-  return true;
+  return std::all_of(states_.begin(), states_.end(),
+                     [&](State& state) { return state.slot == nullptr || collect_state(state, status); });
 }
 
 void InstanceCore::settle_states(bool succeeded) {
@@ -99,9 +129,18 @@ void InstanceCore::settle_states(bool succeeded) {
   }
   for (const State& state : states_) {
     if (!succeeded || state.slot == nullptr) continue;
-    state.slot->current.swap(state.slot->spare);
-    std::copy_n(state.next.shape, state.stored->next()->shape()->size(), state.slot->shape);
-    state.slot->is_reset = false;
+    switch (state.stored->update()) {
+      case fb::StateUpdate::Swap:
+        state.slot->end_swap(state.next.shape, state.next.bytes);
+        break;
+      case fb::StateUpdate::Append:
+        state.slot->end_append(sizes_[bytes_of(*state.stored->next())], sizes_[state.stored->dropped()],
+                               state.next.shape, state.next.bytes);
+        break;
+      case fb::StateUpdate::Patch:
+        state.slot->end_patch();
+        break;
+    }
   }
 }
 
@@ -113,53 +152,51 @@ bool InstanceCore::find_state(size_t index, State*& state, Status& status) {
   return true;
 }
 
+DelegateInstance& InstanceCore::holder_of(const State& state) const {
+  return *executor_.delegates()[static_cast<size_t>(state.stored->delegate())].backend();
+}
+
 bool InstanceCore::get_state(size_t index, ferrule_tensor& value, Status& status) {
   Hold hold;
   State* state = nullptr;
   if (!take(hold, false, status) || !find_state(index, state, status)) return false;
   if (state->slot == nullptr) {
-    const Delegate& delegate = executor_.delegates()[static_cast<size_t>(state->stored->delegate())];
-    return delegate.backend()->get_state(static_cast<size_t>(state->stored->slot()), value, status);
+    return refuse_if_lost(*state, status) &&
+           holder_of(*state).get_state(static_cast<size_t>(state->stored->slot()), value, status);
   }
-  if (state->slot->is_reset) {
+  if (state->slot->is_reset()) {
     signature_.begin();
     for (const fb::Port* input : *method_->inputs()) signature_.bind_initial(*input);
     signature_.bind_initial(*state->stored->current());
-    if (!fill_with_zeros(*state, status)) return false;
+    if (!fill_if_reset(*state, status)) return false;
   }
-  value = view_of(*state->slot);
+  return state->slot->get(value, status);
+}
+
+bool InstanceCore::check_state(State& state, const ferrule_tensor& value, Status& status) {
+  const fb::Port& port = *state.stored->current();
+  signature_.begin();
+  return signature_.bind("state", port, value, status) &&
+         signature_.measure(port, state.next.shape, state.next.bytes, status);
+}
+
+bool InstanceCore::write_state(State& state, const ferrule_tensor& value, Status& status) {
+  if (state.slot != nullptr) return state.slot->set(value, state.next.bytes, state.stored->order(), status);
+  if (!holder_of(state).set_state(static_cast<size_t>(state.stored->slot()), value, status)) return false;
+  state.is_lost = false;
   return true;
 }
 
 bool InstanceCore::set_state(size_t index, const ferrule_tensor& value, Status& status) {
   Hold hold;
   State* state = nullptr;
-  if (!take(hold, false, status) || !find_state(index, state, status)) return false;
-  const fb::Port& port = *state->stored->current();
-  Result& given = state->next;
-  signature_.begin();
-  if (!signature_.bind("state", port, value, status) ||
-      !signature_.measure(port, given.shape, given.bytes, status))
+  if (!take(hold, false, status) || !find_state(index, state, status) || !check_state(*state, value, status))
     return false;
-  if (value.data == nullptr && given.bytes > 0)
-    return status.fail(FERRULE_INVALID_ARGUMENT, "state ", Quoted{text(port.name())}, " has no data");
-
-  if (state->slot == nullptr) {
-    const Delegate& delegate = executor_.delegates()[static_cast<size_t>(state->stored->delegate())];
-    if (!delegate.backend()->set_state(static_cast<size_t>(state->stored->slot()), value, status))
-      return false;
-    state->is_lost = false;
-    return true;
+  if (value.data == nullptr && state->next.bytes > 0) {
+    return status.fail(FERRULE_INVALID_ARGUMENT, "state ", Quoted{text(state->stored->current()->name())},
+                       " has no data");
   }
-  // Through the spare buffer, since the value may be a view of the current one.
-  StateSlot& slot = *state->slot;
-  if (!state_->reserve(slot.spare, given.bytes, status)) return false;
-  copy_to_row_major(value.data, {given.shape, value.rank}, value.byte_strides, size_of(DType{port.dtype()}),
-                    slot.spare.data());
-  slot.current.swap(slot.spare);
-  std::copy_n(given.shape, value.rank, slot.shape);
-  slot.is_reset = false;
-  return true;
+  return write_state(*state, value, status);
 }
 
 bool InstanceCore::reset(Status& status) {
@@ -170,7 +207,7 @@ bool InstanceCore::reset(Status& status) {
   }
   for (State& state : states_) {
     state.is_lost = false;
-    if (state.slot != nullptr) state.slot->is_reset = true;
+    if (state.slot != nullptr) state.slot->reset();
   }
   return true;
 }

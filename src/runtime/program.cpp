@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/run/kernel.h"
+#include "runtime/paging.h"
 
 using ferrule::Quoted;
 using ferrule::Status;
@@ -19,8 +20,27 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
     std::copy(bytes.begin(), bytes.end(), aligned_copy_.data());
     bytes_ = {aligned_copy_.data(), bytes.size()};
   }
+  paging_ = options.paging;
   return open_file(bytes_, options.weight_check, file_, status) && check_kernels(status) &&
+         (paging_ != FERRULE_LOCK_PAGES || lock(status)) &&
          load_delegates({options.backends, options.backend_count}, status);
+}
+
+ferrule_program::~ferrule_program() {
+  if (paging_ == FERRULE_LOCK_PAGES) ferrule::platform::unlock_pages(bytes_);
+}
+
+bool ferrule_program::lock(Status& status) {
+  instance_allocator_ = ferrule::locking_allocator(allocator_);
+  return (ferrule::lock_code() && ferrule::platform::lock_pages(bytes_)) ||
+         status.fail(FERRULE_OUT_OF_MEMORY, "cannot lock the runtime's code and the program's ",
+                     bytes_.size(), " bytes in memory", ferrule::kLockingHint);
+}
+
+void ferrule_program::touch_weights() const {
+  if (is_touched_.load(std::memory_order_acquire)) return;
+  ferrule::touch_for_reading(bytes_);
+  is_touched_.store(true, std::memory_order_release);
 }
 
 bool ferrule_program::check_method(size_t index, Status& status) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <span>
 
@@ -12,7 +13,11 @@
 /// A loaded file. Nothing in it changes after load().
 struct ferrule_program {
  public:
-  explicit ferrule_program(const ferrule::Allocator& allocator) : allocator_(allocator) {}
+  explicit ferrule_program(const ferrule::Allocator& allocator)
+      : allocator_(allocator), instance_allocator_(allocator) {}
+  ferrule_program(const ferrule_program&) = delete;
+  ferrule_program& operator=(const ferrule_program&) = delete;
+  ~ferrule_program();
 
   /// For a file: open this, then load its bytes.
   ferrule::platform::Mapping& mapping() { return mapping_; }
@@ -20,6 +25,10 @@ struct ferrule_program {
                           ferrule::Status& status);
 
   const ferrule::Allocator& allocator() const { return allocator_; }
+  /// For all that is made from the program.
+  const ferrule::Allocator& instance_allocator() const { return instance_allocator_; }
+  ferrule_paging paging() const { return paging_; }
+  void touch_weights() const;
   std::span<const std::byte> bytes() const { return bytes_; }
   const ferrule::File& file() const { return file_; }
   ferrule::cpu::Isa isa() const { return isa_; }
@@ -32,11 +41,15 @@ struct ferrule_program {
   const ferrule::DelegateProgram& delegate(size_t method, size_t index) const;
 
  private:
+  bool lock(ferrule::Status& status);
   bool check_kernels(ferrule::Status& status) const;
   bool load_delegates(std::span<const ferrule_backend* const> backends, ferrule::Status& status);
   size_t delegates_before(size_t method) const;
 
   ferrule::Allocator allocator_;
+  ferrule::Allocator instance_allocator_;
+  ferrule_paging paging_ = FERRULE_TOUCH_PAGES;
+  mutable std::atomic<bool> is_touched_{false};
   ferrule::platform::Mapping mapping_;
   ferrule::Bytes aligned_copy_;
   std::span<const std::byte> bytes_;

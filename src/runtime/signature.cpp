@@ -76,7 +76,7 @@ void Signature::bind_initial(const fb::Port& port) {
   }
 }
 
-bool Signature::measure(const fb::Port& port, int64_t* shape, int64_t& bytes, Status& status) {
+bool Signature::measure_shape(const fb::Port& port, int64_t* shape, int64_t& bytes, Status& status) {
   bytes = static_cast<int64_t>(size_of(DType{port.dtype()}));
   bool is_possible = true;
   for (uint32_t axis = 0; axis < port.shape()->size(); ++axis) {
@@ -88,6 +88,11 @@ bool Signature::measure(const fb::Port& port, int64_t* shape, int64_t& bytes, St
     return status.fail(FERRULE_INVALID_ARGUMENT, Quoted{text(port.name())},
                        " would have the impossible shape ", ShapeText{{shape, port.shape()->size()}});
   }
+  return true;
+}
+
+bool Signature::measure(const fb::Port& port, int64_t* shape, int64_t& bytes, Status& status) {
+  if (!measure_shape(port, shape, bytes, status)) return false;
   return port.buffer() < 0 || bytes == sizes_[at(method_->buffers(), port.buffer())->bytes()] ||
          damaged(status, "a port does not fill its buffer");
 }

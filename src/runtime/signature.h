@@ -23,6 +23,8 @@ class Signature {
   void bind_initial(const fb::Port& port);
 
   /// The port's shape and its size in bytes, under the present dimensions.
+  [[nodiscard]] bool measure_shape(const fb::Port& port, int64_t* shape, int64_t& bytes, Status& status);
+  /// The same, for a port that must fill its buffer.
   [[nodiscard]] bool measure(const fb::Port& port, int64_t* shape, int64_t& bytes, Status& status);
 
   /// Whether every dimension of the inputs and the state has an upper bound.

@@ -1,41 +1,9 @@
-#include <atomic>
 #include <cstdlib>
 #include <set>
 
 #include "ir/ops/selection.h"
 #include "support/graphs.h"
-
-// This replaces the C library's allocator for the whole test program, to see allocations by any route.
-// The address sanitizer has its own, and offers a hook.
-namespace {
-std::atomic<size_t> heap_allocations{0};
-}
-
-#if defined(__SANITIZE_ADDRESS__)
-extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t /*bytes*/) {
-  ++heap_allocations;
-}
-#else
-extern "C" {
-void* __libc_malloc(size_t bytes);
-void* __libc_calloc(size_t count, size_t bytes);
-void* __libc_realloc(void* memory, size_t bytes);
-void* __libc_memalign(size_t alignment, size_t bytes);
-
-void* malloc(size_t bytes) noexcept { return ++heap_allocations, __libc_malloc(bytes); }
-void* calloc(size_t count, size_t bytes) noexcept { return ++heap_allocations, __libc_calloc(count, bytes); }
-void* realloc(void* memory, size_t bytes) noexcept {
-  return ++heap_allocations, __libc_realloc(memory, bytes);
-}
-void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  return ++heap_allocations, __libc_memalign(alignment, bytes);
-}
-int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
-  *memory = aligned_alloc(alignment, bytes);
-  return *memory != nullptr ? 0 : ENOMEM;
-}
-}
-#endif
+#include "support/real_time.h"
 
 namespace ferrule::test {
 namespace {
@@ -86,9 +54,9 @@ size_t allocations_in_call(Instance& instance, int64_t batch, int64_t length, in
   const Tensor count = integers({kept});
   const ferrule_tensor inputs[] = {view_of(x), view_of(count)};
   ferrule_status status;
-  const size_t before = heap_allocations;
+  const size_t before = heap_allocations();
   const ferrule_code code = ferrule_instance_run(instance.get(), inputs, 2, nullptr, 0, &status);
-  const size_t made = heap_allocations - before;
+  const size_t made = heap_allocations() - before;
   EXPECT_EQ(code, expected) << status.message;
   return made;
 }
@@ -141,9 +109,9 @@ TEST(Allocation, NoneInADetectorWhoseInputsAreBounded) {
       const Tensor boxes = noise({anchors, 4}, 1);
       const Tensor scores = noise({anchors}, 2);
       const ferrule_tensor inputs[] = {view_of(boxes), view_of(scores)};
-      const size_t before = heap_allocations;
+      const size_t before = heap_allocations();
       ASSERT_EQ(ferrule_instance_run(instance.get(), inputs, 2, nullptr, 0, nullptr), FERRULE_OK);
-      made += heap_allocations - before;
+      made += heap_allocations() - before;
       detections.insert(instance.output(0).shape[0]);
     }
     EXPECT_GE(detections.size(), 4);

@@ -16,13 +16,13 @@ View imagine(const Shape& shape, const Order& order) {
   return {0, DType::kNone, 0, shape, dense_strides(shape, order)};
 }
 
+}  // namespace
+
 bool wants_channels_last(const Node& user, Value value) {
   const auto* product = user.as<Product>();
   return user.input(0).is(value) &&
          (user.as<Conv>() != nullptr || user.as<Pool>() != nullptr || (product != nullptr && product->conv));
 }
-
-}  // namespace
 
 Layout Layout::any(Order order) {
   return {std::move(order), [](const View&) { return true; }};

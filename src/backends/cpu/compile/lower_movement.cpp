@@ -109,22 +109,41 @@ void lower_index(Lowering& lowering, const Node& node) {
                 {lowering.write(node.output(), like(row_major(shape.size()), shape))});
 }
 
-void lower_scatter(Lowering& lowering, const Node& node) {
+/// Where a scatter works: a place that holds its data, and may be changed.
+View scatter_target(Lowering& lowering, const Node& node) {
   const Value data = node.input(0);
-  View target = lowering.read(data);
-  if (lowering.has_one_use(data) && lowering.owns_buffer(data)) {
-    lowering.define(node.output(), target);
-    lowering.mark_owner(node.output());
-  } else {
-    const View source =
-        std::exchange(target, lowering.write(node.output(), like(target.order(), data.shape())));
-    lowering.copy(source, target);
+  if (const Lowering::Patch* patch = lowering.patch_of(node.output())) {
+    lowering.define(node.output(), patch->next);
+    return patch->next;
   }
+  View source = lowering.read(data);
+  if (lowering.has_one_use(data) && lowering.owns_buffer(data)) {
+    lowering.define(node.output(), source);
+    lowering.mark_owner(node.output());
+    return source;
+  }
+  View target = lowering.write(node.output(), like(source.order(), data.shape()));
+  lowering.copy(source, target);
+  return target;
+}
+
+void lower_scatter(Lowering& lowering, const Node& node) {
+  const auto indexed = [&](const View& data, std::vector<View>& operands) {
+    return add_indices(lowering, data, std::span(node.inputs).subspan(2), node.input(1).shape(), operands);
+  };
   std::vector<View> operands{lowering.read(node.input(1))};
-  target = add_indices(lowering, target, std::span(node.inputs).subspan(2), node.input(1).shape(), operands);
+  const View target = indexed(scatter_target(lowering, node), operands);
   fb::ScatterT step;
   step.kind = static_cast<uint8_t>(node.as<Scatter>()->kind);
   lowering.emit(step, operands, {target});
+
+  const Lowering::Patch* patch = lowering.patch_of(node.output());
+  if (patch == nullptr) return;
+  for (View& operand : operands) operand = lowering.kept_until_commit(operand);
+  std::vector<View> same_indices;
+  lowering.at_commit([&lowering, step, operands, current = indexed(patch->current, same_indices)] {
+    lowering.emit(step, operands, {current});
+  });
 }
 
 }  // namespace

@@ -1,10 +1,11 @@
 // The walk over a block's nodes.
 #include "backends/cpu/compile/lowering.h"
 
+#include <algorithm>
 #include <typeindex>
 
 #include "backends/cpu/compile/cpu_backend.h"
-#include "compile/ports.h"
+#include "backends/cpu/compile/state_updates.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::cpu {
@@ -86,14 +87,39 @@ void Lowering::copy(const View& from, const View& to) {
   flops_ = flops;
 }
 
+const Lowering::Patch* Lowering::patch_of(Value scattered) const {
+  const auto found = patches_.find(scattered.id());
+  return found != patches_.end() ? &found->second : nullptr;
+}
+
+View Lowering::kept_until_commit(const View& view) {
+  if (std::ranges::none_of(patches_,
+                           [&](const auto& each) { return each.second.current.buffer == view.buffer; }))
+    return view;
+  View kept = plan_.allocate({view.dtype, view.shape}, view.order());
+  copy(view, kept);
+  return kept;
+}
+
+void Lowering::commit() {
+  if (!commits_.empty()) plan_.begin_commit();
+  for (const auto& [node, emit_steps] : commits_) {
+    node_ = node;
+    emit_steps();
+  }
+}
+
 std::unique_ptr<fb::MethodT> lower(Graph& graph, Weights& weights, bool fuse) {
   Plan plan(graph.name, weights);
-  const Ports ports = add_ports(graph, plan);
+  const std::vector<StateUpdate> updates = choose_state_updates(graph);
+  const Ports ports = add_ports(graph, updates, plan);
   Lowering lowering(graph, plan, fuse);
   for (size_t i = 0; i < ports.parameters.size(); ++i)
     lowering.define(graph.body.parameters[i], ports.parameters[i]);
+  place_state_updates(lowering, updates, ports);
   lowering.lower(graph.body, ports.results);
   lowering.deliver(graph.body.results, ports.results);
+  lowering.commit();
   for_each_node(graph.body,
                 [&](const Node& node) { plan.method().cpu_nodes += node.op->has_effect() ? 0 : 1; });
   return plan.finish();

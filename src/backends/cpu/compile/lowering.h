@@ -54,6 +54,20 @@ class Lowering {
   bool owns_buffer(ir::Value value) const { return owners_.contains(value.id()); }
   void mark_owner(ir::Value value) { owners_.insert(value.id()); }
 
+  /// Where a scatter's data lies in a state that is patched, and in its next value.
+  struct Patch {
+    View current;
+    View next;
+  };
+  void patch(ir::Value scattered, Patch patch) { patches_.emplace(scattered.id(), std::move(patch)); }
+  /// Null unless the scatter that makes this value patches a state.
+  const Patch* patch_of(ir::Value scattered) const;
+  /// The view, or a copy of it if the commit would overwrite it.
+  View kept_until_commit(const View& view);
+  /// Has `emit_steps` called once all else is lowered, for steps that change a state in place.
+  void at_commit(std::function<void()> emit_steps) { commits_.emplace_back(node_, std::move(emit_steps)); }
+  void commit();
+
   template <class Attributes>
   void emit(Attributes attributes, std::vector<View> inputs, std::vector<View> outputs,
             ir::Shape sizes = {}) {
@@ -89,6 +103,8 @@ class Lowering {
   /// Copies in another layout, made in the present block.
   std::multimap<size_t, View> copies_;
   std::set<size_t> owners_;
+  std::map<size_t, Patch> patches_;
+  std::vector<std::pair<const ir::Node*, std::function<void()>>> commits_;
   std::set<int> bound_dimensions_;
   ir::Node no_node_;
   const ir::Node* node_ = &no_node_;
@@ -125,6 +141,8 @@ std::vector<const ir::Node*> with_checks_first(const ir::Block& block);
 using Chains = std::map<const ir::Node*, std::vector<const ir::Node*>>;
 Chains find_chains(const ir::Block& block, const std::vector<int>& uses, bool fuse);
 void lower_chain(Lowering& lowering, const std::vector<const ir::Node*>& nodes);
+
+bool wants_channels_last(const ir::Node& user, ir::Value value);
 
 /// For a step that takes any strides, but is slow unless its operands' innermost axes agree.
 Layout like(ir::Order order, const ir::Shape& shape);
