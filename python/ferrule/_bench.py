@@ -115,8 +115,14 @@ def _sequence_calls(trial: Trial, threads: int, seconds: float) -> int | None:
     Where each call costs more than the last, all engines must make the same calls.
     """
     instance, inputs = trial.instance(threads), trial.samples.inputs(0)
+
+    def state_size() -> int:
+        """A stream's histories are left out: they vary with the strides, and do not go on growing."""
+        state = instance.state
+        return sum(state[port["name"]].size for port in trial.source_states)
+
     instance.run(inputs)
-    first = sum(value.size for value in instance.state.values())
+    first = state_size()
     calls, deadline = 1, time.perf_counter() + seconds
     while calls < _COMPARED_CALLS or (calls < _LONGEST_SEQUENCE and time.perf_counter() < deadline):
         try:
@@ -124,7 +130,7 @@ def _sequence_calls(trial: Trial, threads: int, seconds: float) -> int | None:
         except Error:
             return calls
         calls += 1
-    return calls if sum(value.size for value in instance.state.values()) > first else None
+    return calls if state_size() > first else None
 
 
 def _side_by_side(trial: Trial, peers: list[str], threads: int, seconds: float) -> tuple[dict[str, Any], str]:

@@ -8,6 +8,10 @@
 
 namespace ferrule {
 
+/// The bound on a size that depends on data is a worst case, such as a mask for every box of every class.
+/// From this many bytes no room is reserved, and the arena grows to what the calls really need.
+inline constexpr int64_t kMostBytesForData = int64_t{1} << 30;
+
 inline bool is_in_arena(fb::BufferKind kind) {
   return kind != fb::BufferKind::Weight && kind != fb::BufferKind::State && kind != fb::BufferKind::NextState;
 }

@@ -110,9 +110,6 @@ bool Executor::start_delegates(const ferrule_program& program, size_t method, St
 
 bool Executor::want_bounds() {
   const auto bound = [this](int size) { return std::max<int64_t>(sizes_.formula(size).max(), 0); };
-  // The bound on a size that depends on data is a worst case, such as a mask for every box of every class.
-  // Where that is vast, the arena grows to what the calls really need.
-  constexpr int64_t kMostBytesForData = int64_t{1} << 30;
   bool has_all_bounds = true;
   int index = 0;
   for (const fb::Buffer* buffer : *method_->buffers()) {

@@ -39,6 +39,14 @@ bool has_same_extent(const ferrule_port& a, size_t a_axis, const ferrule_port& b
          (a.shape[a_axis] >= 0 || std::string_view(a.labels[a_axis]) == b.labels[b_axis]);
 }
 
+/// Of ports with the same rank.
+bool has_same_shape(const ferrule_port& a, const ferrule_port& b) {
+  for (size_t axis = 0; axis < a.rank; ++axis) {
+    if (!has_same_extent(a, axis, b, axis)) return false;
+  }
+  return true;
+}
+
 /// Another picture of the same size, or another signal of the same length.
 bool has_same_frame(const ferrule_port& a, const ferrule_port& b) {
   if (a.rank == 0 || b.rank == 0) return a.rank == b.rank;
@@ -104,9 +112,10 @@ class StateMatcher {
     if (&input == main_input_ || !may_feed(output.port, input.port)) return Evidence::kNone;
     const bool is_like_main = main_input_ != nullptr && has_same_frame(input.port, main_input_->port);
     if (!input.name.stem.empty() && input.name.stem == output.name.stem) {
+      const bool is_signal = input.name.names_signal || is_like_main;
       // A cache that is shorter than a block is replaced whole, and owes nothing to its old value.
       const bool is_plausible =
-          input.looks_like_state || (depends && !input.name.names_signal && !is_like_main);
+          input.looks_like_state ? depends || has_same_shape(input.port, output.port) : depends && !is_signal;
       if (is_plausible)
         return input.name.numbers == output.name.numbers ? Evidence::kSameStemAndNumbers
                                                          : Evidence::kSameStem;

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/limits.h"
+#include "format/placement.h"
 #include "tools/formula.h"
 #include "tools/metadata.h"
 
@@ -151,6 +152,27 @@ std::vector<StateSummary> state_details_of(const fb::Method& method) {
   return details;
 }
 
+/// The runtime reserves no room for these, so they grow as if they had no bound.
+bool has_vast_buffer_for_data(const fb::Method& method) {
+  std::set<int> bound_in_call;
+  for (const fb::Segment* segment : items(method.segments())) {
+    for (const fb::Binding* binding : items(segment->bindings())) bound_in_call.insert(binding->dimension());
+  }
+  const auto sizes = items(method.sizes());
+  std::vector<bool> is_late;
+  for (const fb::Size* size : sizes) {
+    const fb::SizeOp op = size->op();
+    is_late.push_back(op == fb::SizeOp::Constant ? false
+                      : op == fb::SizeOp::Dimension
+                          ? bound_in_call.contains(size->a())
+                          : is_late.at(size->a()) || is_late.at(size->b()) ||
+                                (op == fb::SizeOp::Select && is_late.at(size->c())));
+  }
+  return std::ranges::any_of(items(method.buffers()), [&](const fb::Buffer* buffer) {
+    return is_late.at(buffer->bytes()) && sizes[buffer->bytes()]->max() >= kMostBytesForData;
+  });
+}
+
 RealTimeObstacles real_time_obstacles_of(const fb::Method& method, const MethodSummary& summary) {
   RealTimeObstacles obstacles;
   const auto add_once = [](std::vector<std::string>& names, const std::string& name) {
@@ -167,7 +189,8 @@ RealTimeObstacles real_time_obstacles_of(const fb::Method& method, const MethodS
     // A history's sizes follow from the inputs'.
     if (!summary.state_details.at(i).is_history) note_open_axes(summary.state[i]);
   }
-  obstacles.has_unbounded_buffers = obstacles.unbounded_dimensions.empty() && method.arena_bytes() < 0;
+  obstacles.has_unbounded_buffers = obstacles.unbounded_dimensions.empty() &&
+                                    (method.arena_bytes() < 0 || has_vast_buffer_for_data(method));
   for (const fb::DelegateInfo* delegate : items(method.delegates()))
     add_once(obstacles.backends, delegate->backend()->str());
   return obstacles;

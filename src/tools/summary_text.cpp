@@ -128,7 +128,8 @@ std::string real_time_text(const RealTimeObstacles& obstacles) {
   std::vector<std::string> reasons;
   if (!obstacles.backends.empty())
     reasons.push_back("part of it runs on " + joined(obstacles.backends, ", "));
-  if (obstacles.has_unbounded_buffers) reasons.emplace_back("a size that depends on data has no bound");
+  if (obstacles.has_unbounded_buffers)
+    reasons.emplace_back("a size that depends on data has no bound, or a vast one");
   std::vector<std::string> flags;
   for (const std::string& name : obstacles.unbounded_dimensions)
     flags.push_back(flag_text("--dim", name + "=MIN..MAX"));

@@ -76,8 +76,11 @@ def test_whisper_encodes_and_decodes_with_its_cache():
     encoded = run_reference(reference_session(encoder), features)
     assert_agrees(ferrule.compile(encoder).instance(threads=2).run(features), encoded)
 
-    instance, session = ferrule.compile(decoder).instance(threads=2), reference_session(decoder)
+    program = ferrule.compile(decoder)
+    instance, session = program.instance(threads=2), reference_session(decoder)
     names = [port.name for port in session.get_inputs() if port.name.startswith("past_key_values")]
+    state = {name.replace("past_key_values", "present"): name for name in names if ".decoder." in name}
+    assert program.summary()["methods"][0]["suggested_state"] == state
     ours = theirs = dict.fromkeys(names, np.zeros((1, 6, 0, 64), np.float32))
 
     def next_cache(cache, outputs, is_first):

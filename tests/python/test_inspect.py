@@ -168,8 +168,16 @@ def test_a_size_from_data_is_not_real_time():
     assert (real_time["holds"], real_time["has_unbounded_buffers"]) == (False, True)
 
 
+@pytest.mark.parametrize(("most", "holds"), [(1000, True), (2**27, False)])
+def test_a_size_from_data_needs_a_modest_bound(most, holds):
+    model = "g (bool[N] x) => (int64[1, M] y) { y = NonZero(x) }"
+    program = ferrule.compile(parse_model(model), dims={"N": (1, most)})
+    assert program.summary()["methods"][0]["real_time"]["holds"] == program.instance().is_real_time == holds
+
+
 def test_state_says_how_it_is_updated():
     (state,) = method_of(ACCUMULATE, state=STATE)["state"]
     assert (state["update"], state["is_history"]) == ("swap", False)
     text = run_command("inspect", save_model("m.onnx", ACCUMULATE), "--state", "h_out=h_in").stdout
     assert "fed by h_out, rewritten whole" in text and "--state" not in text
+    assert method_of(CACHE, state=STATE, dims={"T": (0, 4096)})["state"][0]["update"] == "append"
