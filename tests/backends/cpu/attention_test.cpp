@@ -118,6 +118,20 @@ TEST(Attention, KeepsANanInItsHead) {
   check_attention(heads);
 }
 
+TEST(Attention, ReadsACacheWhereItLiesForOneOrTwoQueries) {
+  for (const int64_t queries : {1, 2}) {
+    for (const int64_t count : {1, 5, 13}) {
+      Heads heads = Heads::random(2, count, queries, 23, 19, 33);
+      heads.k = Tensor::random({23, 2, count, 19}).transposed({1, 2, 0, 3});
+      heads.v = Tensor::random({23, 2, count, 33}).transposed({1, 2, 0, 3});
+      heads.mask = Tensor::random(heads.score_shape());
+      heads.mask.set({1, 0, 0, 4}, -kInfinity);
+      heads.v.set({0, count - 1, 22, 32}, std::numeric_limits<double>::quiet_NaN());
+      check_attention(heads);
+    }
+  }
+}
+
 TEST(Attention, SplitsHeadsAcrossTasks) { check_attention(Heads::random(2, 2, 50, 100, 16, 9)); }
 
 TEST(Attention, RefusesMalformedSteps) {

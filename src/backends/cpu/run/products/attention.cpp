@@ -7,6 +7,7 @@
 #include "backends/cpu/run/products/packing.h"
 #include "backends/cpu/run/products/range.h"
 #include "backends/cpu/run/products/scores.h"
+#include "backends/cpu/run/products/single_query.h"
 #include "backends/cpu/run/products/tiles.h"
 
 namespace ferrule::cpu {
@@ -49,8 +50,10 @@ struct AttentionPlan {
   const Multiplier* multiplier;
   PackMatrix pack;
   ScoreFunctions softmax;
-  /// A piece of the work is kQueriesAtOnce queries of one head.
+  SingleQueryFunctions single;
+  /// A piece of the work is kQueriesAtOnce queries of one head, or else one query in several heads.
   int64_t pieces_per_head;
+  int64_t heads_per_piece;
   int64_t pieces;
   int64_t tasks;
   int64_t strides[kViews][kAxes];
@@ -117,6 +120,39 @@ bool execute(const void* opaque, const StepCall& call) {
   return true;
 }
 
+void attend_singly(const AttentionPlan& plan, const StepCall& call, float* scratch, int64_t piece) {
+  const int64_t groups = ceil_div(plan.heads, plan.heads_per_piece);
+  const int64_t query = piece % plan.queries;
+  const int64_t head = piece / plan.queries % groups * plan.heads_per_piece;
+  const int64_t batch = piece / plan.queries / groups;
+  const auto rows_of = [&](View view, int64_t row, int64_t width) {
+    const int64_t* strides = plan.strides[view];
+    return HeadRows{
+        call.operand<float>(view) + (batch * strides[kBatch] + head * strides[kHead] + row * strides[kRow]),
+        strides[kHead], strides[kRow], width};
+  };
+  float factors[kQueriesAtOnce];
+  const Scores scores{scratch + plan.layout.scores, std::min(plan.heads_per_piece, plan.heads - head),
+                      plan.keys, plan.layout.score_stride, factors};
+  const float* mask = call.data[kMask] != nullptr ? rows_of(kMask, query, plan.keys).data : nullptr;
+  const HeadRows y = rows_of(kY, query, plan.value_width);
+  plan.single.score(rows_of(kQ, query, plan.key_width), rows_of(kK, 0, plan.key_width), scores);
+  plan.softmax.exponentiate(scores, plan.scale,
+                            {mask, plan.strides[kMask][kHead], plan.strides[kMask][kColumn]});
+  plan.single.mix(scores, rows_of(kV, 0, plan.value_width), y);
+  if (plan.keys > 0) plan.softmax.normalise(scores, y.data, y.width, y.head_stride);
+}
+
+bool execute_singly(const void* opaque, const StepCall& call) {
+  const auto& plan = *static_cast<const AttentionPlan*>(opaque);
+  parallel_for(call.pool, plan.tasks, [&](int64_t task, size_t thread) {
+    float* scratch = reinterpret_cast<float*>(call.scratch) + static_cast<int64_t>(thread) * plan.layout.size;
+    const Range share = task_share(task, plan.tasks, plan.pieces, 1);
+    for (int64_t piece = share.begin; piece < share.end; ++piece) attend_singly(plan, call, scratch, piece);
+  });
+  return true;
+}
+
 bool are_valid(const Operand& q, const Operand& k, const Operand& v, const Operand& mask, const Operand& y) {
   const auto fits = [&](const Operand& operand, int64_t rows, int64_t columns) {
     return operand.dtype == DType::kFloat32 &&
@@ -146,18 +182,23 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
                                            .multiplier = &multiplier_for(step.isa),
                                            .pack = matrix_packer(step.isa),
                                            .softmax = score_functions(step.isa),
+                                           .single = single_query_functions(step.isa),
                                            .pieces_per_head = ceil_div(y.shape[kRow], kQueriesAtOnce)};
   for (size_t view = 0; view < kViews; ++view) {
     std::copy_n(view == kY ? y.strides : step.inputs[view].strides, kAxes, plan.strides[view]);
   }
   const int64_t heads = y.shape[kBatch] * plan.heads;
-  plan.pieces = heads * plan.pieces_per_head;
+  constexpr int64_t kFewQueries = 2;
+  const bool goes_singly = plan.queries <= kFewQueries && k.is_unit(kColumn);
+  plan.heads_per_piece = std::min(ceil_div(plan.heads, static_cast<int64_t>(step.threads)), kQueriesAtOnce);
+  plan.pieces = goes_singly ? y.shape[kBatch] * plan.queries * ceil_div(plan.heads, plan.heads_per_piece)
+                            : heads * plan.pieces_per_head;
   // The softmax costs about as much as this many more terms of a product.
   constexpr int64_t kSoftmaxTerms = 20;
   const int64_t cycles =
       plan.multiplier->cycles(plan.queries, plan.key_width + plan.value_width + kSoftmaxTerms, plan.keys);
   plan.tasks = task_count(step.threads, plan.pieces, saturating_mul(heads, cycles));
-  return execute;
+  return goes_singly ? execute_singly : execute;
 }
 
 int64_t scratch(const StepSetup& step) {
