@@ -2,7 +2,7 @@
 #
 #   make demo    compiles a real model, and shows its error and speed beside ONNX Runtime's
 #   make test    runs every test
-#   make bench   times real models beside ONNX Runtime, the kernels and the compiler; takes ARGS="--threads 2 yolox"
+#   make bench   times real models beside their peers, the kernels and the compiler; takes ARGS="--threads 2 yolox"
 #   make lint    checks the code's format and types, and looks for faults
 
 BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev libflatbuffers-dev \
@@ -35,8 +35,9 @@ test: test-packages configure
 	"$(BIN)/python" -m pytest
 
 bench: configure wheel
-	cmake --build --preset release --target kernel_bench
-	"$(BIN)/python" bench/models.py $(ARGS)
+	cmake --build --preset release --target kernel_bench machine_limits
+	"$(BIN)/python" bench/models.py --limits build/release/bench/kernels/machine_limits $(ARGS)
+	"$(BIN)/python" bench/decay.py
 	build/release/bench/kernels/kernel_bench $(KERNEL_ROUNDS) | grep _median
 	"$(BIN)/python" bench/compile_scale.py
 

@@ -45,14 +45,17 @@ def folder_case(name: str) -> Case:
     return Case(folder / case["model"], case["inputs"], case["state"], case.get("tolerance", 1e-4))
 
 
-def every_folder_model() -> list[str]:
-    """The names of that folder's ONNX models that are meant to run. Without it there are none."""
+def folder_groups() -> dict[str, str]:
+    """The group of each model in that folder, by name. Without the folder there are none."""
     if not os.environ.get("FERRULE_MODELS"):
-        return []
+        return {}
     files = sorted(Path(os.environ["FERRULE_MODELS"]).glob("*/case.json"))
-    return [
-        file.parent.name for file in files if json.loads(file.read_text())["group"] not in ("pte", "refuse")
-    ]
+    return {file.parent.name: json.loads(file.read_text())["group"] for file in files}
+
+
+def every_folder_model() -> list[str]:
+    """The names of that folder's ONNX models that are meant to run."""
+    return [name for name, group in folder_groups().items() if group not in ("pte", "refuse")]
 
 
 def hub_file(repository: str, name: str) -> Path:

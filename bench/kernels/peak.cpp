@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include <chrono>
+#include <cstdint>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/peak.cpp"
@@ -31,18 +32,51 @@ HWY_NOINLINE double multiply_and_add(int64_t rounds) {
   return static_cast<double>(2 * rounds * kChains * kLanes);
 }
 
+/// Gives the bytes read. Four streams at once are read faster than one.
+HWY_NOINLINE double read_through(std::span<const float> data, int64_t passes) {
+  constexpr int64_t kStreams = 4;
+  constexpr int64_t kLine = 16;
+  const size_t skipped = -(reinterpret_cast<uintptr_t>(data.data()) / sizeof(float)) % kLine;
+  const int64_t length = static_cast<int64_t>(data.size() - skipped) / (kStreams * kLine) * kLine;
+  Bundle<kStreams> sums[] = {0.0F, 0.0F};
+  for (int64_t pass = 0; pass < passes; ++pass) {
+    for (int64_t i = 0; i < length; i += kLine) {
+      FERRULE_UNROLLED(v, kLine / kLanes) {
+        sums[v % 2] = sums[v % 2] + load_bundle<kStreams>(data.data() + skipped + i + v * kLanes, length);
+      }
+    }
+  }
+  float values[kStreams * kLanes];
+  store_bundle(sums[0] + sums[1], values);
+  benchmark::DoNotOptimize(values);
+  return static_cast<double>(passes * kStreams * length) * sizeof(float);
+}
+
 }  // namespace
 }  // namespace ferrule::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ferrule::cpu::bench {
+namespace {
+
+template <class Work>
+double rate_of(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  const double amount = work();
+  return amount / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
 
 double measure_peak(Isa isa) {
   constexpr int64_t kRounds = 100'000;
-  const auto start = std::chrono::steady_clock::now();
-  const double flops = FERRULE_FOR_ISA(isa, multiply_and_add)(kRounds);
-  return flops / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return rate_of([&] { return FERRULE_FOR_ISA(isa, multiply_and_add)(kRounds); });
+}
+
+double measure_bandwidth(Isa isa, std::span<const float> data) {
+  constexpr int64_t kFloats = 4'000'000;
+  return rate_of([&] { return FERRULE_FOR_ISA(isa, read_through)(data, kFloats / std::ssize(data) + 1); });
 }
 
 }  // namespace ferrule::cpu::bench

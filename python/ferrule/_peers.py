@@ -188,26 +188,50 @@ def _with_outputs(model: Model, outputs: list[str]) -> bytes:
     return serialised
 
 
+def _steady_shapes(trial: Trial) -> dict[str, tuple[int, ...]]:
+    """The shapes of the inputs, and of each state that a call leaves as large as it was."""
+    inputs = trial.samples.inputs(0)
+    instance = trial.instance(1)
+    instance.run(inputs)
+    later = instance.state
+    steady = {name: value for name, value in trial.first_state().items() if value.shape == later[name].shape}
+    return {name: value.shape for name, value in (inputs | steady).items()}
+
+
 class OpenVino(Peer):
+    """With fixed shapes, one request, and inputs and outputs that it shares with NumPy."""
+
     name = "openvino"
+
+    def __init__(self, trial: Trial, threads: int, *, optimize: bool = True) -> None:
+        self._shapes = _steady_shapes(trial)
+        self._bound: dict[str, Array] = {}
+        self._buffers: dict[str, Array] = {}
+        super().__init__(trial, threads, optimize=optimize)
 
     def _load(self, model: Model, threads: int, optimize: bool) -> dict[str, _Input]:
         # Importing OpenVINO reports to its makers, unless its telemetry package cannot be imported.
         sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
         openvino = _import("openvino")
         self.version = openvino.__version__.split("-")[0]
+        self._tensor_of = openvino.Tensor
         core = openvino.Core()
         graph = core.read_model(model.path_or_data())
         if not all(any(name in port.get_names() for port in graph.outputs) for name in self._outputs):
             graph = core.read_model(_with_outputs(model, self._outputs))
+        loose = {name for port in graph.inputs if port.partial_shape.is_dynamic for name in port.get_names()}
+        if fixed := {name: list(shape) for name, shape in self._shapes.items() if name in loose}:
+            graph.reshape({name: openvino.PartialShape(shape) for name, shape in fixed.items()})
         # Left to itself it computes in bf16 wherever the CPU can.
         settings = {
             "INFERENCE_PRECISION_HINT": "f32",
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,
         }
         compiled = core.compile_model(graph, "CPU", settings)
         self._request = compiled.create_infer_request()
+        self._infer_bound = _import("openvino._pyopenvino").InferRequest.infer
         self._ports = [compiled.output(name) for name in self._outputs]
         inputs = {}
         for port in compiled.inputs:
@@ -216,8 +240,26 @@ class OpenVino(Peer):
             inputs.update(dict.fromkeys(port.get_names(), described))
         return inputs
 
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: value.copy() for name, value in super().run(inputs).items()}
+
+    def _bind(self, name: str, value: Array) -> None:
+        """Copies, since a state is a view of an output, which the next call overwrites."""
+        buffer = self._buffers.get(name)
+        if buffer is not None and buffer.shape == value.shape:
+            buffer[...] = value
+            return
+        buffer = np.array(value, order="C")
+        self._request.set_tensor(name, self._tensor_of(buffer, shared_memory=buffer.size > 0))
+        self._buffers[name] = buffer
+
     def _infer(self) -> Sequence[Array]:
-        results = self._request.infer(self._feeds, share_inputs=True)
+        for name, value in self._feeds.items():
+            if value is not self._bound.get(name):
+                self._bind(name, value)
+                self._bound[name] = value
+        # The bindings' own method, which skips a wrapper that takes longer than a small model.
+        results = self._infer_bound(self._request, {}, True, False)
         return [results[port] for port in self._ports]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import ferrule
 from ferrule import _native
-from support import ACCUMULATE, AFFINE, CACHE, STATE, parse_model, run_command, save_model
+from support import ACCUMULATE, AFFINE, CACHE, STATE, parse_model, run_command, run_program, save_model
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -128,6 +128,29 @@ def test_a_peer_is_timed_and_compared(peer):
     theirs = report["engines"][peer]
     assert theirs["agrees"] and theirs["error"] <= 1e-4
     assert 0 < theirs["speedup_spread"][0] <= theirs["speedup"] <= theirs["speedup_spread"][1]
+
+
+WATCHED_OPENVINO = """
+import sys
+
+def watch(event, arguments):
+    if event.startswith(("socket.", "urllib.", "subprocess.", "os.fork", "os.posix_spawn")):
+        print(event)
+        raise OSError(event)
+
+import ferrule
+sys.addaudithook(watch)
+report = ferrule.bench("m.onnx", against="openvino", seconds=0.02)
+assert report["engines"]["openvino"]["agrees"]
+assert not any(name.startswith("openvino_telemetry") and sys.modules[name] for name in sys.modules)
+"""
+
+
+def test_openvino_reports_to_nobody():
+    if importlib.util.find_spec("openvino") is None:
+        pytest.skip("openvino is not installed")
+    save_model("m.onnx", AFFINE)
+    assert run_program(sys.executable, "-c", WATCHED_OPENVINO).stdout == ""
 
 
 def test_a_missing_peer_is_skipped(monkeypatch):
