@@ -201,6 +201,14 @@ TEST(Conv, GoesTapByTapOverFewPositions) {
   check_conv({{Axis{}, padded(2, 3), Axis{3, 5, 2, 1, 2, 2}}, 64, 70, 2, fb::ConvWeights::Panels, true}, 5);
 }
 
+TEST(Conv, WalksSmallGroupsTogether) {
+  for (int variant = 0; variant < EpilogueCase::kVariants; ++variant) {
+    check_conv({{Axis{}, padded(2, 3), padded(9, 3)}, 3, 5 + variant, 3}, variant);
+    check_conv({{Axis{}, Axis{}, Axis{}}, 32, 16, 4}, variant);
+  }
+  check_conv({{Axis{}, Axis{12, 1, 12}, Axis{30, 7, 12, 1, 2, 1}}, 1, 9, 2}, 5);
+}
+
 TEST(Conv, TakesDotProductsForVeryFewOutputs) {
   for (const int outputs : {1, 2, 4})
     check_conv({{Axis{}, padded(3, 3), padded(21, 3)}, 11, outputs}, outputs + 3);

@@ -54,7 +54,7 @@ TEST(Dense, TakesAnyDepthWithEveryEpilogue) {
 
 TEST(Dense, TakesDotProductsForVeryFewColumns) {
   for (int variant = 0; variant < EpilogueCase::kVariants; ++variant) {
-    check_dense(Tensor::random({15 + variant, 31 + variant}), 1 + variant % 4, variant);
+    check_dense(Tensor::random({7 + variant, 31 + variant}), 1 + variant % 4, variant);
   }
   check_dense(Tensor::random({17, 1000}, DType::kFloat32, -0.1, 0.1), 2, 5);
 }

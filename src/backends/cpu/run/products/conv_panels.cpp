@@ -9,7 +9,7 @@ namespace {
 /// A region with more runs than this takes several passes.
 constexpr size_t kMostRuns = 64;
 
-/// Some output channels of one group.
+/// Some output channels of one group, or all those of several.
 struct Block {
   const float* x;
   const float* panels;
@@ -17,6 +17,7 @@ struct Block {
   /// Null for the last block.
   const float* next_panels;
   Sink sink;
+  int64_t groups = 1;
 };
 
 void multiply_pass(const ConvPlan& plan, const Block& block, const Region& region, std::span<const Run> runs,
@@ -38,7 +39,14 @@ void multiply_pass(const ConvPlan& plan, const Block& block, const Region& regio
     product.a = block.x + at.x;
     product.sink = region.sink_of_line(block.sink, at);
     product.sink.restrict_to_pass(first, last);
+    product.panels = block.panels;
     plan.multiplier->multiply(product);
+    for (int64_t group = 1; group < block.groups; ++group) {
+      product.a += plan.group_inputs;
+      product.panels += ceil_div(block.columns, kPanelWidth) * product.panel_stride;
+      product.sink.skip_columns(block.columns);
+      plan.multiplier->multiply(product);
+    }
     product.lookahead.address += static_cast<uintptr_t>(product.rows) * product.lookahead.bytes_per_row;
   });
 }
@@ -105,6 +113,9 @@ bool convolve_with_panels(const void* opaque, const StepCall& call) {
   const int64_t unit = plan.multiplier->tile_columns;
   // Channels are shared out as if each group had a whole number of tiles.
   const int64_t group_width = (plan.group_outputs + unit - 1) & -unit;
+  // Small groups take less time than finding the regions does, so they share one walk.
+  const bool joins_groups = plan.channel_shares == 1 && plan.block_columns >= group_width &&
+                            plan.groups * group_panels * panel_stride <= plan.multiplier->block_floats;
   plan.for_each_task(call, [&](const Band& band, int64_t share) {
     const Range range = task_share(share, plan.channel_shares, plan.groups * group_width, unit);
     int64_t group = range.begin == 0 ? 0 : range.begin / group_width;
@@ -116,6 +127,10 @@ bool convolve_with_panels(const void* opaque, const StepCall& call) {
           call.operand<const float>(kInput) + group * plan.group_inputs,
           call.operand<const float>(kWeights) + (group * group_panels + column / kPanelWidth) * panel_stride,
           std::min(width, plan.group_outputs - column), nullptr, plan.sink(call)};
+      if (joins_groups) {
+        block.groups = plan.groups;
+        at = range.end;
+      }
       if (at < range.end)
         block.next_panels = block.panels + ceil_div(block.columns, kPanelWidth) * panel_stride;
       block.sink.skip_columns(group * plan.group_outputs + column);

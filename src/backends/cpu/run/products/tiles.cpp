@@ -186,7 +186,7 @@ constexpr int kDotRows = 8;
 
 bool suits_dot_products(const Product& product) {
   // It takes some rows to repay gathering the weights, and long runs to repay adding up the lanes.
-  return product.columns <= kMostDotColumns && product.rows >= 2 * kDotRows && !product.runs.empty() &&
+  return product.columns <= kMostDotColumns && product.rows >= kDotRows && !product.runs.empty() &&
          product.runs[0].depth >= 2 * kLanes && product.depth * product.columns <= kMostDotWeights;
 }
 
@@ -211,8 +211,7 @@ HWY_INLINE Bundle<kDotRows> dot_rows(const Product& product, const float* rows, 
   return sums;
 }
 
-/// Does as many rows as make whole groups, and tells how many that is.
-HWY_NOINLINE int64_t multiply_by_dot_products(const Product& product) {
+HWY_NOINLINE void multiply_by_dot_products(const Product& product) {
   HWY_ALIGN float weights[kMostDotWeights];
   float* next = weights;
   for (int64_t column = 0; column < product.columns; ++column) {
@@ -220,8 +219,9 @@ HWY_NOINLINE int64_t multiply_by_dot_products(const Product& product) {
       for (int64_t k = 0; k < run.depth; ++k) *next++ = product.panels[run.b + k * kPanelWidth + column];
     }
   }
-  int64_t row = 0;
-  for (; row + kDotRows <= product.rows; row += kDotRows) {
+  for (int64_t done = 0; done < product.rows; done += kDotRows) {
+    // The last group steps back to fit, and drops the rows that it repeats.
+    const int64_t row = std::min(done, product.rows - kDotRows);
     Bundle<kDotRows> results(0.0F);
     for (int64_t column = product.columns; column-- > 0;) {
       const auto sums =
@@ -232,14 +232,15 @@ HWY_NOINLINE int64_t multiply_by_dot_products(const Product& product) {
     }
     HWY_ALIGN float spilled[kDotRows * kLanes];
     store_bundle(results, spilled);
-    finish_ragged(product, spilled, row, kDotRows, 0, 1);
+    const int64_t repeated = done - row;
+    finish_ragged(product, spilled + repeated * kLanes, done, kDotRows - static_cast<int>(repeated), 0, 1);
   }
-  finish_called(product.sink, 0, row, product.columns);
-  return row;
+  finish_called(product.sink, 0, product.rows, product.columns);
 }
 
 /// A strip of rows stays in L1 while the panels pass, and its results until they are activated.
 void multiply(const Product& product) {
+  if (suits_dot_products(product)) return multiply_by_dot_products(product);
   constexpr int64_t kStripFloats = 4096;
   const int64_t height = product.columns > (kTileVectors - 1) * kLanes ? kTileRows : tallest(1);
   const int64_t row_floats = product.depth + product.columns;
@@ -247,8 +248,7 @@ void multiply(const Product& product) {
   if (strip > height && strip * row_floats > kStripFloats) {
     strip = std::max<int64_t>(kStripFloats / (height * row_floats), 1) * height;
   }
-  int64_t row = suits_dot_products(product) ? multiply_by_dot_products(product) : 0;
-  while (row < product.rows) {
+  for (int64_t row = 0; row < product.rows;) {
     const int64_t rows = product.rows - row < strip + 4 ? product.rows - row : strip;
     multiply_strip<kWidestTile>(product, row, rows, 0);
     finish_called(product.sink, row, rows, product.columns);

@@ -84,7 +84,8 @@ CellFunctions standard_functions(int64_t units) {
   // The loops are large, and gain little without vectors.
   if constexpr (kLanes >= 4) {
     if (units <= kMostUnits) functions.run = run_wide<kCell>;
-    if (ceil_div(units, kLanes) == 3) functions.run = run_narrow<kCell, 3>;
+    if (units <= 3 * kLanes) functions.run = run_narrow<kCell, 3>;
+    if (units <= 2 * kLanes) functions.run = run_narrow<kCell, 2>;
     if (units <= kLanes) functions.run = run_narrow<kCell, 1>;
   }
   return functions;
