@@ -12,6 +12,9 @@ std::span<const Pass> all_passes() {
       {"recognize_norms", recognize_norms},
       {"recognize_attention", recognize_attention},
       {"fold_into_norm", fold_into_norm},
+      {"weights_to_the_right", weights_to_the_right},
+      {"batched_weights_to_conv", batched_weights_to_conv},
+      {"collapse_views", collapse_views},
       {"fold_into_conv", fold_into_conv},
       {"fold_padding", fold_padding},
   };

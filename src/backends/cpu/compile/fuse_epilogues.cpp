@@ -50,6 +50,47 @@ std::optional<Candidate> candidate(const passes::Rewriter& rewriter, Value y) {
   return Candidate{*product, inputs};
 }
 
+/// `operand`, which broadcasts against the result of `view`, as it would against its input. Absent if there
+/// is no such value, or if it might take a copy.
+Value before_view(const Node& view, Value operand) {
+  const Value x = view.input(0);
+  const Value y = view.output();
+  if (const auto* turn = view.as<Transpose>()) {
+    if (operand.constant() == nullptr) return {};
+    Shape shape(static_cast<size_t>(y.rank() - operand.rank()), 1);
+    shape.insert(shape.end(), operand.shape().begin(), operand.shape().end());
+    return transpose(reshape(operand, shape), inverse(turn->order));
+  }
+  const auto inner_count = [](Value value, int axis) {
+    return product({value.shape().begin() + axis + 1, value.shape().end()});
+  };
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    const Value vector = passes::vector_along(operand, y, axis);
+    for (int same = x.rank() - 1; vector && same >= 0; --same) {
+      if (x.extent(same) != y.extent(axis) || inner_count(x, same) != inner_count(y, axis)) continue;
+      Shape shape(static_cast<size_t>(x.rank() - same), 1);
+      shape[0] = x.extent(same);
+      return reshape(vector, shape);
+    }
+  }
+  return operand.type() == y.type() ? reshape(operand, x.shape()) : Value();
+}
+
+/// `user` of y and `other`, done inside the product that y is, or is a view of.
+Value fused(passes::Rewriter& rewriter, const Node& user, Value y, Value other, int most_views) {
+  if (std::optional<Candidate> found = candidate(rewriter, y)) {
+    if (!found->take(user, y, other)) return {};
+    rewriter.builder().set_origin(y.node()->origin);
+    return rewriter.builder().add_one(found->product, found->inputs);
+  }
+  const bool is_view = y.made_by<Reshape>() != nullptr || y.made_by<Transpose>() != nullptr;
+  if (!is_view || most_views == 0 || !rewriter.has_one_use(y)) return {};
+  const Node& view = *y.node();
+  const Value moved = other ? before_view(view, other) : other;
+  const Value inner = other && !moved ? Value() : fused(rewriter, user, view.input(0), moved, most_views - 1);
+  return inner ? rewriter.builder().add(view.op, {inner})[0] : Value();
+}
+
 Value fuse(passes::Rewriter& rewriter, const Node& node) {
   std::vector<passes::Pair> pairs;
   if (node.as<Unary>() != nullptr) pairs = {{node.input(0), Value()}};
@@ -58,10 +99,9 @@ Value fuse(passes::Rewriter& rewriter, const Node& node) {
     pairs = passes::operands_of(node.output(), binary->kind);
   }
   for (const auto& [y, other] : pairs) {
-    std::optional<Candidate> found = y.type() == node.output().type() ? candidate(rewriter, y) : std::nullopt;
-    if (!found || !found->take(node, y, other)) continue;
-    rewriter.builder().set_origin(y.node()->origin);
-    return rewriter.builder().add_one(found->product, found->inputs);
+    constexpr int kMostViews = 4;
+    if (y.type() != node.output().type()) continue;
+    if (const Value better = fused(rewriter, node, y, other, kMostViews)) return better;
   }
   return {};
 }

@@ -69,7 +69,36 @@ View repeated_along(View view, int place, const Shape& shape, int first, int las
   return view;
 }
 
+/// Constant indices that move evenly along each of their axes, as those of sliding windows do, make a view.
+std::optional<View> gathered_view(Lowering& lowering, const Node& node) {
+  const Tensor* indices = node.input(1).constant();
+  if (indices == nullptr || indices->count() == 0 || node.input(0).constant() != nullptr) return std::nullopt;
+  const int axis = node.as<Gather>()->axis;
+  const std::vector<int64_t> values = indices->integers();
+  const auto [least, most] = std::ranges::minmax(values);
+  if (least < 0 || most >= node.input(0).extent(axis).range().min) return std::nullopt;
+
+  View view = lowering.read(node.input(0));
+  const Size stride = view.strides[static_cast<size_t>(axis)];
+  view.shape = node.output().shape();
+  view.offset = view.offset + stride * values[0];
+  view.strides.erase(view.strides.begin() + axis);
+  size_t inner = 1;
+  for (size_t i = indices->shape().size(); i-- > 0;) {
+    const auto extent = static_cast<size_t>(indices->shape()[i]);
+    const int64_t step = extent > 1 ? values[inner] - values[0] : 0;
+    for (size_t at = inner; at < inner * extent; ++at) {
+      if (values[at] - values[at - inner] != step) return std::nullopt;
+    }
+    view.strides.insert(view.strides.begin() + axis, stride * step);
+    inner *= extent;
+  }
+  return view;
+}
+
 void lower_gather(Lowering& lowering, const Node& node) {
+  if (std::optional<View> view = gathered_view(lowering, node))
+    return lowering.define(node.output(), std::move(*view));
   const int axis = node.as<Gather>()->axis;
   const Shape& shape = node.output().shape();
   const int end = axis + node.input(1).rank();
