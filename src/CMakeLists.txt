@@ -31,10 +31,13 @@ add_subdirectory(backends/cpu/run)
 
 file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp)
 ferrule_core_component(ferrule_instances ${sources})
-set_target_properties(ferrule_base ferrule_instances PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+# An object of its own, which the linker leaves out of a program that does not use it.
+file(GLOB sources CONFIGURE_DEPENDS runtime/adapter/*.cpp)
+ferrule_core_component(ferrule_adapter ${sources})
+set_target_properties(ferrule_base ferrule_instances ferrule_adapter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 
 add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJECTS:ferrule_instances>
-            $<TARGET_OBJECTS:ferrule_cpu_kernels>)
+            $<TARGET_OBJECTS:ferrule_adapter> $<TARGET_OBJECTS:ferrule_cpu_kernels>)
 add_library(ferrule::runtime ALIAS ferrule_runtime)
 target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ferrule_runtime PUBLIC $<TARGET_NAME_IF_EXISTS:Threads::Threads>)

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 
+import numpy as np
 import pytest
 
 import ferrule
@@ -24,6 +25,21 @@ def test_cpp():
     model = save_model("m.onnx", ACCUMULATE.replace("[2]", "[1]"))
     assert run_program(example, model, "1", "2", "3").stdout.split() == ["-1", "-3", "-6"]
     assert "h_out" in run_program(example, save_model("m.onnx", AFFINE), status=1).stderr
+
+
+def test_audio_callback():
+    example = BUILD / "examples" / "example_audio_callback"
+    model = save_model("m.onnx", "g (float[T] x, float[1] gain) => (float[T] y) { y = Mul(x, gain) }")
+    x = np.arange(5000, dtype=np.float32)
+    for lengths, latency in ((100, 100), 99), ((1, 64), 0):
+        ferrule.compile(model, dims={"T": lengths}).save("m.fer")
+        result = run_program(example, "m.fer", "0.5", input=x.tobytes(), text=False)
+        assert result.stderr.decode() == f"latency: {latency} samples\n"
+        np.testing.assert_array_equal(
+            np.frombuffer(result.stdout, np.float32), np.pad(x / 2, (latency, 0))[:5000]
+        )
+    ferrule.compile(model).save("m.fer")
+    assert "--dim" in run_program(example, "m.fer", "0.5", input="", status=1).stderr
 
 
 def test_python():
