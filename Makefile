@@ -60,7 +60,7 @@ setup:
 	touch $@
 
 test-packages:
-	scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES) graphviz
+	scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES) graphviz pocketsphinx-testdata
 
 configure: setup
 	scripts/install-packages.sh $(TEST_PACKAGES)

@@ -21,9 +21,12 @@ endforeach()
 # Puts a target in the wheel, with the shared libraries that it needs and that a system may lack.
 function(ferrule_bundle target destination library_destination relative_library_path)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${relative_library_path}")
+  # RPATH, unlike RUNPATH, also finds the libraries that those libraries need.
+  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
   install(TARGETS ${target} RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${destination} COMPONENT wheel)
   install(RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${library_destination} COMPONENT wheel
-          PRE_INCLUDE_REGEXES "^lib(fmt|zip)\\." PRE_EXCLUDE_REGEXES ".*")
+          PRE_INCLUDE_REGEXES "^lib(fmt|zip|sndfile|FLAC|ogg|vorbis|vorbisenc|opus|mpg123|mp3lame)\\."
+          PRE_EXCLUDE_REGEXES ".*")
 endfunction()
 
 if(SKBUILD)

@@ -68,6 +68,7 @@ struct Subject {
   std::map<std::string, tools::Shape> noise_shapes;
   /// As given, which also holds for a program that is already compiled; 0 leaves it to the program.
   uint32_t sample_rate = 0;
+  std::map<std::string, ConstantInput> constants;
 };
 
 Subject open_subject(const Request& request) {
@@ -75,7 +76,7 @@ Subject open_subject(const Request& request) {
   CompileOptions options = compile_options(request);
   if (!is_program_file(path)) {
     const tools::ProgressLine progress(options);
-    return {compile(path, options), {}, options.sample_rate};
+    return {compile(path, options), {}, options.sample_rate, std::move(options.constants)};
   }
 
   const ferrule_load_options load{.struct_size = sizeof(load), .weight_check = FERRULE_CHECK_ALL_WEIGHTS};
@@ -98,7 +99,7 @@ Subject open_subject(const Request& request) {
     options.on_warning(fmt::format("{} was compiled for {} Hz, and is taken to be for {} Hz",
                                    tools::printable(path), own_rate, options.sample_rate));
   }
-  return {program, std::move(fit.noise_shapes), options.sample_rate};
+  return {program, std::move(fit.noise_shapes), options.sample_rate, std::move(options.constants)};
 }
 
 tools::Samples make_samples(const Request& request) {
@@ -151,8 +152,9 @@ void compile_verb(const Request& request) {
 
 void run_verb(const Request& request) {
   if (wants_audio(request)) {
-    const Program program = open_subject(request).program;
-    return play_audio(request, program, chosen_method(request, program).value_or(0));
+    const Subject subject = open_subject(request);
+    return play_audio(request, subject.program, chosen_method(request, subject.program).value_or(0),
+                      {.constants = subject.constants, .sample_rate = subject.sample_rate});
   }
   const tools::Samples samples = make_samples(request);
   Instance instance = samples.instance(static_cast<size_t>(request.threads));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <string>
@@ -22,7 +23,6 @@ class ProgressLine {
 
  private:
   void draw_until_ended();
-  void clear();
 
   std::mutex mutex_;
   std::condition_variable ended_;
@@ -32,6 +32,25 @@ class ProgressLine {
   bool has_ended_ = false;
   /// A thread draws, because one step of the compiler may take seconds.
   std::thread painter_;
+};
+
+/// While it lives, a bar on standard error says how many seconds of a recording are done, if that is a
+/// terminal.
+class ProgressBar {
+ public:
+  /// `total` is 0 if it is not known.
+  ProgressBar(std::string label, double total);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  void show(double done);
+
+ private:
+  std::string label_;
+  double total_;
+  std::chrono::steady_clock::time_point next_drawing_;
+  size_t drawn_width_ = 0;
 };
 
 }  // namespace ferrule::tools

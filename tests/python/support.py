@@ -1,9 +1,12 @@
 """Helpers that the Python tests share: models from ONNX's text syntax, the oracle, and the command."""
 
+import contextlib
 import os
+import pty
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -81,10 +84,11 @@ def save_model(path, model):
     return Path(path)
 
 
-def reference_session(model):
-    """ONNX Runtime as an oracle, with its graph optimisations off, for a model or its path."""
+def reference_session(model, optimise=False):
+    """ONNX Runtime as an oracle, by default with its graph optimisations off, for a model or its path."""
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
@@ -133,6 +137,22 @@ def run_program(*arguments, status=0, environment=None, **settings):
     result = subprocess.run(arguments, env=os.environ | path | (environment or {}), check=False, **settings)
     assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
     return result
+
+
+def on_a_terminal(arguments):
+    """What a program writes to a terminal on its standard error, and how long it takes."""
+    reader, terminal = pty.openpty()
+    start = time.monotonic()
+    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=terminal) as process:
+        os.close(terminal)
+        written = b""
+        # Linux reports the terminal's end as an error.
+        with contextlib.suppress(OSError):
+            while chunk := os.read(reader, 4096):
+                written += chunk
+    os.close(reader)
+    assert process.returncode == 0, written
+    return written.decode(), time.monotonic() - start
 
 
 def run_command(*arguments, **settings):

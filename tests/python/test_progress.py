@@ -1,16 +1,12 @@
 """A long compile shows its progress on a terminal, and nowhere else."""
 
-import contextlib
-import os
-import pty
 import re
-import subprocess
 import sys
 import time
 
 import pytest
 
-from support import AFFINE, command_path, run_program, save_model
+from support import AFFINE, command_path, on_a_terminal, run_program, save_model
 
 LINE = re.compile(r"\rcompiling: [a-z]+ \d+% \((\d+\.\d) s\) *")
 SCRIPT = "import sys, ferrule; ferrule.compile(sys.argv[1])"
@@ -24,22 +20,6 @@ CALLERS = {
 def long_chain(path, count):
     nodes = " ".join(f"x{i + 1} = Mish(x{i})" for i in range(count))
     return save_model(path, f"g (float[N, 4] x0) => (float[N, 4] x{count}) {{ {nodes} }}")
-
-
-def on_a_terminal(arguments):
-    """What a program writes to a terminal on its standard error, and how long it takes."""
-    reader, terminal = pty.openpty()
-    start = time.monotonic()
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=terminal) as process:
-        os.close(terminal)
-        written = b""
-        # Linux reports the terminal's end as an error.
-        with contextlib.suppress(OSError):
-            while chunk := os.read(reader, 4096):
-                written += chunk
-    os.close(reader)
-    assert process.returncode == 0, written
-    return written.decode(), time.monotonic() - start
 
 
 def slow_runs(folder, run):

@@ -8,6 +8,7 @@ namespace ferrule::cli {
 /// Throws if the flags do not go together.
 bool wants_audio(const Request& request);
 
-void play_audio(const Request& request, const Program& program, size_t method);
+/// `options` are those that came with the program, and may name its sample rate.
+void play_audio(const Request& request, const Program& program, size_t method, const CompileOptions& options);
 
 }  // namespace ferrule::cli
