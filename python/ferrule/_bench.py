@@ -18,6 +18,7 @@ from ferrule._comparison import compare_calls
 from ferrule._native import Error, duration_text, table_text
 from ferrule._peers import PEER_NAMES, open_peer
 from ferrule._program import Program
+from ferrule._streamed import Stream
 from ferrule._trial import Inputs, Trial, make_trial
 
 _ROUNDS = 20
@@ -94,8 +95,14 @@ def _own_contestant(trial: Trial, threads: int) -> _Contestant:
 
 def _peer_contestant(name: str, trial: Trial, threads: int, calls: int) -> tuple[_Contestant, dict[str, Any]]:
     peer = open_peer(name, trial, threads)
-    error = max((each.error for each in compare_calls(trial, peer, calls, threads)), default=0.0)
-    inputs = trial.samples.inputs(0)
+    step: Callable[[], object] = peer.step
+    if trial.is_streamed:
+        stream = Stream(trial)
+        comparisons = stream.compare(peer, calls, threads).comparisons
+        inputs, step = stream.recomputing(peer)
+    else:
+        comparisons, inputs = compare_calls(trial, peer, calls, threads), trial.samples.inputs(0)
+    error = max((each.error for each in comparisons), default=0.0)
 
     def restart() -> None:
         peer.reset()
@@ -106,7 +113,7 @@ def _peer_contestant(name: str, trial: Trial, threads: int, calls: int) -> tuple
         "error": error if error < math.inf else None,
         "agrees": error <= _TOLERANCE,
     }
-    return _Contestant(peer.step, restart), facts
+    return _Contestant(step, restart), facts
 
 
 def _sequence_calls(trial: Trial, threads: int, seconds: float) -> int | None:

@@ -11,6 +11,7 @@ from ferrule._diagnosis import Diagnosis, diagnose
 from ferrule._native import Error, table_text
 from ferrule._peers import OnnxRuntime
 from ferrule._program import Program
+from ferrule._streamed import Stream
 from ferrule._trial import Inputs, make_trial
 
 # Under this many tolerances, not even the first digit of a value is checked.
@@ -84,6 +85,8 @@ def check(
 ) -> CheckReport:
     """Compares consecutive calls with ONNX Runtime's, with its graph optimisations off.
 
+    A streamed program's blocks are joined, and compared with the source model's result on the whole signal.
+
     Args:
         source: The model, as `compile` takes it.
         program: What it was compiled to. By default it is compiled now, with `compile_options`.
@@ -96,14 +99,15 @@ def check(
     if trial.model is None:
         raise Error("a program alone has nothing to be checked against: give its source model first")
     reference = OnnxRuntime(trial, threads=1, optimize=False)
+    against = f"ONNX Runtime {reference.version}{reference.caveat}"
+    if trial.is_streamed:
+        found = Stream(trial).compare(reference, calls, threads)
+        note = "; ".join(filter(None, [trial.samples.note(), found.remark]))
+        report = CheckReport(found.comparisons, found.calls, tolerance, against, note)
+        remark = "check the model without --stream, to see whether a node differs on a whole signal too"
+        return report if report.ok else replace(report, diagnosis=Diagnosis(remark=remark))
     comparisons = compare_calls(trial, reference, calls, threads)
-    report = CheckReport(
-        comparisons,
-        calls,
-        tolerance,
-        f"ONNX Runtime {reference.version}{reference.caveat}",
-        trial.samples.note(),
-    )
+    report = CheckReport(comparisons, calls, tolerance, against, trial.samples.note())
     if report.ok:
         return report
     return replace(report, diagnosis=diagnose(trial, trial.model, calls, threads, tolerance))

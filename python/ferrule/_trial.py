@@ -37,12 +37,16 @@ class Trial:
 
     @property
     def source_states(self) -> list[dict[str, Any]]:
-        """The states that the source model has too: all but the count of calls that keys random draws."""
+        """The states that the source model has too: all but histories and the key of random draws."""
         return [port for port in self.signature["state"] if port["source_output"]]
 
     @property
     def draws_at_random(self) -> bool:
-        return len(self.source_states) < len(self.signature["state"])
+        return any(not port["source_output"] and not port["is_history"] for port in self.signature["state"])
+
+    @property
+    def is_streamed(self) -> bool:
+        return any(port.get("stream") for port in self.signature["inputs"])
 
     @property
     def state_inputs(self) -> dict[str, str]:

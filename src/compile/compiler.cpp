@@ -9,6 +9,7 @@
 #include "compile/compile_graph.h"
 #include "format/header.h"
 #include "import/import.h"
+#include "stream/stream.h"
 
 namespace ferrule {
 namespace {
@@ -68,6 +69,9 @@ Draft draft_program(std::span<const Source> sources, const CompileOptions& optio
   Draft draft;
   for (size_t i = 0; i < graphs.size(); ++i) {
     try {
+      // Methods share a state by its name, which two histories must not.
+      stream::convert(*graphs[i], options, graphs.size() > 1 ? graphs[i]->name + "." : "",
+                      evaluate_constants);
       add_method(*graphs[i], settings, draft);
       draft.methods.back()->sample_rate = options.sample_rate;
     } catch (const Error& error) {

@@ -137,7 +137,9 @@ void add_state(const ir::Graph& graph, const ir::StatePair& pair, const StateUpd
   for (size_t axis = 0; axis < current.shape.size(); ++axis) {
     const ir::Dimension* dimension = current.shape[axis].as_dimension();
     if (dimension == nullptr) continue;
-    const int size = plan.sizes().add(initial.find(current.shape[axis], next.shape[axis]));
+    const bool starts_empty = pair.initial && pair.initial->shape().size() == current.shape.size() &&
+                              pair.initial->shape()[axis] == 0;
+    const int size = plan.sizes().add(starts_empty ? 0 : initial.find(current.shape[axis], next.shape[axis]));
     plan.method().dimensions[static_cast<size_t>(plan.sizes().add(*dimension))]->initial = size;
   }
 }
@@ -153,6 +155,8 @@ std::unique_ptr<fb::TimingT> stored_timing(const std::map<std::string, ir::Timin
   stored->receptive_field = found->second.receptive_field;
   stored->is_recurrent = found->second.is_recurrent;
   stored->latency = found->second.latency;
+  stored->lead_in = found->second.lead_in;
+  stored->period = found->second.period;
   return stored;
 }
 

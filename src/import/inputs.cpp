@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/limits.h"
+#include "import/import.h"
 #include "ir/ops/movement.h"
 
 namespace ferrule {
@@ -56,11 +57,12 @@ class InputBinder {
   /// Takes the shape that an option gives `input`, and notes what that says about its dimensions.
   void apply_options(DeclaredInput& input) {
     if (const auto given = options_.shapes.find(input.name); given != options_.shapes.end()) {
-      if (input.shape && !fits(given->second, *input.shape)) {
+      const Extents shape = with_declared_length(input, given->second);
+      if (input.shape && !fits(shape, *input.shape)) {
         fail("--shape gives input {} the shape {}, but the model declares {}", in_quotes(input.name),
              describe(given->second), describe(*input.shape));
       }
-      replace_shape(input, given->second, "--shape");
+      replace_shape(input, shape, "--shape");
     }
     if (const auto given = options_.constants.find(input.name); given != options_.constants.end()) {
       const Extents shape(given->second.shape.begin(), given->second.shape.end());
@@ -93,7 +95,12 @@ class InputBinder {
       }
     }
     ir::Shape shape;
-    for (const Extent& extent : extents) shape.push_back(size_of_extent(extent, {input.name, shape.size()}));
+    const std::optional<size_t> time = time_axis(input.name, extents.size());
+    for (const Extent& extent : extents) {
+      shape.push_back(shape.size() == time ? signal_length((*input.shape)[shape.size()])
+                                           : size_of_extent(extent, {input.name, shape.size()}));
+    }
+    if (time) builder_.graph().input_timing[input.name].axis = static_cast<int>(*time);
     bound.value = builder_.graph().add_input(input.name, {input.dtype, shape});
     return bound;
   }
@@ -105,6 +112,32 @@ class InputBinder {
     std::string_view set_by;
     bool agreed = true;
   };
+
+  std::optional<size_t> time_axis(const std::string& input, size_t rank) const {
+    const auto streamed = options_.stream.find(input);
+    if (streamed == options_.stream.end()) return std::nullopt;
+    const int64_t axis = streamed->second;
+    const auto axes = static_cast<int64_t>(rank);
+    if (axis < -axes || axis >= axes)
+      fail("--stream names axis {} of input {}, which has {} axes", axis, in_quotes(input), axes);
+    return static_cast<size_t>(axis < 0 ? axis + axes : axis);
+  }
+
+  /// On a time axis, --shape speaks of a block. The model is still read as one of the whole signal.
+  Extents with_declared_length(const DeclaredInput& input, Extents given) const {
+    if (const std::optional<size_t> time = time_axis(input.name, given.size()))
+      given[*time] = input.shape && *time < input.shape->size() ? (*input.shape)[*time] : kBlockDimension;
+    return given;
+  }
+
+  /// Streamed inputs share one. It is taken to be long, which settles what a model does about short signals.
+  ir::Size signal_length(const Extent& declared) {
+    constexpr int64_t kLongSignal = 1 << 16;
+    if (name_in(declared) == nullptr) return std::get<int64_t>(declared);
+    if (!signal_length_)
+      signal_length_ = builder_.graph().new_dimension(*name_in(declared), {kLongSignal, kInt64Max});
+    return *signal_length_;
+  }
 
   void replace_shape(DeclaredInput& input, const Extents& given, std::string_view flag) {
     for (size_t axis = 0; input.shape && axis < given.size(); ++axis) {
@@ -185,6 +218,7 @@ class InputBinder {
   /// Names that --shape itself uses, and which therefore stay.
   std::set<std::string> chosen_names_;
   std::map<std::pair<std::string, int>, ir::Size> dimensions_;
+  std::optional<ir::Size> signal_length_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/limits.h"
+#include "import/import.h"
 #include "import/inputs.h"
 
 namespace ferrule {
@@ -109,6 +110,17 @@ void check_states(const CompileOptions& options, const Offer& offer) {
   }
 }
 
+void check_streams(const CompileOptions& options, const Offer& offer) {
+  for (const auto& entry : options.stream) {
+    const std::string& input = entry.first;
+    offer.require_input("--stream", input);
+    if (options.constants.contains(input))
+      fail("input {} cannot be both streamed and a constant", in_quotes(input));
+    if (std::ranges::any_of(options.state, [&](const auto& state) { return state.second == input; }))
+      fail("input {} cannot be both streamed and a state", in_quotes(input));
+  }
+}
+
 void add_state(ir::Graph& graph, const std::string& output, const std::string& input) {
   const ir::StatePair pair{position_of(graph.input_names, input), position_of(graph.output_names, output)};
   for (const ir::StatePair& other : graph.states) {
@@ -167,6 +179,8 @@ void check_options(const CompileOptions& options, Models models) {
     check_shape(input, shape);
     add_dimensions(offer.dimensions, shape);
   }
+  check_streams(options, offer);
+  if (!options.stream.empty()) add_once(offer.dimensions, kBlockDimension);
   for (const auto& [name, bounds] : options.dims) {
     if (!contains(offer.dimensions, name)) {
       fail("--dim names {}, which is not a dimension of an input: {}", in_quotes(name),

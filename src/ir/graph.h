@@ -121,7 +121,8 @@ const T* Value::made_by() const {
 struct StatePair {
   size_t input = 0;
   size_t output = 0;
-  /// Its value after a reset, which is broadcast to its shape. Without one it is zeros.
+  /// Its value after a reset, which is broadcast to its shape. Without one it is zeros. An axis of open
+  /// size starts empty if it is empty here.
   std::optional<Tensor> initial;
 };
 
@@ -133,6 +134,8 @@ struct Timing {
   int64_t receptive_field = 0;
   bool is_recurrent = false;
   int64_t latency = 0;
+  int64_t lead_in = 0;
+  int64_t period = 1;
 };
 
 /// One method. It owns its nodes and values, which keep their addresses.

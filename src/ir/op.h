@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,9 @@ struct Window {
   int64_t dilation = 1;
   Size pad_before;
   Size pad_after;
+  /// How many outputs there are, where that is not to follow from the input's extent. It may be 0, and
+  /// whoever sets it sees to it that the input holds their taps.
+  std::optional<Size> count;
 
   /// How many inputs lie between the first tap and the last, both included.
   int64_t span() const { return saturating_add(saturating_mul(size - 1, dilation), 1); }

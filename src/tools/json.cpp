@@ -33,8 +33,11 @@ Json timed_ports_json(const std::vector<ferrule_port>& ports, ferrule_port_kind 
   for (size_t i = 0; i < ports.size(); ++i) {
     const std::optional<PortTiming>& timing = timings[i];
     if (!timing) continue;
-    Json& stream = list[i]["stream"] = {
-        {"axis", timing->axis}, {"positions", timing->positions}, {"samples", timing->samples}};
+    Json& stream = list[i]["stream"] = {{"axis", timing->axis},
+                                        {"positions", timing->positions},
+                                        {"samples", timing->samples},
+                                        {"lead_in", timing->lead_in},
+                                        {"period", timing->period}};
     if (kind != FERRULE_OUTPUT) continue;
     stream.update({{"receptive_field", timing->receptive_field},
                    {"receptive_field_ms", in_ms(timing->receptive_field)},

@@ -132,7 +132,7 @@ std::vector<std::optional<PortTiming>> timings_of(const std::vector<const fb::Po
     const fb::Timing* timing = ports[i]->timing();
     if (timing == nullptr) continue;
     timings[i] = {timing->axis(),         timing->positions(), timing->samples(), timing->receptive_field(),
-                  timing->is_recurrent(), timing->latency()};
+                  timing->is_recurrent(), timing->latency(),   timing->lead_in(), timing->period()};
   }
   return timings;
 }

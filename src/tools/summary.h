@@ -43,6 +43,8 @@ struct PortTiming {
   int64_t receptive_field = 0;
   bool is_recurrent = false;
   int64_t latency = 0;
+  int64_t lead_in = 0;
+  int64_t period = 1;
 };
 
 struct StateSummary {

@@ -15,9 +15,10 @@ std::string describe(const std::vector<Window>& windows) {
   return text;
 }
 
-Shape paddings(const std::vector<Window>& windows) {
+Shape window_sizes(const std::vector<Window>& windows) {
   Shape sizes;
-  for (const Window& window : windows) sizes.insert(sizes.end(), {window.pad_before, window.pad_after});
+  for (const Window& window : windows)
+    sizes.insert(sizes.end(), {window.pad_before, window.pad_after, window.count.value_or(-1)});
   return sizes;
 }
 
@@ -65,7 +66,7 @@ std::string Conv::attributes() const {
   return fmt::format("groups={}{}{}", groups, transposed ? " transposed" : "", describe(windows));
 }
 
-Shape Conv::sizes() const { return paddings(windows); }
+Shape Conv::sizes() const { return window_sizes(windows); }
 
 std::vector<Type> Conv::infer(const Values& inputs, Builder& builder) const {
   const Value x = inputs[0];
@@ -90,7 +91,9 @@ std::vector<Type> Conv::infer(const Values& inputs, Builder& builder) const {
     const Size& extent = x.shape()[shape.size()];
     builder.require_equal(weights.shape()[shape.size()], window.size,
                           "the weights have size {} where the window has {}");
-    if (transposed) {
+    if (window.count) {
+      shape.push_back(*window.count);
+    } else if (transposed) {
       shape.push_back((extent - 1) * window.stride + window.span() - window.pad_before - window.pad_after);
       builder.require_nonnegative(shape.back(), "the padding leaves an output of size {}", {shape.back()});
     } else {
@@ -119,7 +122,7 @@ std::string Pool::attributes() const {
                      with_places ? " places" : "", describe(windows));
 }
 
-Shape Pool::sizes() const { return paddings(windows); }
+Shape Pool::sizes() const { return window_sizes(windows); }
 
 std::vector<Type> Pool::infer(const Values& inputs, Builder& builder) const {
   const Value x = inputs[0];
@@ -132,6 +135,7 @@ std::vector<Type> Pool::infer(const Values& inputs, Builder& builder) const {
       count = builder.min(ceil_div(room(extent, window), window.stride) + 1,
                           ceil_div(extent + window.pad_before, window.stride));
     }
+    count = window.count.value_or(count);
     builder.require_nonnegative(count, kTooShort, {extent, window.span()});
     shape.push_back(count);
   }
