@@ -181,3 +181,20 @@ def test_state_says_how_it_is_updated():
     text = run_command("inspect", save_model("m.onnx", ACCUMULATE), "--state", "h_out=h_in").stdout
     assert "fed by h_out, rewritten whole" in text and "--state" not in text
     assert method_of(CACHE, state=STATE, dims={"T": (0, 4096)})["state"][0]["update"] == "append"
+
+
+def test_a_stream_shows_its_timing_and_sums_up_its_histories(folder):
+    stack = """
+    g (float[1, 1, T] x) => (float[1, 1, U] y) <float[1, 1, 3] w = {1, 2, 3}> {
+        a = Conv(x, w)
+        b = Conv<dilations = [2]>(a, w)
+        c = Conv<dilations = [4]>(b, w)
+        y = Conv<dilations = [8]>(c, w)
+    }"""
+    (folder / "d.json").write_text('{"stream": {"x": -1}, "sample_rate": 2000}')
+    run_command("compile", save_model("m.onnx", stack), "--description", "d.json", "-o", "m.fer")
+    timing = ferrule.load("m.fer").summary()["methods"][0]["outputs"][0]["stream"]
+    assert (timing["axis"], timing["receptive_field"], timing["receptive_field_ms"]) == (2, 31, 15.5)
+    text = run_command("inspect", "m.fer", "--description", "d.json").stdout
+    assert "time axis 2, 1 for every sample, receptive field 31 samples (15.50 ms), latency 0 samples" in text
+    assert text.count("\n  state ") == 1 and "the layers' histories: 4 " in text
