@@ -62,7 +62,7 @@ def test_the_benchmark_prints_a_row_for_each_model_and_their_mean(folder):
     for name in "mnist_cntk", "mnist_dynamo_ext":
         (folder / name).mkdir()
         save_model(folder / name / "m.onnx", ACCUMULATE)
-        case = {"model": "m.onnx", "inputs": inputs, "state": {"h_out": "h_in"}}
+        case = {"group": "tiny", "model": "m.onnx", "inputs": inputs, "state": {"h_out": "h_in"}}
         (folder / name / "case.json").write_text(json.dumps(case))
     command = [sys.executable, ROOT / "bench" / "models.py", "--seconds", "0.02", "mnist"]
     environment = {"FERRULE_MODELS": str(folder)}

@@ -152,6 +152,39 @@ def dense(g):
     return epilogue(g, y, y.rank - 1)
 
 
+def rearranged(g, y):
+    for _ in range(g.choose(0, 1, 1, 2, 4)):
+        if g.chance(0.5):
+            y = step(g, "Transpose", y, perm=g.random.sample(range(y.rank), y.rank))
+        else:
+            kept = [0] * g.random.randint(0, y.rank - 1)
+            y = step(g, "Reshape", y, g.integers(*kept, *g.choose([-1], [-1, 1], [1, -1])))
+    return y
+
+
+def weighted(g):
+    """Constant weights on either side, perhaps a batch of them, and views before the epilogue."""
+    x = filled(g, 2)
+    is_fixed = [len(set(x.extents(axis))) == 1 for axis in range(x.rank - 2)]
+    batch = [x.fixed_extent(axis) if fixed and g.chance(0.8) else 1 for axis, fixed in enumerate(is_fixed)]
+    batch = [2 if size == 1 and g.chance(SLIP) else size for size in batch[g.choose(0, 0, 1) :]]
+    if g.chance(0.5):
+        y = step(g, "MatMul", x, g.weights(*batch, x.fixed_extent(-1), g.choose(1, 3, 17)))
+    else:
+        y = step(g, "MatMul", g.weights(*batch, g.choose(1, 3, 17), x.fixed_extent(-2)), x)
+    y = rearranged(g, y)
+    return epilogue(g, y, g.axis(y) % y.rank)
+
+
+def windows(g):
+    x = filled(g, 1)
+    axis = g.axis(x)
+    places = np.add.outer(np.arange(g.choose(2, 3)) * g.choose(0, 1, 1, 2), np.arange(2)[:: g.choose(1, -1)])
+    places[-1, -1] += g.chance(3 * SLIP)
+    require(places.max() < min(x.extents(axis)))
+    return rearranged(g, step(g, "Gather", x, g.constant(places), axis=axis))
+
+
 def convolution(g):
     x = g.pick(lambda x: x.dtype == np.float32 and x.rank >= 3 and len(set(x.extents(1))) == 1)
     require(all(array.size for array in x.arrays))
@@ -197,6 +230,9 @@ PATTERNS = [
     attention,
     dense,
     dense,
+    weighted,
+    weighted,
+    windows,
     convolution,
     convolution,
     box_scatter,

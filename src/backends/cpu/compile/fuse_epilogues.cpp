@@ -64,7 +64,7 @@ Value before_view(const Node& view, Value operand) {
   const auto inner_count = [](Value value, int axis) {
     return product({value.shape().begin() + axis + 1, value.shape().end()});
   };
-  for (int axis = 0; axis < y.rank(); ++axis) {
+  for (int axis = y.rank() - 1; axis >= 0; --axis) {
     const Value vector = passes::vector_along(operand, y, axis);
     for (int same = x.rank() - 1; vector && same >= 0; --same) {
       if (x.extent(same) != y.extent(axis) || inner_count(x, same) != inner_count(y, axis)) continue;
