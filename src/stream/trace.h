@@ -50,6 +50,7 @@ class Trace {
   // trace_time.cpp: operators that work along the time axis.
   int follow_along_time(const ir::Node& node);
   int follow_slice(const ir::Node& node, int source);
+  int follow_frames(const ir::Node& node, int source);
   int follow_pad(const ir::Node& node, int source);
   int follow_concat(const ir::Node& node);
   int follow_window(const ir::Node& node, int source);

@@ -1,6 +1,8 @@
 // The operators that work along time, as stages: padding, then windows, then a crop.
 #include <limits>
 
+#include "ir/ops/transforms.h"
+#include "stream/even_steps.h"
 #include "stream/trace.h"
 
 namespace ferrule::stream {
@@ -79,6 +81,8 @@ int Trace::follow_along_time(const Node& node) {
   if (const int source = stage_of(node.input(0)); source != kNoStage) {
     const int axis = at(source).layout.axis;
     if (node.as<Slice>() != nullptr) return follow_slice(node, source);
+    if (node.as<Gather>() != nullptr) return follow_frames(node, source);
+    if (node.as<Accumulate>() != nullptr) unsupported("a running total along time is not supported");
     if (node.as<Pad>() != nullptr) return follow_pad(node, source);
     if (node.as<Resize>() != nullptr) return follow_resize(node, source);
     if (node.as<Recurrent>() != nullptr && axis == 0) return follow_recurrent(node, source);
@@ -128,14 +132,40 @@ int Trace::follow_slice(const Node& node, int source) {
   if (step < 1) needs_whole_signal("it runs backwards");
   const int64_t start = length_.number(cut.start, "its start");
   const Size rest = node.input(0).extent(cut.axis) - cut.start;
-  // The rest of a last step is not a crop.
-  const Size unread = cut.count == ceil_div(rest, step) ? 0 : rest - (cut.count - 1) * step - 1;
-  const int64_t tail = -length_.number(unread, "what it crops from the end");
+  const int64_t unread = length_.number(rest - (cut.count - 1) * step - 1, "what it crops from the end");
+  // Part of that may be just the rest of a last step. Only a formula in the length can show it.
+  constexpr int64_t kLongestRest = 4096;
+  int64_t tail = -unread;
+  for (int64_t spare = 1; !rest.is_constant() && spare < std::min(step, kLongestRest); ++spare) {
+    if (cut.count == ceil_div(rest - unread + spare, step)) tail = spare - unread;
+  }
   if (step == 1) return crop(source, start, tail);
   return add_like(source, {.shift = start, .stride = step, .tail = tail},
                   [axis = cut.axis, step](const Values& operands, const Shape& shape) {
                     return slice(operands[0], axis, 0, shape[static_cast<size_t>(axis)], step);
                   });
+}
+
+// An STFT, or an unfold, picks frames at even steps.
+int Trace::follow_frames(const Node& node, int source) {
+  const int axis = at(source).layout.axis;
+  const Value indices = node.input(1);
+  const std::optional<EvenSteps> places = even_steps(indices);
+  if (node.as<Gather>()->axis != axis || !places || indices.rank() != 2 || places->first < 0 ||
+      places->steps[0] < 1 || places->steps[1] < 0) {
+    needs_whole_signal("what it picks are not frames at even steps");
+  }
+  const int64_t length = length_.number(indices.extent(1), "the length of its frames");
+  const int64_t gap = places->steps[1];
+  Reach reach{.shift = places->first, .span = (length - 1) * gap + 1, .stride = places->steps[0]};
+  const Size fitting = floor_div(node.input(0).extent(axis) - reach.shift - reach.span, reach.stride) + 1;
+  reach.tail = length_.number(indices.extent(0) - fitting, "what it crops from the end") * reach.stride;
+  const auto apply = [axis, length, gap, hop = reach.stride](const Values& operands, const Shape& shape) {
+    Builder& builder = operands[0].builder();
+    const Value starts = unsqueeze(iota(builder, shape[static_cast<size_t>(axis)]), {1}) * hop;
+    return gather(operands[0], starts + iota(builder, length) * gap, axis);
+  };
+  return retype(add_like(source, reach, apply), node);
 }
 
 int Trace::follow_pad(const Node& node, int source) {

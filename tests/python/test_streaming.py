@@ -54,6 +54,12 @@ def test_nafx_takes_blocks_of_any_size(tmp_path):
     assert (tmp_path / "streamed.fer").stat().st_size < 200_000
 
 
+def test_a_real_encoder_with_two_inputs_and_recurrent_layers_is_streamed():
+    path = available(folder_case, "dfn3_enc").path
+    inputs = {"feat_erb": noise(1, 1, 30, 32), "feat_spec": noise(1, 2, 30, 96)}
+    assert_streams(ferrule.compile(path, stream=dict.fromkeys(inputs, 2)), path, inputs, blocks(30), 0)
+
+
 def test_histories_are_named_and_appended_to():
     program = ferrule.compile(two_layers(), stream={"x": 2})
     states = program.summary()["methods"][0]["state"]
@@ -123,6 +129,21 @@ def test_a_reshape_may_cut_the_signal_into_frames():
     model = model_of("(float[1, T] x) => (float[1, ?] y)", body, frames=[1, -1, 4], m=(4, 6), flat=[1, -1])
     program = ferrule.compile(model, stream={"x": 1})
     assert assert_streams(program, model, {"x": noise(1, 120)}, blocks(), 0)["y"].shape == (1, 180)
+
+
+@pytest.mark.parametrize("length", ["T", 24, 40_000])
+def test_a_short_time_fourier_transform_gives_each_frame_when_it_is_full(length):
+    def model(length):
+        body = "step = Squeeze(hop)  y = STFT(x, step, window)"
+        return model_of(f"(float[1, {length}, 1] x) => (float[?, ?, ?, ?] y)", body, hop=[4], window=(16,))
+
+    program = ferrule.compile(model(length), stream={"x": 1})
+    assert assert_streams(program, model("T"), {"x": noise(1, 120, 1)}, blocks(), 12)["y"].shape == (
+        1,
+        30,
+        9,
+        2,
+    )
 
 
 def test_a_two_dimensional_model_has_one_time_axis():

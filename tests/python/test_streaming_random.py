@@ -26,22 +26,22 @@ def inputs_for(stack, batch, length):
 
 
 def samples_cropped(stack):
-    """As ONNX Runtime shows it: the least by which a result is shorter than its signal."""
+    """As ONNX Runtime shows it: the least by which a result is shorter than its signal, and at what length."""
     session = reference_session(stack.model())
     lengths = range(60 * stack.period, 61 * stack.period)
     lost = [n - session.run(None, inputs_for(stack, 1, n))[0].shape[2] / stack.rate for n in lengths]
-    return max(math.ceil(min(lost)), 0)
+    return max(math.ceil(min(lost)), 0), lengths[lost.index(min(lost))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_blocks_give_the_whole_signals_result(seed):
     stack = Stack(seed)
-    zeros, total = samples_cropped(stack), 60 * stack.period
+    (zeros, window), total = samples_cropped(stack), 60 * stack.period
     batch, block = stack.number(1, 2), stack.pick(1, 4, 6, 30)
     print(stack.layers, onnx.printer.to_text(stack.model().graph))
     for exported, options, sizes in [
         (stack.model("N"), {}, random_blocks(stack.rng, total)),
-        (stack.model(batch, zeros + total), {"dims": {"block": (0, 40)}}, random_blocks(stack.rng, total)),
+        (stack.model(batch, window), {"dims": {"block": (0, 40)}}, random_blocks(stack.rng, total)),
         (stack.model(batch), {"dims": {"T": (block, block)}}, [block] * (total // block)),
     ]:
         print(options, sizes)
