@@ -26,7 +26,7 @@ def inputs_for(stack, batch, length):
 
 
 def samples_cropped(stack):
-    """As ONNX Runtime shows it: the least by which a result is shorter than its signal, and at what length."""
+    """As ONNX Runtime shows it: the least by which a result is shorter than its signal, and where."""
     session = reference_session(stack.model())
     lengths = range(60 * stack.period, 61 * stack.period)
     lost = [n - session.run(None, inputs_for(stack, 1, n))[0].shape[2] / stack.rate for n in lengths]
