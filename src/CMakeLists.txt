@@ -42,11 +42,23 @@ add_library(ferrule::runtime ALIAS ferrule_runtime)
 target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ferrule_runtime PUBLIC $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
 
+# ---- ferrule::backends ----
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Generic")
+  add_library(ferrule_backends STATIC backends/builtin.cpp)
+  add_library(ferrule::backends ALIAS ferrule_backends)
+  target_link_libraries(ferrule_backends PUBLIC ferrule::runtime PRIVATE ferrule_internal)
+endif()
+
 if(FERRULE_RUNTIME_ONLY)
   return()
 endif()
 
 # ---- ferrule::compiler ----
+
+add_library(ferrule_compiler STATIC)
+add_library(ferrule::compiler ALIAS ferrule_compiler)
+target_link_libraries(ferrule_compiler PUBLIC ferrule::runtime ferrule::backends PRIVATE fmt::fmt)
 
 # A folder's sources are compiled together: most of each one's time would go to the same headers.
 function(ferrule_compiler_component name folder)
@@ -54,6 +66,7 @@ function(ferrule_compiler_component name folder)
   ferrule_component(${name} ${sources})
   target_link_libraries(${name} PUBLIC fmt::fmt)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  target_sources(ferrule_compiler PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
 ferrule_compiler_component(ferrule_ir ir)
@@ -65,12 +78,7 @@ target_include_directories(ferrule_options SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 target_compile_options(ferrule_options PRIVATE -O1)
 ferrule_compiler_component(ferrule_passes passes)
 ferrule_compiler_component(ferrule_stream stream)
+ferrule_compiler_component(ferrule_partition partition)
 ferrule_compiler_component(ferrule_compile compile)
 ferrule_compiler_component(ferrule_cpu_compile backends/cpu/compile)
-
-add_library(ferrule_compiler STATIC)
-add_library(ferrule::compiler ALIAS ferrule_compiler)
-foreach(component ir import options passes stream compile cpu_compile)
-  target_sources(ferrule_compiler PRIVATE $<TARGET_OBJECTS:ferrule_${component}>)
-endforeach()
-target_link_libraries(ferrule_compiler PUBLIC ferrule::runtime PRIVATE fmt::fmt)
+ferrule_compiler_component(ferrule_remote_compile backends/remote/compile)

@@ -62,6 +62,10 @@ struct CompileOptions {
   std::map<std::string, int64_t> stream;
   uint32_t sample_rate = 0;           ///< in hertz, kept in the program for its users; 0 means none
   std::vector<std::string> backends;  ///< in order of preference; the CPU takes what is left
+  /// Pairs of a pattern, for source nodes' names or operators, and their backend. The last that matches
+  /// decides.
+  std::vector<std::pair<std::string, std::string>> place;
+  bool fallback = false;  ///< also stores the CPU's form, for when a backend cannot start
   std::string precision = "fp32";
   /// Backends that `backends` may name, beside the built-in ones.
   std::vector<std::shared_ptr<const CompileBackend>> extra_backends;
@@ -76,6 +80,7 @@ struct CompileOptions {
 /// The optional rewrites, in the order in which they run.
 std::vector<std::string> rewrite_names();
 
+/// Without `load_options` it knows the built-in backends, and starts none until an instance is made.
 Program compile(std::span<const Source> sources, const CompileOptions& options = {},
                 const ferrule_load_options* load_options = nullptr);
 

@@ -29,6 +29,7 @@ typedef struct ferrule_arena ferrule_arena;
 typedef struct ferrule_state ferrule_state;
 typedef struct ferrule_thread_pool ferrule_thread_pool;
 typedef struct ferrule_backend ferrule_backend;
+typedef struct ferrule_transport ferrule_transport;
 
 const char* ferrule_version(void);
 const char* ferrule_dtype_name(ferrule_dtype dtype); /* as NumPy spells it; NULL if unknown */
@@ -58,10 +59,11 @@ typedef struct ferrule_load_options {
   size_t struct_size;
   const ferrule_allocator* allocator; /* serves the program and all that is made from it; copied */
   ferrule_weight_check weight_check;
-  const char* isa; /* NULL takes FERRULE_ISA from the environment, else the best */
-  const ferrule_backend* const* backends;
+  const char* isa;                        /* NULL takes FERRULE_ISA from the environment, else the best */
+  const ferrule_backend* const* backends; /* see backends.h; they outlive the program */
   size_t backend_count;
   ferrule_paging paging;
+  int defer_backends; /* one that is missing then fails an instance and not the load, as suits inspecting */
 } ferrule_load_options;
 
 /* The file is mapped: while it is loaded, replace it by renaming, never by overwriting. */
@@ -144,11 +146,20 @@ typedef struct ferrule_instance_options {
   ferrule_arena* arena;
   ferrule_state* state;
   int keep_denormals; /* exact for the smallest numbers, which on some processors are 100 times slower */
+  /* For delegates. The strings need last only until the instance is made. */
+  const char* device;  /* which GPU: a number or part of a name; NULL takes FERRULE_DEVICE, else the best */
+  const char* remote;  /* a worker's address; NULL takes FERRULE_REMOTE */
+  const char* token;   /* the worker's; NULL takes FERRULE_TOKEN */
+  uint32_t timeout_ms; /* how long a worker or a device may take to answer; 0 is the backend's default */
+  const ferrule_transport* transport; /* a line to a worker, in place of `remote`; it outlives the instance */
 } ferrule_instance_options;
 
 ferrule_code ferrule_instance_create(const ferrule_program* program, const ferrule_instance_options* options,
                                      ferrule_instance** instance, ferrule_status* status);
 void ferrule_instance_destroy(ferrule_instance* instance);
+
+/* If a delegate could not start, and the instance runs the program's fallback: why. Else NULL. */
+const char* ferrule_instance_fallback_reason(const ferrule_instance* instance);
 
 /* Whether the real-time promise holds for it. */
 int ferrule_instance_is_real_time(const ferrule_instance* instance);

@@ -159,19 +159,31 @@ struct InstanceOptions {
   std::shared_ptr<ferrule_arena> arena = nullptr;
   std::shared_ptr<ferrule_state> state = nullptr;
   bool keep_denormals = false;
+  /// For delegates; empty or 0 is the default. runtime.h explains them.
+  std::string device = {};
+  std::string remote = {};
+  std::string token = {};
+  uint32_t timeout_ms = 0;
+  const ferrule_transport* transport = nullptr;
 };
 
 class Instance {
  public:
   explicit Instance(const Program& program, const InstanceOptions& options = {})
       : instance_(nullptr, Deleter{program, options}) {
+    const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };
     const ferrule_instance_options plain{sizeof(plain),
                                          options.method,
                                          options.threads,
                                          options.pool.get(),
                                          options.arena.get(),
                                          options.state.get(),
-                                         options.keep_denormals ? 1 : 0};
+                                         options.keep_denormals ? 1 : 0,
+                                         or_null(options.device),
+                                         or_null(options.remote),
+                                         or_null(options.token),
+                                         options.timeout_ms,
+                                         options.transport};
     ferrule_instance* instance = nullptr;
     detail::call(ferrule_instance_create, program.get(), &plain, &instance);
     instance_.reset(instance);
@@ -224,6 +236,7 @@ class Instance {
     detail::call(ferrule_instance_restore_state, get(), saved.data(), saved.size());
   }
 
+  const char* fallback_reason() const { return ferrule_instance_fallback_reason(instance_.get()); }
   bool is_real_time() const { return ferrule_instance_is_real_time(instance_.get()) != 0; }
 
   void observe(ferrule_step_observer observer, void* context) {

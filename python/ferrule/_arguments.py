@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -53,6 +54,8 @@ class Options:
     stream: dict[str, int]
     sample_rate: int
     backends: list[str]
+    place: dict[str, str]
+    fallback: bool
     precision: str
     optimize: bool
     rewrite_limit: int | None = None
@@ -191,6 +194,8 @@ def _checked_options(
     stream: object = None,
     sample_rate: object = None,
     backend: object = "cpu",
+    place: object = None,
+    fallback: object = False,
     precision: object = "fp32",
     optimize: object = True,
 ) -> Options:
@@ -203,8 +208,39 @@ def _checked_options(
         stream=_as_dict(stream, "stream", _as_axis),
         sample_rate=0 if sample_rate is None else _as_sample_rate(sample_rate),
         backends=as_names(backend, "backend"),
+        place=_as_dict(place, "place", as_name),
+        fallback=bool(fallback),
         precision=as_name(precision, "precision"),
         optimize=bool(optimize),
+    )
+
+
+@dataclass(frozen=True)
+class DelegateSettings:
+    """Empty or 0 leaves one to the runtime."""
+
+    remote: str
+    token: str
+    timeout_ms: int
+    device: str
+
+
+def as_delegate_settings(
+    *, remote: object = None, token: object = None, timeout: object = None, device: object = None
+) -> DelegateSettings:
+    def text(value: object, what: str) -> str:
+        if value is not None and (not isinstance(value, str) or not value or "\0" in value):
+            raise _refusal(what, "a string that is not empty", value)
+        return value or ""
+
+    seconds = 0 if timeout is None else as_amount(timeout, "timeout")
+    if timeout is not None and seconds == 0:
+        raise _refusal("timeout", "more than 0 seconds", timeout)
+    return DelegateSettings(
+        remote=text(remote, "remote"),
+        token=text(token, "token"),
+        timeout_ms=math.ceil(min(seconds * 1000, 2**31 - 1)),
+        device=str(as_int(device, "device")) if isinstance(device, int) else text(device, "device"),
     )
 
 

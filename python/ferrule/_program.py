@@ -16,6 +16,7 @@ from ferrule._arguments import (
     Options,
     Path,
     Sources,
+    as_delegate_settings,
     as_int,
     as_models,
     as_options,
@@ -95,13 +96,35 @@ class Program:
         """The instruction set that its kernels use."""
         return self._native.isa()
 
-    def instance(self, method: int | str = 0, threads: int = 1, *, keep_denormals: bool = False) -> Instance:
-        """Makes an instance of a method, given by index or name. `threads` counts the calling thread.
+    def instance(
+        self,
+        method: int | str = 0,
+        threads: int = 1,
+        remote: str | None = None,
+        *,
+        token: str | None = None,
+        timeout: float | None = None,
+        device: int | str | None = None,
+        keep_denormals: bool = False,
+    ) -> Instance:
+        """Makes an instance of a method.
 
-        Denormal numbers count as zero in a call, unless `keep_denormals` is set.
+        Args:
+            method: Its index or name.
+            threads: Counts the calling thread.
+            remote: A worker's address, for the remote backend. By default FERRULE_REMOTE.
+            token: The worker's token. By default FERRULE_TOKEN.
+            timeout: How many seconds a worker or a device may take to answer.
+            device: A GPU's number, or part of its name. By default FERRULE_DEVICE, else the best.
+            keep_denormals: Without it, denormal numbers count as zero in a call.
         """
-        index, count = self._method_index(method), as_int(threads, "threads", least=1)
-        return Instance(self._native, index, count, keep_denormals=bool(keep_denormals))
+        return Instance(
+            self._native,
+            self._method_index(method),
+            as_int(threads, "threads", least=1),
+            keep_denormals=bool(keep_denormals),
+            delegates=as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device),
+        )
 
     def save(self, path: Path) -> None:
         """Writes a .fer file. If that fails, a file that was there stays whole."""
@@ -168,6 +191,8 @@ def compile(
     stream: Mapping[str, int] | None = None,
     sample_rate: int | None = None,
     backend: str | Sequence[str] | None = None,
+    place: Mapping[str, str] | None = None,
+    fallback: bool | None = None,
     precision: str | None = None,
     optimize: bool | None = None,
 ) -> Program:
@@ -184,6 +209,8 @@ def compile(
         stream: Maps an input to its time axis. The model then takes only new samples, and keeps its history.
         sample_rate: In hertz. It is kept in the program, and checked against audio files.
         backend: A backend, or several in order of preference. By default "cpu".
+        place: Maps a pattern, for source nodes' names or operators, to their backend. The last match decides.
+        fallback: Also stores the CPU's form, for when a backend cannot start.
         precision: The precision of the arithmetic. By default "fp32".
         optimize: False leaves out every optional rewrite, to help find a fault.
     """
@@ -197,6 +224,8 @@ def compile(
         stream=stream,
         sample_rate=sample_rate,
         backend=backend,
+        place=place,
+        fallback=fallback,
         precision=precision,
         optimize=optimize,
     )

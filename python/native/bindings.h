@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "ferrule/runtime.hpp"
+
 namespace nb = nanobind;
 
 namespace ferrule::python {
@@ -43,6 +45,9 @@ auto without_gil(const Work& work) {
 }
 
 void bind_program(nb::module_& module);
+/// `settings` is None or a DelegateSettings.
+void set_delegate_options(nb::handle settings, InstanceOptions& options);
+
 void bind_instance(nb::module_& module);
 void bind_source(nb::module_& module);
 void bind_tools(nb::module_& module);

@@ -90,14 +90,21 @@ struct SharedThreads {
   std::shared_ptr<ferrule_thread_pool> pool;
 };
 
+Instance start_instance(const Program& program, InstanceOptions options, nb::handle delegates) {
+  set_delegate_options(delegates, options);
+  return without_gil([&] { return Instance(program, options); });
+}
+
 class BoundInstance {
  public:
   BoundInstance(const Program& program, size_t method, size_t threads, const SharedThreads* shared,
-                bool keep_denormals)
-      : instance_(program, {.method = method,
-                            .threads = threads,
-                            .pool = shared != nullptr ? shared->pool : nullptr,
-                            .keep_denormals = keep_denormals}),
+                bool keep_denormals, nb::handle delegates)
+      : instance_(start_instance(program,
+                                 {.method = method,
+                                  .threads = threads,
+                                  .pool = shared != nullptr ? shared->pool : nullptr,
+                                  .keep_denormals = keep_denormals},
+                                 delegates)),
         inputs_(program, method, FERRULE_INPUT),
         outputs_(program, method, FERRULE_OUTPUT),
         states_(program, method, FERRULE_STATE),
@@ -180,6 +187,11 @@ class BoundInstance {
     const Turn turn(*this);
     instance_.restore_state(span_of(saved));
     is_reset_ = false;
+  }
+
+  nb::object fallback_reason() const {
+    const char* reason = instance_.fallback_reason();
+    return reason != nullptr ? nb::object(to_python(reason)) : nb::none();
   }
 
   bool is_real_time() const { return instance_.is_real_time(); }
@@ -283,16 +295,26 @@ has one for it. A call that raises leaves the state as it was.)";
 
 }  // namespace
 
+void set_delegate_options(nb::handle settings, InstanceOptions& options) {
+  if (settings.is_none()) return;
+  options.remote = to_text(settings.attr("remote"));
+  options.token = to_text(settings.attr("token"));
+  options.timeout_ms = nb::cast<uint32_t>(settings.attr("timeout_ms"));
+  options.device = to_text(settings.attr("device"));
+}
+
 void bind_instance(nb::module_& module) {
   nb::class_<SharedThreads>(module, "ThreadPool").def(nb::init<size_t>());
   nb::class_<BoundInstance>(module, "Instance")
-      .def(nb::init<const Program&, size_t, size_t, const SharedThreads*, bool>(), nb::arg("program"),
-           nb::arg("method"), nb::arg("threads") = 1, nb::arg("pool") = nb::none(),
-           nb::arg("keep_denormals") = false)
+      .def(nb::init<const Program&, size_t, size_t, const SharedThreads*, bool, nb::handle>(),
+           nb::arg("program"), nb::arg("method"), nb::arg("threads") = 1, nb::arg("pool") = nb::none(),
+           nb::arg("keep_denormals") = false, nb::arg("delegates") = nb::none())
       .def("run", &BoundInstance::run, nb::arg("inputs").none(), nb::arg("out") = nb::none(), kRunDoc)
       .def("reset", &BoundInstance::reset, "Sets the state back to where it started.")
       .def("save_state", &BoundInstance::save_state, "All of the state, as bytes for `restore_state`.")
       .def("_restore_state", &BoundInstance::restore_state)
+      .def_prop_ro("fallback_reason", &BoundInstance::fallback_reason,
+                   "If a backend could not start, and the CPU's form runs in its place: why. Else None.")
       .def_prop_ro(
           "is_real_time", &BoundInstance::is_real_time,
           "Whether the runtime's part of a call allocates nothing, takes no lock and makes no system call.")

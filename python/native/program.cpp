@@ -4,6 +4,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "ferrule/backends.h"
 #include "ferrule/compiler.hpp"
 #include "options/description.h"
 #include "tools/option_fit.h"
@@ -38,6 +39,9 @@ CompileOptions options_of(nb::handle given) {
     options.stream[to_text(input)] = nb::cast<int64_t>(axis);
   options.sample_rate = nb::cast<uint32_t>(given.attr("sample_rate"));
   for (const nb::handle name : given.attr("backends")) options.backends.push_back(to_text(name));
+  for (const auto& [pattern, backend] : nb::cast<nb::dict>(given.attr("place")))
+    options.place.emplace_back(to_text(pattern), to_text(backend));
+  options.fallback = nb::cast<bool>(given.attr("fallback"));
   options.precision = to_text(given.attr("precision"));
   options.optimize = nb::cast<bool>(given.attr("optimize"));
   if (const nb::object limit = given.attr("rewrite_limit"); !limit.is_none())
@@ -105,8 +109,11 @@ nb::dict metadata(const Program& program, size_t method) {
 }
 
 ferrule_load_options load_options(bool check_weights) {
-  return {.struct_size = sizeof(ferrule_load_options),
-          .weight_check = check_weights ? FERRULE_CHECK_ALL_WEIGHTS : FERRULE_CHECK_SMALL_WEIGHTS};
+  ferrule_load_options options{
+      .struct_size = sizeof(ferrule_load_options),
+      .weight_check = check_weights ? FERRULE_CHECK_ALL_WEIGHTS : FERRULE_CHECK_SMALL_WEIGHTS};
+  options.backends = ferrule_builtin_backends(&options.backend_count);
+  return options;
 }
 
 Program load_file(nb::handle path, bool check_weights) {

@@ -13,6 +13,7 @@
 #include "base/dtype.h"
 #include "cli/array_files.h"
 #include "cli/audio/play.h"
+#include "ferrule/backends.h"
 #include "tools/benchmark.h"
 #include "tools/option_fit.h"
 #include "tools/progress.h"
@@ -79,7 +80,10 @@ Subject open_subject(const Request& request) {
     return {compile(path, options), {}, options.sample_rate, std::move(options.constants)};
   }
 
-  const ferrule_load_options load{.struct_size = sizeof(load), .weight_check = FERRULE_CHECK_ALL_WEIGHTS};
+  ferrule_load_options load{.struct_size = sizeof(load),
+                            .weight_check = FERRULE_CHECK_ALL_WEIGHTS,
+                            .defer_backends = request.verb == Verb::kInspect ? 1 : 0};
+  load.backends = ferrule_builtin_backends(&load.backend_count);
   const Program program = Program::load(path, &load);
   const size_t method = chosen_method(request, program).value_or(0);
   tools::OptionFit fit = tools::fit_options(options, program, method);

@@ -1,10 +1,11 @@
 #include "compile/compile_graph.h"
 
 #include "backends/cpu/compile/cpu_backend.h"
-#include "compile/partition.h"
+#include "compile/ports.h"
 #include "compile/random_keys.h"
 #include "ferrule/compiler.hpp"
 #include "ir/verify.h"
+#include "partition/partition.h"
 #include "passes/passes.h"
 
 namespace ferrule {
@@ -20,6 +21,33 @@ auto stored_properties(const std::vector<std::pair<std::string, std::string>>& e
   return properties;
 }
 
+auto stored_reports(const std::vector<BackendReport>& reports) {
+  std::vector<std::unique_ptr<fb::BackendReportT>> all;
+  for (const BackendReport& report : reports) {
+    fb::BackendReportT& stored = *all.emplace_back(std::make_unique<fb::BackendReportT>());
+    stored.name = report.name;
+    stored.subgraphs = report.subgraphs;
+    stored.nodes = report.nodes;
+    stored.flops = report.flops;
+    for (const BackendReport::Refusal& refusal : report.refusals) {
+      fb::RefusalT& entry = *stored.refusals.emplace_back(std::make_unique<fb::RefusalT>());
+      entry.node = refusal.origin.name;
+      entry.op = refusal.origin.op;
+      entry.reason = refusal.reason;
+    }
+  }
+  return all;
+}
+
+/// `rewrite` counts in rewrite_names().
+bool allows(const GraphOptions& options, size_t rewrite) {
+  return options.optimize && rewrite < options.rewrite_limit;
+}
+
+void report(const GraphOptions& options, std::string_view stage, double done) {
+  if (options.on_progress) options.on_progress(stage, done);
+}
+
 }  // namespace
 
 std::vector<std::string> rewrite_names() {
@@ -31,36 +59,36 @@ std::vector<std::string> rewrite_names() {
 }
 
 void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {
-  const auto report = [&](std::string_view stage, double done) {
-    if (options.on_progress) options.on_progress(stage, done);
-  };
-  // Asked once for each of rewrite_names(), in that order.
-  size_t rewrites_seen = 0;
-  const auto allows_next_rewrite = [&] {
-    return rewrites_seen++ < options.rewrite_limit && options.optimize;
-  };
-
   key_random_draws(graph);
   passes::remove_dead_nodes(graph);
   verify(graph, "import");
-  for (const passes::Pass& pass : passes::all_passes()) {
-    report("optimising",
-           static_cast<double>(rewrites_seen) / static_cast<double>(passes::all_passes().size()));
-    if (!allows_next_rewrite()) continue;
-    passes::rewrite(graph, evaluate_constants, pass.rule);
-    verify(graph, pass.name);
+  const std::span<const passes::Pass> all = passes::all_passes();
+  for (size_t i = 0; i < all.size(); ++i) {
+    report(options, "optimising", static_cast<double>(i) / static_cast<double>(all.size()));
+    if (!allows(options, i)) continue;
+    passes::rewrite(graph, evaluate_constants, all[i].rule);
+    verify(graph, all[i].name);
   }
-  report("lowering", 0);
-  partition(graph, options.backends);
+  add_optimised_method(graph, options, draft);
+}
+
+std::vector<BackendReport> add_optimised_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {
+  const size_t passes_run = passes::all_passes().size();
+  report(options, "lowering", 0);
+  note_input_samples(graph);
+  std::vector<BackendReport> reports = partition(graph, options.placement, evaluate_constants);
   cpu::legalize(graph, evaluate_constants);
-  report("lowering", 0.25);
-  if (allows_next_rewrite()) cpu::fuse_epilogues(graph, evaluate_constants);
+  report(options, "lowering", 0.25);
+  if (allows(options, passes_run)) cpu::fuse_epilogues(graph, evaluate_constants);
   verify(graph, "the CPU's rewrites");
-  report("lowering", 0.5);
-  fb::MethodT& method = *draft.methods.emplace_back(cpu::lower(graph, draft.weights, allows_next_rewrite()));
+  report(options, "lowering", 0.5);
+  fb::MethodT& method =
+      *draft.methods.emplace_back(cpu::lower(graph, draft.weights, allows(options, passes_run + 1)));
   method.origin = stored_properties(graph.origin);
   method.metadata = stored_properties(graph.metadata);
-  report("lowering", 1);
+  method.backends = stored_reports(reports);
+  report(options, "lowering", 1);
+  return reports;
 }
 
 std::vector<ir::Tensor> evaluate_constants(ir::Graph& graph) {

@@ -6,13 +6,13 @@
 #include <string_view>
 #include <vector>
 
-#include "compile/backend.h"
 #include "compile/writer.h"
+#include "partition/placement.h"
 
 namespace ferrule {
 
 struct GraphOptions {
-  std::vector<const CompileBackend*> backends;
+  Placement placement;
   bool optimize = true;
   /// As in CompileOptions.
   size_t rewrite_limit = SIZE_MAX;
@@ -21,6 +21,9 @@ struct GraphOptions {
 
 /// Rewrites the graph as it goes.
 void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft);
+
+/// The part of that which follows the target-neutral rewrites.
+std::vector<BackendReport> add_optimised_method(ir::Graph& graph, const GraphOptions& options, Draft& draft);
 
 /// An ir::Evaluator. It runs the CPU's kernels on the baseline instruction set, so that a file's bytes do not
 /// depend on the machine that wrote it.

@@ -6,31 +6,15 @@
 #include <new>
 
 #include "compile/atomic_file.h"
+#include "compile/backend_choice.h"
 #include "compile/compile_graph.h"
+#include "ferrule/backends.h"
 #include "format/header.h"
 #include "import/import.h"
 #include "stream/stream.h"
 
 namespace ferrule {
 namespace {
-
-GraphOptions graph_options(const CompileOptions& options) {
-  if (options.precision != "fp32")
-    unsupported("there is no precision {}: this version has fp32", in_quotes(options.precision));
-  GraphOptions result{{}, options.optimize, options.rewrite_limit.value_or(SIZE_MAX), options.on_progress};
-  for (const std::string& name : options.backends) {
-    // The CPU takes every node, so nothing is left for a backend after it.
-    if (name == "cpu") break;
-    const auto found = std::ranges::find(options.extra_backends, name, &CompileBackend::name);
-    if (found == options.extra_backends.end()) {
-      std::string known = "cpu";
-      for (const auto& backend : options.extra_backends) known += ", " + backend->name();
-      unsupported("there is no backend {}: this version has {}", in_quotes(name), known);
-    }
-    result.backends.push_back(found->get());
-  }
-  return result;
-}
 
 /// Methods share a state by its name.
 void require_matching_states(const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
@@ -61,12 +45,11 @@ void report_writing(Weights& weights, const CompileOptions& options) {
   }
 }
 
-Draft draft_program(std::span<const Source> sources, const CompileOptions& options) {
-  if (sources.empty()) fail("there is no model to compile");
-  const GraphOptions settings = graph_options(options);
+void add_methods(std::span<const Source> sources, const CompileOptions& options, Draft& draft) {
   std::vector<std::unique_ptr<ir::Graph>> graphs = import_models(sources, options, evaluate_constants);
   require_matching_states(graphs);
-  Draft draft;
+  const GraphOptions settings{choose_backends(options, graphs), options.optimize,
+                              options.rewrite_limit.value_or(SIZE_MAX), options.on_progress};
   for (size_t i = 0; i < graphs.size(); ++i) {
     try {
       // Methods share a state by its name, which two histories must not.
@@ -80,6 +63,30 @@ Draft draft_program(std::span<const Source> sources, const CompileOptions& optio
     }
     graphs[i].reset();
   }
+}
+
+/// Gives each method that has delegates a twin for the CPU alone.
+void add_fallbacks(std::span<const Source> sources, CompileOptions options, Draft& draft) {
+  auto methods = std::exchange(draft.methods, {});
+  if (std::ranges::any_of(methods, [](const auto& method) { return !method->delegates.empty(); })) {
+    options.backends.clear();
+    options.place.clear();
+    options.precision = CompileOptions().precision;
+    options.on_warning = nullptr;
+    add_methods(sources, options, draft);
+  }
+  for (size_t i = 0; i < draft.methods.size(); ++i) {
+    if (!methods[i]->delegates.empty()) methods[i]->fallback = std::move(draft.methods[i]);
+  }
+  draft.methods = std::move(methods);
+}
+
+Draft draft_program(std::span<const Source> sources, const CompileOptions& options) {
+  if (sources.empty()) fail("there is no model to compile");
+  check_backend_names(options);
+  Draft draft;
+  add_methods(sources, options, draft);
+  if (options.fallback) add_fallbacks(sources, options, draft);
   if (options.on_progress) report_writing(draft.weights, options);
   return draft;
 }
@@ -97,7 +104,11 @@ auto reporting_memory(Body body) {
 
 Program compile(std::span<const Source> sources, const CompileOptions& options,
                 const ferrule_load_options* load_options) {
-  return reporting_memory([&] { return load_draft(draft_program(sources, options), load_options); });
+  ferrule_load_options defaults{.struct_size = sizeof(defaults), .defer_backends = 1};
+  defaults.backends = ferrule_builtin_backends(&defaults.backend_count);
+  return reporting_memory([&] {
+    return load_draft(draft_program(sources, options), load_options != nullptr ? load_options : &defaults);
+  });
 }
 
 void compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,

@@ -162,6 +162,14 @@ std::unique_ptr<fb::TimingT> stored_timing(const std::map<std::string, ir::Timin
 
 }  // namespace
 
+void note_input_samples(ir::Graph& graph) {
+  const std::map<size_t, ir::Range> samples = find_samples(graph);
+  for (size_t i = 0; i < graph.input_names.size(); ++i) {
+    const auto sample = samples.find(graph.body.parameters[i].id());
+    if (sample != samples.end()) graph.input_samples[graph.input_names[i]] = sample->second;
+  }
+}
+
 Ports add_ports(const ir::Graph& graph, const std::vector<StateUpdate>& updates, Plan& plan) {
   const ir::Block& body = graph.body;
   Ports ports{std::vector<View>(body.parameters.size()), std::vector<View>(body.results.size())};
@@ -172,14 +180,14 @@ Ports add_ports(const ir::Graph& graph, const std::vector<StateUpdate>& updates,
     add_state(graph, graph.states[i], updates[i], initial, plan, ports);
 
   fb::MethodT& method = plan.method();
-  const std::map<size_t, ir::Range> samples = find_samples(graph);
+  const std::map<std::string, ir::Range>& samples = graph.input_samples;
   for (size_t i = 0; i < body.parameters.size(); ++i) {
     if (is_state[i]) continue;
     fb::PortT& port = *method.inputs.emplace_back(std::make_unique<fb::PortT>());
     ports.parameters[i] = plan.add_port(port, graph.input_names[i], body.parameters[i].type(),
                                         fb::BufferKind::Input, method.inputs.size() - 1);
     port.timing = stored_timing(graph.input_timing, port.name);
-    const auto sample = samples.find(body.parameters[i].id());
+    const auto sample = samples.find(port.name);
     port.sample_min = sample != samples.end() ? sample->second.min : 0;
     port.sample_max = sample != samples.end() ? sample->second.max : 1;
   }

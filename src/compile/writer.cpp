@@ -104,6 +104,12 @@ void write_program(Draft draft, Sink& sink) {
   sink.write_at(0, front);
 }
 
+std::vector<std::byte> write_to_bytes(Draft draft) {
+  MemorySink sink;
+  write_program(std::move(draft), sink);
+  return {sink.bytes().begin(), sink.bytes().end()};
+}
+
 Program load_draft(Draft draft, const ferrule_load_options* options) {
   const auto sink = std::make_shared<MemorySink>();
   write_program(std::move(draft), *sink);

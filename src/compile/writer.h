@@ -18,6 +18,8 @@ struct Draft {
 /// Writes a .fer file, with equal weights stored once.
 void write_program(Draft draft, Sink& sink);
 
+std::vector<std::byte> write_to_bytes(Draft draft);
+
 /// Writes it to memory, and loads it from there.
 Program load_draft(Draft draft, const ferrule_load_options* options);
 

@@ -43,7 +43,9 @@ class MethodCheck {
     if (!has_sound_segments()) return "a segment is wrong";
     if (!has_sound_steps()) return "a step is wrong";
     if (!has_sound_ports()) return "an input, output or state is wrong";
-    if (!all(method_.delegates(), [this](auto* each) { return is_in(each->blob(), program_.weights()); }))
+    if (!all(method_.delegates(), [this](auto* each) {
+          return is_in(each->blob(), program_.weights()) && each->late_outputs() <= method_.outputs()->size();
+        }))
       return "a delegate is wrong";
     return nullptr;
   }
@@ -210,11 +212,7 @@ class MethodCheck {
 
   bool is_sound(const fb::State& state) const {
     const bool is_held_here = state.delegate() == -1;
-    const bool is_fixed = all(state.current()->shape(), [this](int size) {
-      return is_size(size) && at(method_.sizes(), size)->op() == fb::SizeOp::Constant;
-    });
     return is_in_or_none(state.delegate(), method_.delegates()) && state.slot() >= 0 &&
-           (is_held_here || (is_fixed && are_same(state.current()->shape(), state.next()->shape()))) &&
            is_sound(*state.current(), fb::BufferKind::State, is_held_here) &&
            (is_sound(*state.next(), fb::BufferKind::NextState, is_held_here) ||
             (state.update() == fb::StateUpdate::Swap &&
@@ -234,6 +232,28 @@ class MethodCheck {
   const fb::Method& method_;
 };
 
+bool are_alike(const fb::Port* a, const fb::Port* b) {
+  return text(a->name()) == text(b->name()) && a->dtype() == b->dtype() &&
+         a->shape()->size() == b->shape()->size();
+}
+
+bool can_stand_in(const fb::Method& fallback, const fb::Method& method) {
+  const auto have_like_ports = [](const auto* a, const auto* b) {
+    return std::equal(a->begin(), a->end(), b->begin(), b->end(), are_alike);
+  };
+  const auto has_each_once = [](const fb::Method& one, const fb::Method& other) {
+    return all(other.states(), [&](const fb::State* wanted) {
+      return std::count_if(one.states()->begin(), one.states()->end(), [&](const fb::State* each) {
+               return are_alike(each->current(), wanted->current());
+             }) == 1;
+    });
+  };
+  return fallback.fallback() == nullptr && fallback.delegates()->size() == 0 &&
+         have_like_ports(fallback.inputs(), method.inputs()) &&
+         have_like_ports(fallback.outputs(), method.outputs()) && has_each_once(fallback, method) &&
+         has_each_once(method, fallback);
+}
+
 }  // namespace
 
 const char* find_fault(const fb::Program& program, uint64_t weights_bytes) {
@@ -246,6 +266,9 @@ const char* find_fault(const fb::Program& program, uint64_t weights_bytes) {
   if (program.methods()->size() == 0) return "it has no method";
   for (const fb::Method* method : *program.methods()) {
     if (const char* fault = MethodCheck(program, *method).find_fault()) return fault;
+    if (method->fallback() == nullptr) continue;
+    if (const char* fault = MethodCheck(program, *method->fallback()).find_fault()) return fault;
+    if (!can_stand_in(*method->fallback(), *method)) return "a fallback differs from its method";
   }
   return nullptr;
 }

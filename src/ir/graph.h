@@ -154,6 +154,8 @@ class Graph {
   /// By name, for the inputs and outputs that are streamed.
   std::map<std::string, Timing> input_timing;
   std::map<std::string, Timing> output_timing;
+  /// By name, for integer inputs: values that the model is known to take.
+  std::map<std::string, Range> input_samples;
   /// What the source file says of itself, and the keys and values that its author attached.
   std::vector<std::pair<std::string, std::string>> origin;
   std::vector<std::pair<std::string, std::string>> metadata;

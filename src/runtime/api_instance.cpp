@@ -59,9 +59,16 @@ ferrule_code ferrule_instance_create(const ferrule_program* program, const ferru
                                      ferrule_instance** instance, ferrule_status* status) {
   const auto body = [&](Status& s) {
     ferrule_instance_options read;
-    return ferrule::read_options(options, read, s) &&
-           make_from(*program, instance, s,
-                     [&](ferrule_instance& made) { return made.init(*program, read, s); });
+    if (!ferrule::read_options(options, read, s)) return false;
+    const auto make = [&](const Status* fallback_reason) {
+      return make_from(*program, instance, s,
+                       [&](ferrule_instance& made) { return made.init(*program, read, fallback_reason, s); });
+    };
+    if (make(nullptr)) return true;
+    if (read.method >= program->method_count() || program->method(read.method).fallback() == nullptr)
+      return false;
+    const Status reason = std::exchange(s, {});
+    return make(&reason);
   };
   return guarded(status, body, program, instance);
 }
@@ -123,6 +130,10 @@ ferrule_code ferrule_instance_restore_state(ferrule_instance* instance, const vo
     return instance->restore_state(to_span(static_cast<const std::byte*>(data), bytes), s);
   };
   return guarded(status, body, instance);
+}
+
+const char* ferrule_instance_fallback_reason(const ferrule_instance* instance) {
+  return instance->fallback_reason();
 }
 
 int ferrule_instance_is_real_time(const ferrule_instance* instance) {

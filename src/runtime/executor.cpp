@@ -90,7 +90,7 @@ bool Executor::prepare_step(size_t index, Status& status) {
     step.execute = cpu::prepare_step(*kernel, step_setup, step.plan, status);
     buffers_.want_scratch(cpu::scratch_bytes(*kernel, step_setup));
   } else {
-    step.execute = static_cast<Delegate*>(step.plan)->prepare(step_setup, status);
+    step.execute = static_cast<Delegate*>(step.plan)->prepare(stored, step_setup, status);
   }
   return step.execute != nullptr;
 }
@@ -134,7 +134,10 @@ bool Executor::execute_observed(const Segment& segment, cpu::StepCall& call) {
 }
 
 bool Executor::blame(size_t step, Status& status) const {
-  const std::string_view origin = text(at(method_->steps(), static_cast<int64_t>(step))->origin());
+  const fb::Step& stored = *at(method_->steps(), static_cast<int64_t>(step));
+  if (const fb::Delegate* delegate = stored.kernel_as_Delegate())
+    return status.within("backend ", Quoted{text(method_->delegates()->Get(delegate->index())->backend())});
+  const std::string_view origin = text(stored.origin());
   // An origin is `name (Operator)`, and messages quote the name alone.
   const size_t split = origin.rfind(" (");
   if (split == std::string_view::npos) return !origin.empty() && status.within(Printable{origin});

@@ -15,7 +15,8 @@ class Executor {
  public:
   Executor(SizeTable& sizes, Buffers& buffers) : sizes_(sizes), buffers_(buffers) {}
 
-  [[nodiscard]] bool init(const ferrule_program& program, size_t method, ThreadPool* pool, Status& status);
+  [[nodiscard]] bool init(const ferrule_program& program, const fb::Method& method,
+                          const ferrule_instance_options& options, ThreadPool* pool, Status& status);
 
   /// Asks for the room that every step needs at its bounds. False if some step has none.
   bool want_bounds();
@@ -66,7 +67,7 @@ class Executor {
   bool allocate(const Allocator& allocator, Status& status);
   void index_segments();
   void index_operand(int tensor, Segment& segment);
-  bool start_delegates(const ferrule_program& program, size_t method, Status& status);
+  bool start_delegates(const ferrule_program& program, ferrule_instance_options options, Status& status);
 
   bool run_from(int first_segment, Status& status);
   bool prepare(size_t segment, int time, Status& status);

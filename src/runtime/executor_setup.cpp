@@ -17,13 +17,14 @@ size_t plan_bytes(const fb::Step& step) {
 
 }  // namespace
 
-bool Executor::init(const ferrule_program& program, size_t method, ThreadPool* pool, Status& status) {
-  method_ = &program.method(method);
+bool Executor::init(const ferrule_program& program, const fb::Method& method,
+                    const ferrule_instance_options& options, ThreadPool* pool, Status& status) {
+  method_ = &method;
   isa_ = program.isa();
   pool_ = pool != nullptr && pool->threads() > 1 ? pool : nullptr;
   if (!allocate(program.instance_allocator(), status)) return false;
   index_segments();
-  return start_delegates(program, method, status);
+  return start_delegates(program, options, status);
 }
 
 bool Executor::allocate(const Allocator& allocator, Status& status) {
@@ -90,18 +91,21 @@ void Executor::index_operand(int tensor, Segment& segment) {
   for (const int size : *view.strides()) segment.dimensions |= sizes_.dimensions_of(size);
 }
 
-bool Executor::start_delegates(const ferrule_program& program, size_t method, Status& status) {
+bool Executor::start_delegates(const ferrule_program& program, ferrule_instance_options options,
+                               Status& status) {
+  options.threads = pool_ != nullptr ? pool_->threads() : 1;
   for (size_t i = 0; i < steps_.size(); ++i) {
     const fb::Step& step = *at(method_->steps(), static_cast<int64_t>(i));
     if (step.kernel_as_Delegate() == nullptr) continue;
     const size_t index = step.kernel_as_Delegate()->index();
     Delegate& delegate = delegates_[index];
-    if (delegate.backend() != nullptr) return damaged(status, "a delegate has two steps");
-    if (!delegate.init(program.delegate(method, index), step.inputs()->size(), step.outputs()->size(),
-                       setup(step).threads, program.instance_allocator(), status)) {
-      return blame(i, status);
-    }
     steps_[i].plan = &delegate;
+    if (delegate.backend() != nullptr) continue;
+    const fb::DelegateInfo& info = *method_->delegates()->Get(static_cast<uint32_t>(index));
+    const DelegateProgram* loaded = program.delegate(options.method, index, status);
+    if (loaded == nullptr) return false;
+    if (!delegate.init(*loaded, info, step, options, program.instance_allocator(), status))
+      return blame(i, status);
   }
   return std::all_of(delegates_.begin(), delegates_.end(),
                      [](const Delegate& each) { return each.backend() != nullptr; }) ||

@@ -29,17 +29,23 @@ bool has_room(const ferrule_buffer& buffer, const fb::Port& port, int64_t bytes,
 }  // namespace
 
 bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_options& options,
-                        Status& status) {
+                        const Status* fallback_reason, Status& status) {
   if (!program.check_method(options.method, status)) return false;
   program_ = &program;
   method_index_ = options.method;
   method_ = &program.method(options.method);
+  if (fallback_reason != nullptr) {
+    method_ = method_->fallback();
+    const std::string_view reason = fallback_reason->message();
+    if (!fallback_reason_.allocate(allocator_, reason.size() + 1, status)) return false;
+    std::copy(reason.begin(), reason.end(), fallback_reason_.begin());
+  }
   float_mode_ = options.keep_denormals != 0 ? platform::FloatMode::kStandard : platform::FloatMode::kFlushing;
   Hold hold;
   return borrow_or_make(program, options, status) && take(hold, true, status) &&
          sizes_.init(*method_, allocator_, status) && signature_.init(*method_, allocator_, status) &&
          buffers_.init(program.file(), *method_, sizes_, *arena_, status) &&
-         executor_.init(program, options.method, pool_, status) &&
+         executor_.init(program, *method_, options, pool_, status) &&
          input_bytes_.allocate(allocator_, method_->inputs()->size(), status) &&
          outputs_.allocate(allocator_, method_->outputs()->size(), status) && init_states(status) &&
          reserve_bounds(status);

@@ -16,8 +16,9 @@ class InstanceCore {
  public:
   explicit InstanceCore(const Allocator& allocator) : allocator_(allocator) {}
 
+  /// With a `fallback_reason`, it runs the method's fallback.
   [[nodiscard]] bool init(const ferrule_program& program, const ferrule_instance_options& options,
-                          Status& status);
+                          const Status* fallback_reason, Status& status);
   const Allocator& allocator() const { return allocator_; }
 
   bool run(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers, Status& status);
@@ -31,6 +32,7 @@ class InstanceCore {
   bool restore_state(std::span<const std::byte> saved, Status& status);
   size_t max_saved_bytes() const;
 
+  const char* fallback_reason() const { return fallback_reason_.data(); }
   bool is_real_time() const { return is_real_time_ && !executor_.is_observed(); }
 
   bool observe(ferrule_step_observer observer, void* context, Status& status);
@@ -51,6 +53,10 @@ class InstanceCore {
     Result next;
     /// A call failed after its delegate had moved on.
     bool is_lost;
+    /// For one that a delegate holds: whether it has had a value since it was reset.
+    bool has_value;
+
+    bool is_reset() const { return slot != nullptr ? slot->is_reset() : !has_value; }
   };
 
   /// The objects that a call must have to itself.
@@ -92,6 +98,9 @@ class InstanceCore {
   bool check_state(State& state, const ferrule_tensor& value, Status& status);
   bool write_state(State& state, const ferrule_tensor& value, Status& status);
 
+  /// Of a state that is not reset. Its size is left in `state.next`.
+  bool view_state(State& state, ferrule_tensor& value, int64_t* strides, Status& status);
+  bool reset_delegates(Status& status);
   int64_t most_bytes_of(const State& state) const;
   /// Checks the next record of a saved state, and leaves its value, or null data, in `state.next`.
   bool read_record(State& state, std::span<const std::byte>& rest, Status& status);
@@ -100,6 +109,7 @@ class InstanceCore {
   const ferrule_program* program_ = nullptr;
   size_t method_index_ = 0;
   const fb::Method* method_ = nullptr;
+  Array<char> fallback_reason_;
   uint32_t float_mode_ = 0;
   bool is_real_time_ = false;
   Owned<ThreadPool> own_pool_;

@@ -72,40 +72,40 @@ size_t InstanceCore::max_saved_bytes() const {
   return total <= kMaxElements && static_cast<uint64_t>(total) <= SIZE_MAX ? static_cast<size_t>(total) : 0;
 }
 
+bool InstanceCore::view_state(State& state, ferrule_tensor& value, int64_t* strides, Status& status) {
+  if (state.slot == nullptr) {
+    return holder_of(state).get_state(static_cast<size_t>(state.stored->slot()), value, status) &&
+           check_state(state, value, status);
+  }
+  value = state.slot->view(strides);
+  state.next.bytes = state.slot->bytes();
+  return true;
+}
+
 bool InstanceCore::save_state(std::span<std::byte> room, size_t& bytes, Status& status) {
   Hold hold;
   if (!take(hold, false, status)) return false;
   bytes = sizeof(SavedStateHeader);
-  for (const State& state : states_) {
-    if (!refuse_if_lost(state, status)) return false;
-    const int64_t value_bytes = state.slot != nullptr ? state.slot->bytes() : most_bytes_of(state);
-    const bool is_reset = state.slot != nullptr && state.slot->is_reset();
-    bytes += is_reset ? sizeof(uint64_t)
-                      : static_cast<size_t>(record_bytes(*state.stored->current(), value_bytes));
+  for (State& state : states_) {
+    const uint64_t has_value = state.is_reset() ? 0 : 1;
+    int64_t strides[kMaxRank];
+    ferrule_tensor value{};
+    if (!refuse_if_lost(state, status) || (has_value != 0 && !view_state(state, value, strides, status)))
+      return false;
+    const size_t start = bytes;
+    bytes += has_value != 0 ? static_cast<size_t>(record_bytes(*state.stored->current(), state.next.bytes))
+                            : sizeof(has_value);
+    if (bytes > room.size()) continue;
+    std::byte* end = put_bytes(room.data() + start, &has_value, sizeof(has_value));
+    if (has_value == 0) continue;
+    end = put_bytes(end, value.shape, value.rank * sizeof(int64_t));
+    copy_to_row_major(value.data, {value.shape, value.rank}, value.byte_strides,
+                      ferrule_dtype_size(value.dtype), end);
   }
   if (room.data() == nullptr) return true;
   if (room.size() < bytes)
     return status.fail(FERRULE_INVALID_ARGUMENT, "the state takes ", bytes, " bytes, but there is room for ",
                        room.size());
-
-  std::byte* end = room.data() + sizeof(SavedStateHeader);
-  for (State& state : states_) {
-    const uint64_t has_value = state.slot == nullptr || !state.slot->is_reset() ? 1 : 0;
-    end = put_bytes(end, &has_value, sizeof(has_value));
-    if (has_value == 0) continue;
-    int64_t strides[kMaxRank];
-    ferrule_tensor value{};
-    if (state.slot != nullptr) {
-      value = state.slot->view(strides);
-    } else if (!holder_of(state).get_state(static_cast<size_t>(state.stored->slot()), value, status) ||
-               !check_state(state, value, status)) {
-      return false;
-    }
-    end = put_bytes(end, value.shape, value.rank * sizeof(int64_t));
-    copy_to_row_major(value.data, {value.shape, value.rank}, value.byte_strides,
-                      ferrule_dtype_size(value.dtype), end);
-    end += state.slot != nullptr ? state.slot->bytes() : state.next.bytes;
-  }
   SavedStateHeader header{.bytes = bytes, .program = program_->file().identity, .method = method_index_};
   put_bytes(room.data(), &header, sizeof(header));
   header.checksum = checksum(room.first(bytes).subspan(kStateChecksummedFrom));
@@ -118,7 +118,7 @@ bool InstanceCore::read_record(State& state, std::span<const std::byte>& rest, S
   uint64_t has_value = 0;
   state.next.data = nullptr;
   if (!take_bytes(rest, &has_value, sizeof(has_value)) || has_value > 1) return damaged_state(status);
-  if (has_value == 0) return state.slot != nullptr || damaged_state(status);
+  if (has_value == 0) return true;
 
   int64_t shape[kMaxRank];
   if (!take_bytes(rest, shape, port.shape()->size() * sizeof(int64_t))) return damaged_state(status);
@@ -144,11 +144,12 @@ bool InstanceCore::restore_state(std::span<const std::byte> saved, Status& statu
   if (!rest.empty()) return damaged_state(status);
 
   // From here only a delegate can fail, and then the mixture of old and new must not pass as good.
-  for (State& state : states_) state.is_lost = state.slot == nullptr;
+  if (!reset_delegates(status)) return false;
+  for (State& state : states_) state.is_lost = state.slot == nullptr && state.next.data != nullptr;
   for (State& state : states_) {
     const fb::Port& port = *state.stored->current();
     if (state.next.data == nullptr) {
-      state.slot->reset();
+      if (state.slot != nullptr) state.slot->reset();
     } else if (!write_state(state,
                             {state.next.data, static_cast<ferrule_dtype>(port.dtype()), port.shape()->size(),
                              state.next.shape, nullptr},

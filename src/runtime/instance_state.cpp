@@ -7,10 +7,18 @@
 namespace ferrule {
 
 bool InstanceCore::init_states(Status& status) {
-  if (!states_.allocate(allocator_, method_->states()->size(), status)) return false;
+  // Callers number the states as the method does, even where its fallback runs.
+  const auto* listed = program_->method(method_index_).states();
+  if (!states_.allocate(allocator_, listed->size(), status)) return false;
   for (uint32_t i = 0; i < states_.size(); ++i) {
     State& state = states_[i];
-    state.stored = method_->states()->Get(i);
+    state.stored = listed->Get(i);
+    if (listed != method_->states()) {
+      state.stored =
+          *std::find_if(method_->states()->begin(), method_->states()->end(), [&](const fb::State* each) {
+            return text(each->current()->name()) == text(listed->Get(i)->current()->name());
+          });
+    }
     if (state.stored->delegate() >= 0) continue;
     state.slot = state_->find(text(state.stored->current()->name()));
     const int64_t current = sizes_.formula(bytes_of(*state.stored->current())).max();
@@ -127,7 +135,8 @@ void InstanceCore::settle_states(bool succeeded) {
     }
     ++index;
   }
-  for (const State& state : states_) {
+  for (State& state : states_) {
+    state.has_value = state.has_value || succeeded;
     if (!succeeded || state.slot == nullptr) continue;
     switch (state.stored->update()) {
       case fb::StateUpdate::Swap:
@@ -182,8 +191,12 @@ bool InstanceCore::check_state(State& state, const ferrule_tensor& value, Status
 
 bool InstanceCore::write_state(State& state, const ferrule_tensor& value, Status& status) {
   if (state.slot != nullptr) return state.slot->set(value, state.next.bytes, state.stored->order(), status);
-  if (!holder_of(state).set_state(static_cast<size_t>(state.stored->slot()), value, status)) return false;
+  if (!holder_of(state).set_state(static_cast<size_t>(state.stored->slot()), value, status)) {
+    state.is_lost = state.is_lost || status.code() != FERRULE_INVALID_ARGUMENT;
+    return false;
+  }
   state.is_lost = false;
+  state.has_value = true;
   return true;
 }
 
@@ -199,14 +212,21 @@ bool InstanceCore::set_state(size_t index, const ferrule_tensor& value, Status& 
   return write_state(*state, value, status);
 }
 
+bool InstanceCore::reset_delegates(Status& status) {
+  const std::span<Delegate> delegates = executor_.delegates();
+  const bool succeeded = std::all_of(delegates.begin(), delegates.end(),
+                                     [&](const Delegate& each) { return each.backend()->reset(status); });
+  for (State& state : states_) {
+    state.is_lost = state.slot == nullptr && !succeeded;
+    state.has_value = false;
+  }
+  return succeeded;
+}
+
 bool InstanceCore::reset(Status& status) {
   Hold hold;
-  if (!take(hold, false, status)) return false;
-  for (const Delegate& delegate : executor_.delegates()) {
-    if (!delegate.backend()->reset(status)) return false;
-  }
-  for (State& state : states_) {
-    state.is_lost = false;
+  if (!take(hold, false, status) || !reset_delegates(status)) return false;
+  for (const State& state : states_) {
     if (state.slot != nullptr) state.slot->reset();
   }
   return true;

@@ -9,6 +9,30 @@ using ferrule::Quoted;
 using ferrule::Status;
 using ferrule::text;
 
+namespace {
+
+bool can_start(const ferrule_backend* backend, std::string_view name, Status& status) {
+  if (backend == nullptr) {
+    return status.fail(FERRULE_UNSUPPORTED, "the program needs the backend ", Quoted{name},
+                       ", which is not registered: list it in the load options, or compile with --fallback");
+  }
+  return backend->probe(status) || status.within("the program needs the backend ", Quoted{name});
+}
+
+bool has_kernels(const ferrule::fb::Method& method, Status& status) {
+  for (const ferrule::fb::Step* step : *method.steps()) {
+    if (step->kernel_type() == ferrule::fb::Kernel::Delegate ||
+        ferrule::cpu::find_kernel(step->kernel_type()) != nullptr)
+      continue;
+    return status.fail(FERRULE_UNSUPPORTED, "this runtime lacks the kernel for ",
+                       Quoted{text(step->origin())},
+                       ": upgrade Ferrule, or compile the model again with this version");
+  }
+  return method.fallback() == nullptr || has_kernels(*method.fallback(), status);
+}
+
+}  // namespace
+
 bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_options& options,
                            Status& status) {
   const char* isa =
@@ -22,8 +46,7 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
   }
   paging_ = options.paging;
   return open_file(bytes_, options.weight_check, file_, status) && check_kernels(status) &&
-         (paging_ != FERRULE_LOCK_PAGES || lock(status)) &&
-         load_delegates({options.backends, options.backend_count}, status);
+         (paging_ != FERRULE_LOCK_PAGES || lock(status)) && load_delegates(options, status);
 }
 
 ferrule_program::~ferrule_program() {
@@ -48,8 +71,13 @@ bool ferrule_program::check_method(size_t index, Status& status) const {
                                                ": the program has ", method_count());
 }
 
-const ferrule::DelegateProgram& ferrule_program::delegate(size_t method, size_t index) const {
-  return *delegates_[delegates_before(method) + index];
+const ferrule::DelegateProgram* ferrule_program::delegate(size_t method, size_t index, Status& status) const {
+  const LoadedDelegate& loaded = delegates_[delegates_before(method) + index];
+  const std::string_view name =
+      text(this->method(method).delegates()->Get(static_cast<uint32_t>(index))->backend());
+  if (loaded.program == nullptr && can_start(loaded.backend, name, status))
+    status.fail(FERRULE_UNSUPPORTED, "the backend ", Quoted{name}, " could not load its part of the program");
+  return loaded.program.get();
 }
 
 size_t ferrule_program::delegates_before(size_t method) const {
@@ -59,33 +87,29 @@ size_t ferrule_program::delegates_before(size_t method) const {
 }
 
 bool ferrule_program::check_kernels(Status& status) const {
-  for (const ferrule::fb::Method* method : *file_.metadata->methods()) {
-    for (const ferrule::fb::Step* step : *method->steps()) {
-      if (step->kernel_type() == ferrule::fb::Kernel::Delegate ||
-          ferrule::cpu::find_kernel(step->kernel_type()) != nullptr)
-        continue;
-      return status.fail(FERRULE_UNSUPPORTED, "this runtime lacks the kernel for ",
-                         Quoted{text(step->origin())},
-                         ": upgrade Ferrule, or compile the model again with this version");
-    }
-  }
-  return true;
+  const auto* methods = file_.metadata->methods();
+  return std::all_of(methods->begin(), methods->end(),
+                     [&](auto* each) { return has_kernels(*each, status); });
 }
 
-bool ferrule_program::load_delegates(std::span<const ferrule_backend* const> backends, Status& status) {
+bool ferrule_program::load_delegates(const ferrule_load_options& options, Status& status) {
   if (!delegates_.allocate(allocator_, delegates_before(method_count()), status)) return false;
-  auto* slot = delegates_.begin();
+  const std::span backends(options.backends, options.backends != nullptr ? options.backend_count : 0);
+  LoadedDelegate* next = delegates_.begin();
   for (const ferrule::fb::Method* method : *file_.metadata->methods()) {
+    const bool can_wait = options.defer_backends != 0 || method->fallback() != nullptr;
     for (const ferrule::fb::DelegateInfo* info : *method->delegates()) {
+      LoadedDelegate& loaded = *next++;
       const std::string_view name = text(info->backend());
-      const auto backend =
+      const auto found =
           std::find_if(backends.begin(), backends.end(), [&](auto* each) { return name == each->name(); });
-      if (backend == backends.end()) {
-        return status.fail(FERRULE_UNSUPPORTED, "the program needs the backend ", Quoted{name},
-                           ", which is not registered");
-      }
-      *slot = (*backend)->load(file_.weight(info->blob()), allocator_, status);
-      if (*slot++ == nullptr) return status.within("backend ", Quoted{name});
+      loaded.backend = found != backends.end() ? *found : nullptr;
+      if (!can_wait && !can_start(loaded.backend, name, status)) return false;
+      if (loaded.backend == nullptr) continue;
+      loaded.program = loaded.backend->load(file_.weight(info->blob()), allocator_, status);
+      if (loaded.program != nullptr) continue;
+      if (!can_wait || status.code() != FERRULE_UNSUPPORTED) return status.within("backend ", Quoted{name});
+      status = {};
     }
   }
   return true;

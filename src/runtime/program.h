@@ -38,12 +38,18 @@ struct ferrule_program {
     return *file_.metadata->methods()->Get(static_cast<uint32_t>(index));
   }
   [[nodiscard]] bool check_method(size_t index, ferrule::Status& status) const;
-  const ferrule::DelegateProgram& delegate(size_t method, size_t index) const;
+  /// Null, with the reason, if its backend is missing.
+  const ferrule::DelegateProgram* delegate(size_t method, size_t index, ferrule::Status& status) const;
 
  private:
+  struct LoadedDelegate {
+    const ferrule_backend* backend;
+    std::unique_ptr<ferrule::DelegateProgram, ferrule::Release> program;
+  };
+
   bool lock(ferrule::Status& status);
   bool check_kernels(ferrule::Status& status) const;
-  bool load_delegates(std::span<const ferrule_backend* const> backends, ferrule::Status& status);
+  bool load_delegates(const ferrule_load_options& options, ferrule::Status& status);
   size_t delegates_before(size_t method) const;
 
   ferrule::Allocator allocator_;
@@ -55,5 +61,5 @@ struct ferrule_program {
   std::span<const std::byte> bytes_;
   ferrule::File file_;
   ferrule::cpu::Isa isa_{};
-  ferrule::Array<std::unique_ptr<ferrule::DelegateProgram, ferrule::Release>> delegates_;
+  ferrule::Array<LoadedDelegate> delegates_;
 };

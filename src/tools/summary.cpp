@@ -92,22 +92,19 @@ Cost arena_cost(const fb::Method& method, const std::vector<Formula>& sizes) {
 /// Leaves FLOPs in `flops_share`, for `share_out` to divide.
 void count_backends(const fb::Method& method, const std::vector<Formula>& sizes,
                     std::map<std::string, BackendUse>& backends) {
-  const auto delegates = items(method.delegates());
-  for (const fb::DelegateInfo* delegate : delegates) {
-    BackendUse& use = backends[delegate->backend()->str()];
-    ++use.subgraphs;
-    use.nodes += delegate->nodes();
+  for (const fb::BackendReport* report : items(method.backends())) {
+    if (report->subgraphs() == 0 && (report->name()->str() != "cpu" || method.delegates()->size() > 0))
+      continue;
+    BackendUse& use = backends[report->name()->str()];
+    use.subgraphs += report->subgraphs();
+    use.nodes += report->nodes();
+    use.flops_share += report->flops();
   }
-  if (delegates.empty() || method.cpu_nodes() > 0) backends["cpu"].nodes += method.cpu_nodes();
-  bool follows_cpu_step = false;
-  for (const fb::Step* step : items(method.steps())) {
-    const fb::Delegate* delegate = step->kernel_as_Delegate();
-    BackendUse& use =
-        backends[delegate != nullptr ? delegates.at(delegate->index())->backend()->str() : "cpu"];
-    use.flops_share += flops_of(*step, sizes).typical();
-    if (delegate == nullptr && !follows_cpu_step) ++use.subgraphs;
-    follows_cpu_step = delegate == nullptr;
-  }
+  if (method.backends()->size() > 0) return;
+  BackendUse& use = backends["cpu"];
+  use.subgraphs += method.steps()->size() > 0 ? 1 : 0;
+  use.nodes += method.cpu_nodes();
+  for (const fb::Step* step : items(method.steps())) use.flops_share += flops_of(*step, sizes).typical();
 }
 
 void share_out(std::map<std::string, BackendUse>& backends) {

@@ -1,106 +1,11 @@
-// A backend from outside the project: it takes matrix products, additions and tanh, and runs them as a
-// program of its own, as a runtime on another processor would.
-#include "runtime/backend.h"
-#include "support/graphs.h"
+// Delegates at run time, with a backend that takes matrix products, additions and tanh.
+#include "support/inner_backend.h"
 
 namespace ferrule::test {
 namespace {
 
 using namespace ir;
 using ::testing::HasSubstr;
-
-class InnerCompiler final : public CompileBackend {
- public:
-  explicit InnerCompiler(bool holds_state) : holds_state_(holds_state) {}
-
-  std::string name() const override { return "inner"; }
-  bool holds_state() const override { return holds_state_; }
-
-  std::optional<std::string> refusal(const Node& node) const override {
-    const std::string kind = node.op->attributes();
-    if (node.as<MatMul>() != nullptr || node.as<Reshape>() != nullptr || kind == "add" || kind == "tanh")
-      return std::nullopt;
-    return "it is not on the list";
-  }
-
-  std::vector<std::byte> compile(Graph& subgraph) const override {
-    states_taken.push_back(subgraph.states.size());
-    Draft draft;
-    add_method(subgraph, {}, draft);
-    const Program program = load_draft(std::move(draft), nullptr);
-    return {program.bytes().begin(), program.bytes().end()};
-  }
-
-  /// One entry for each subgraph.
-  mutable std::vector<size_t> states_taken;
-
- private:
-  bool holds_state_;
-};
-
-bool attempt(Status& status, const std::function<void()>& body) {
-  const std::string error = error_of(body);
-  return error.empty() || status.fail(FERRULE_INVALID_ARGUMENT, error);
-}
-
-class InnerInstance final : public DelegateInstance {
- public:
-  InnerInstance(const Program& program, int& calls) : instance_(program), calls_(calls) {}
-
-  bool prepare(std::span<const ferrule_tensor> inputs, std::span<ferrule_tensor> outputs,
-               Status& status) override {
-    return attempt(status, [&] {
-      instance_.prepare(inputs);
-      for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = instance_.output(i);
-    });
-  }
-  bool execute(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> outputs,
-               Status& status) override {
-    ++calls_;
-    return attempt(status, [&] { instance_.run(inputs, outputs); });
-  }
-  bool get_state(size_t slot, ferrule_tensor& value, Status& status) override {
-    return attempt(status, [&] { value = instance_.state(slot); });
-  }
-  bool set_state(size_t slot, const ferrule_tensor& value, Status& status) override {
-    return attempt(status, [&] { instance_.set_state(slot, value); });
-  }
-  bool reset(Status& status) override {
-    return attempt(status, [&] { instance_.reset(); });
-  }
-  void release() override { delete this; }
-
- private:
-  ferrule::Instance instance_;
-  int& calls_;
-};
-
-class InnerProgram final : public DelegateProgram {
- public:
-  InnerProgram(std::span<const std::byte> blob, int& calls)
-      : program_(Program::load_memory(blob)), calls_(calls) {}
-
-  std::unique_ptr<DelegateInstance, Release> create_instance(size_t /*threads*/,
-                                                             Status& /*status*/) const override {
-    return {new InnerInstance(program_, calls_), {}};
-  }
-  void release() override { delete this; }
-
- private:
-  Program program_;
-  int& calls_;
-};
-
-struct InnerRuntime final : ferrule_backend {
-  const char* name() const override { return "inner"; }
-  std::unique_ptr<DelegateProgram, Release> load(std::span<const std::byte> blob,
-                                                 const Allocator& /*allocator*/,
-                                                 Status& /*status*/) const override {
-    return {new InnerProgram(blob, calls), {}};
-  }
-
-  mutable int calls = 0;
-};
 
 /// The CPU must run the ends. The middle is a recurrent cell, over a length that is a formula.
 void build_stateful(Model& model) {
@@ -120,19 +25,16 @@ void build_stateful(Model& model) {
 
 class Backend : public ::testing::TestWithParam<bool> {
  protected:
-  Backend() : compiler_(GetParam()) {}
+  Backend() { compiler_->keeps_state = GetParam(); }
 
   Program compile(const std::function<void(Model&)>& build, bool delegated) {
     Model model;
     build(model);
-    const ferrule_backend* const backends[] = {&runtime_};
-    ferrule_load_options options{sizeof(options)};
-    options.backends = backends;
-    options.backend_count = 1;
-    return delegated ? model.compile({{&compiler_}}, &options) : model.compile();
+    return delegated ? runtime_.compile(model, {{compiler_}}) : model.compile();
   }
 
-  InnerCompiler compiler_;
+  std::shared_ptr<InnerCompiler> compiler_ =
+      std::make_shared<InnerCompiler>("inner", InnerCompiler::Kinds{"matmul", "reshape", "add", "tanh"});
   InnerRuntime runtime_;
 };
 
@@ -146,6 +48,11 @@ TEST_P(Backend, TakesTheMiddleOfAStatefulGraph) {
       split.set_state(here, view_of(noise({1, 4})));
       whole.set_state(there, view_of(noise({1, 4})));
     }
+    if (i == 4) {
+      const std::vector<std::byte> saved = split.save_state();
+      call(split, {noise({2, 4}), integers({0})});
+      split.restore_state(saved);
+    }
     if (i == 6) {
       split.reset();
       whole.reset();
@@ -154,8 +61,8 @@ TEST_P(Backend, TakesTheMiddleOfAStatefulGraph) {
     EXPECT_THAT(call(split, inputs), IsCloseTo(call(whole, inputs)));
     EXPECT_THAT(values_of(split.state(here)), IsCloseTo(values_of(whole.state(there))));
   }
-  EXPECT_EQ(compiler_.states_taken, std::vector<size_t>{GetParam() ? 1U : 0U});
-  EXPECT_EQ(runtime_.calls, 8);
+  EXPECT_EQ(compiler_->states_taken, std::vector<size_t>{GetParam() ? 1U : 0U});
+  EXPECT_EQ(runtime_.calls, 9);
 }
 
 TEST_P(Backend, AFailureAfterItHasMovedItsStateOnNeedsAReset) {
@@ -164,6 +71,7 @@ TEST_P(Backend, AFailureAfterItHasMovedItsStateOnNeedsAReset) {
   EXPECT_THAT(error_of([&] { call(instance, {noise({2, 4}), integers({8})}); }), HasSubstr("index 8"));
   EXPECT_EQ(error_of([&] { call(instance, good); }),
             GetParam() ? R"(a failed call has left the state "hidden" unknown: reset it or set it)" : "");
+  EXPECT_EQ(error_of([&] { instance.save_state(); }).empty(), !GetParam());
   instance.reset();
   EXPECT_EQ(error_of([&] { call(instance, good); }), "");
 }

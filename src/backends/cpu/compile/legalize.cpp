@@ -3,9 +3,9 @@
 
 #include "backends/cpu/compile/cpu_backend.h"
 #include "backends/cpu/compile/held_weights.h"
-#include "compile/partition.h"
 #include "ir/ops/bit_cast.h"
 #include "ir/ops/quantize.h"
+#include "partition/delegated.h"
 #include "passes/passes.h"
 
 namespace ferrule::cpu {

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "backends/cpu/compile/lowering.h"
-#include "compile/partition.h"
 
 namespace ferrule::cpu {
 
@@ -152,32 +151,6 @@ void lower_loop(Lowering& lowering, const Node& node) {
   plan.keep_alive_through_loop(start);
 }
 
-void lower_delegated(Lowering& lowering, const Node& node) {
-  const Delegated& op = *node.as<Delegated>();
-  Plan& plan = lowering.plan();
-  fb::DelegateT step;
-  step.index = static_cast<uint32_t>(plan.method().delegates.size());
-  fb::DelegateInfoT& info = *plan.method().delegates.emplace_back(std::make_unique<fb::DelegateInfoT>());
-  info.backend = op.backend;
-  info.blob = plan.add_weight({fb::WeightLayout::Blob, op.blob.count(), [blob = op.blob] { return blob; }});
-  info.nodes = op.nodes;
-
-  int slot = 0;
-  for (const Delegated::State& held : op.states) {
-    fb::StateT& state = *plan.method().states.emplace_back(std::make_unique<fb::StateT>());
-    plan.describe_port(*(state.current = std::make_unique<fb::PortT>()), held.input_name, held.type);
-    plan.describe_port(*(state.next = std::make_unique<fb::PortT>()), held.output_name, held.type);
-    state.delegate = static_cast<int>(step.index);
-    state.slot = slot++;
-  }
-  std::vector<View> inputs;
-  std::vector<View> outputs;
-  for (const Value input : node.inputs) inputs.push_back(lowering.read(input, Layout::dense(input.rank())));
-  for (const Value output : node.outputs)
-    outputs.push_back(lowering.write(output, Layout::dense(output.rank())));
-  lowering.emit(step, inputs, outputs);
-}
-
 /// The dimensions that get their values when a node runs.
 Shape dimensions_bound_by(const Node& node) {
   if (const auto* read = node.as<ReadSize>()) return {read->dimension};
@@ -219,9 +192,11 @@ std::vector<const Node*> with_checks_first(const Block& block) {
 }
 
 std::vector<Rule> control_rules() {
-  return {{typeid(Sizes), lower_sizes}, {typeid(ReadSize), lower_read_size},
-          {typeid(Check), lower_check}, {typeid(If), lower_if},
-          {typeid(Loop), lower_loop},   {typeid(Delegated), lower_delegated}};
+  return {{typeid(Sizes), lower_sizes},
+          {typeid(ReadSize), lower_read_size},
+          {typeid(Check), lower_check},
+          {typeid(If), lower_if},
+          {typeid(Loop), lower_loop}};
 }
 
 }  // namespace ferrule::cpu

@@ -17,7 +17,7 @@ namespace {
 void apply_rule(Lowering& lowering, const Node& node) {
   static const auto rules = [] {
     std::map<std::type_index, decltype(Rule::lower)> all;
-    for (const auto family : {control_rules, elementwise_rules, movement_rules, product_rules,
+    for (const auto family : {control_rules, delegate_rules, elementwise_rules, movement_rules, product_rules,
                               reduction_rules, selection_rules, sequence_rules, transform_rules}) {
       for (const Rule& rule : family()) all.emplace(rule.op, rule.lower);
     }

@@ -124,6 +124,7 @@ struct Rule {
 };
 
 std::vector<Rule> control_rules();
+std::vector<Rule> delegate_rules();
 std::vector<Rule> elementwise_rules();
 std::vector<Rule> movement_rules();
 std::vector<Rule> product_rules();

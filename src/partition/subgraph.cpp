@@ -1,9 +1,11 @@
 // Cuts a subgraph out of a graph, with the state that only it touches.
+#include "partition/subgraph.h"
+
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "compile/partition.h"
+#include "partition/delegated.h"
 #include "passes/rewriter.h"
 
 namespace ferrule {
@@ -25,16 +27,16 @@ class Cut {
   }
 
   /// Takes each state of fixed shape that is read only here, and whose next value is made here.
-  void take_states() {
+  void take_states(const std::set<std::string>& shared) {
     for (size_t i = graph_.states.size(); i-- > 0;) {
       const auto [input, output, initial] = graph_.states[i];
       const ir::Value current = graph_.body.parameters[input];
       const ir::Value next = graph_.body.results[output];
       if (outside_uses_[current.id()] > 0 || !inside_.contains(next.id()) || current.type() != next.type() ||
-          !constant_extents(current.shape()))
+          !constant_extents(current.shape()) || shared.contains(graph_.input_names[input]))
         continue;
-      op_.states.insert(op_.states.begin(),
-                        {graph_.input_names[input], graph_.output_names[output], current.type(), initial});
+      op_.states.insert(op_.states.begin(), {graph_.input_names[input], graph_.output_names[output],
+                                             current.type(), next.type(), initial});
       states_.insert(states_.begin(), {current, next});
       --outside_uses_[next.id()];
       std::erase_if(inputs_, [&](ir::Value each) { return each.is(current); });
@@ -42,7 +44,7 @@ class Cut {
     }
   }
 
-  void hand_to(const CompileBackend& backend, int number) {
+  std::vector<BackendReport> hand_to(const CompileBackend& backend, int number) {
     for (const ir::Node* node : nodes_) {
       op_.total_flops = op_.total_flops + node->op->flops(*node);
       std::ranges::copy_if(node->outputs, std::back_inserter(outputs_),
@@ -52,11 +54,9 @@ class Cut {
     const ir::Shape carried = dimensions_to_carry();
     ir::Graph subgraph;
     build(subgraph, carried);
-    std::vector<std::byte> blob = backend.compile(subgraph);
-    const int64_t bytes = std::ssize(blob);
-    op_.blob = {DType::kUInt8, {bytes}, std::move(blob)};
+    CompiledSubgraph compiled = backend.compile(subgraph);
+    op_.take(compiled);
     op_.backend = backend.name();
-    op_.nodes = static_cast<int>(nodes_.size());
     op_.number = number;
 
     passes::rewrite(graph_, nullptr, [&](passes::Rewriter& rewriter, const ir::Node& node) {
@@ -67,6 +67,7 @@ class Cut {
       for (size_t i = 0; i < results.size(); ++i) rewriter.replace(outputs_[i], results[i]);
       return ir::Value();
     });
+    return compiled.inner;
   }
 
  private:
@@ -157,11 +158,22 @@ class Cut {
 
 }  // namespace
 
-void delegate(ir::Graph& graph, const std::vector<ir::Node*>& nodes, const CompileBackend& backend,
-              int number) {
+void collect_dimensions(const ir::Node& node, std::vector<ir::Dimension>& dimensions) {
+  for (const ir::Size& size : node.op->sizes()) collect_dimensions(size, dimensions);
+  for (const ir::Values* values : {&node.inputs, &node.outputs}) {
+    for (const ir::Value value : *values) {
+      for (const ir::Size& extent : value ? value.shape() : ir::Shape())
+        collect_dimensions(extent, dimensions);
+    }
+  }
+}
+
+std::vector<BackendReport> delegate(ir::Graph& graph, const std::vector<ir::Node*>& nodes,
+                                    const CompileBackend& backend, int number,
+                                    const std::set<std::string>& shared_states) {
   Cut cut(graph, nodes);
-  if (backend.holds_state()) cut.take_states();
-  cut.hand_to(backend, number);
+  if (backend.holds_state()) cut.take_states(shared_states);
+  return cut.hand_to(backend, number);
 }
 
 }  // namespace ferrule

@@ -1,0 +1,51 @@
+// The run halves. compile/backend_choice.cpp lists the compile halves.
+#include <iterator>
+
+#include "ferrule/backends.h"
+#include "runtime/backend.h"
+
+namespace ferrule {
+namespace {
+
+/// Stands in for a backend whose library was not there when Ferrule was built.
+class AbsentBackend final : public ferrule_backend {
+ public:
+  constexpr AbsentBackend(const char* name, const char* packages) : name_(name), packages_(packages) {}
+
+  const char* name() const override { return name_; }
+  bool probe(Status& status) const override {
+    return status.fail(FERRULE_UNSUPPORTED, "this build of Ferrule lacks it: install ", packages_,
+                       " (on Debian or Ubuntu), and build Ferrule again");
+  }
+  std::unique_ptr<DelegateProgram, Release> load(std::span<const std::byte> /*blob*/, const Allocator& /*allocator*/,
+                                                 Status& status) const override {
+    probe(status);
+    return nullptr;
+  }
+
+ private:
+  const char* name_;
+  const char* packages_;
+};
+
+const ferrule_backend* xnnpack_or_absent() {
+  static constexpr AbsentBackend kAbsent("xnnpack", "libxnnpack-dev");
+  return &kAbsent;
+}
+
+const ferrule_backend* vulkan_or_absent() {
+  static constexpr AbsentBackend kAbsent("vulkan", "libvulkan-dev, libvulkan-volk-dev and glslang-tools");
+  return &kAbsent;
+}
+
+}  // namespace
+}  // namespace ferrule
+
+const ferrule_backend* const* ferrule_builtin_backends(size_t* count) {
+  static const ferrule_backend* const all[] = {
+      ferrule::xnnpack_or_absent(),
+      ferrule::vulkan_or_absent(),
+  };
+  *count = std::size(all);
+  return all;
+}

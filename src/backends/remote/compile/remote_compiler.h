@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "partition/placement.h"
+
+namespace ferrule::remote {
+
+/// Its blob is a whole program, which `inner` splits between the worker's backends.
+std::shared_ptr<const CompileBackend> make_compiler(Placement inner, bool optimize);
+
+}  // namespace ferrule::remote

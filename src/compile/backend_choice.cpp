@@ -1,0 +1,144 @@
+#include "compile/backend_choice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "backends/remote/compile/remote_compiler.h"
+#include "ir/error.h"
+
+namespace ferrule {
+namespace {
+
+using BackendPointer = std::shared_ptr<const CompileBackend>;
+
+struct BuiltinBackend {
+  std::string_view name;
+  BackendPointer (*make)(const CompileOptions& options);
+  bool has_fp16 = false;
+};
+
+/// The compile halves. backends/builtin.cpp lists the run halves.
+const std::vector<BuiltinBackend>& builtin_backends() {
+  static const std::vector<BuiltinBackend> all = {
+  };
+  return all;
+}
+
+constexpr std::string_view kRemote = "remote";
+constexpr size_t kDeepestNesting = 8;
+
+/// The backends of one processor. A name such as remote:vulkan asks something of the next one.
+class Chooser {
+ public:
+  using Pins = std::vector<std::pair<std::string, std::string>>;
+
+  explicit Chooser(const CompileOptions& options) : options_(options) {}
+
+  Placement choose(const std::vector<std::string>& names, const Pins& pins) {
+    std::map<std::string, BackendPointer, std::less<>> made{{"cpu", nullptr}};
+    const auto backend_for = [&](const std::string& name) {
+      const std::string own = inner_name(name) ? std::string(kRemote) : name;
+      if (!made.contains(own)) made[own] = own == kRemote ? make_remote(names, pins) : make(own);
+      return made[own];
+    };
+    Placement placement;
+    bool is_all_taken = false;
+    for (const std::string& name : names) {
+      const BackendPointer backend = backend_for(name);
+      // The CPU takes every node, so nothing is left for a backend after it.
+      is_all_taken = is_all_taken || backend == nullptr;
+      if (!is_all_taken && std::ranges::count(placement.preferred, backend) == 0) placement.preferred.push_back(backend);
+    }
+    for (const auto& [pattern, name] : pins) placement.pins.push_back({pattern, backend_for(name)});
+    return placement;
+  }
+
+  void check_precision() const {
+    if (options_.precision == "fp32" || (options_.precision == "fp16" && has_fp16_)) return;
+    unsupported("there is no precision {} here: this version has fp32, and fp16 with the vulkan backend",
+                in_quotes(options_.precision));
+  }
+
+ private:
+  /// What a name asks of the worker, if it is meant for one.
+  static std::optional<std::string> inner_name(const std::string& name) {
+    if (name == kRemote) return "cpu";
+    if (!name.starts_with(std::string(kRemote) + ":")) return std::nullopt;
+    return name.substr(kRemote.size() + 1);
+  }
+
+  BackendPointer make_remote(const std::vector<std::string>& names, const Pins& pins) {
+    if (++depth_ > kDeepestNesting) unsupported("remote backends nest at most {} deep", kDeepestNesting);
+    std::vector<std::string> inner_names;
+    for (const std::string& name : names) {
+      if (const auto inner = inner_name(name)) inner_names.push_back(*inner);
+    }
+    Pins inner_pins;
+    for (const auto& [pattern, name] : pins) {
+      if (const auto inner = inner_name(name)) inner_pins.emplace_back(pattern, *inner);
+    }
+    return remote::make_compiler(choose(inner_names, inner_pins), options_.optimize);
+  }
+
+  BackendPointer make(const std::string& name) {
+    std::vector<std::string> known{"cpu"};
+    for (const BackendPointer& backend : options_.extra_backends) {
+      if (backend->name() == name) return backend;
+      known.push_back(printable(backend->name()));
+    }
+    for (const BuiltinBackend& backend : builtin_backends()) {
+      known.emplace_back(backend.name);
+      if (backend.name != name) continue;
+      has_fp16_ = has_fp16_ || backend.has_fp16;
+      return backend.make(options_);
+    }
+    unsupported("there is no backend {}: this version has {}, remote, and remote:NAME", in_quotes(name), fmt::join(known, ", "));
+  }
+
+  const CompileOptions& options_;
+  size_t depth_ = 0;
+  bool has_fp16_ = false;
+};
+
+Placement named_backends(const CompileOptions& options) {
+  Chooser chooser(options);
+  Placement placement = chooser.choose(options.backends, options.place);
+  chooser.check_precision();
+  return placement;
+}
+
+void require_match(const Pin& pin, const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
+  std::set<std::string> operators;
+  bool has_match = false;
+  for (const auto& graph : graphs) {
+    for_each_node(graph->body, [&](const ir::Node& node) {
+      if (node.origin == nullptr) return;
+      has_match = has_match || pin.matches(*node.origin);
+      operators.insert(printable(node.origin->op));
+    });
+  }
+  if (has_match) return;
+  fail("--place {} matches no node's name or operator; the operators that do work are: {}", in_quotes(pin.pattern),
+       fmt::join(operators, ", "));
+}
+
+}  // namespace
+
+void check_backend_names(const CompileOptions& options) { named_backends(options); }
+
+Placement choose_backends(const CompileOptions& options, const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
+  Placement placement = named_backends(options);
+  for (const Pin& pin : placement.pins) require_match(pin, graphs);
+  std::set<std::string> seen;
+  for (const auto& graph : graphs) {
+    for (const ir::StatePair& pair : graph->states) {
+      const std::string& name = graph->input_names[pair.input];
+      if (!seen.insert(name).second) placement.shared_states.insert(name);
+    }
+  }
+  return placement;
+}
+
+}  // namespace ferrule
