@@ -24,13 +24,14 @@ struct BackendReport {
   /// At typical sizes.
   double flops = 0;
   std::vector<Refusal> refusals;
+  std::vector<ir::Origin> taken;
 };
 
 struct CompiledSubgraph {
   /// What the run half loads.
   std::vector<std::byte> blob;
-  /// For each input and output that is not state, or else empty: the order in which the run half wants its axes.
-  /// It then sees the tensor transposed to that order, and dense.
+  /// For each input and output that is not state, or else empty: the order in which the run half wants its
+  /// axes. It then sees the tensor transposed to that order, and dense.
   std::vector<ir::Order> input_orders;
   std::vector<ir::Order> output_orders;
   /// For a backend that delegates in its turn: what its own backends took, with "cpu" for itself.
@@ -50,8 +51,8 @@ class CompileBackend {
   /// The same as its run half's.
   virtual std::string name() const = 0;
 
-  /// Why it cannot take this node, or nothing if it can. Constants are inputs, never nodes. A composite that it
-  /// refuses is decomposed if it takes all the parts.
+  /// Why it cannot take this node, or nothing if it can. Constants are inputs, never nodes. A composite that
+  /// it refuses is decomposed if it takes all the parts.
   virtual std::optional<std::string> refusal(const ir::Node& node) const = 0;
 
   /// Whether a subgraph may come with state, which the backend then keeps between calls.
@@ -61,9 +62,10 @@ class CompileBackend {
   virtual bool takes_whole_graphs() const { return false; }
   virtual TransferCost transfer_cost() const { return {}; }
 
-  /// The subgraph holds the nodes that it took, and also checks on sizes and slices that only rename an extent.
-  /// A dimension that no input has comes as a uint8 input of shape [dimension, 0]. State comes last among the
-  /// parameters and the results, has a fixed shape, and may have an initial value. It may rewrite the subgraph.
+  /// The subgraph holds the nodes that it took, and also checks on sizes and slices that only rename an
+  /// extent. A dimension that no input has comes as a uint8 input of shape [dimension, 0]. State comes last
+  /// among the parameters and the results, has a fixed shape, and may have an initial value. It may rewrite
+  /// the subgraph.
   virtual CompiledSubgraph compile(ir::Graph& subgraph) const = 0;
 };
 

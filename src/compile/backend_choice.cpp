@@ -7,6 +7,7 @@
 
 #include "backends/remote/compile/remote_compiler.h"
 #include "ir/error.h"
+#include "partition/pattern.h"
 
 namespace ferrule {
 namespace {
@@ -51,7 +52,8 @@ class Chooser {
       is_all_taken = is_all_taken || backend == nullptr;
       if (!is_all_taken && std::ranges::count(placement.preferred, backend) == 0) placement.preferred.push_back(backend);
     }
-    for (const auto& [pattern, name] : pins) placement.pins.push_back({pattern, backend_for(name)});
+    for (const auto& [pattern, target] : pins)
+      placement.pins.push_back({pattern, backend_for(std::string(backend_of_pin(target))), is_wish(target)});
     return placement;
   }
 
@@ -76,8 +78,9 @@ class Chooser {
       if (const auto inner = inner_name(name)) inner_names.push_back(*inner);
     }
     Pins inner_pins;
-    for (const auto& [pattern, name] : pins) {
-      if (const auto inner = inner_name(name)) inner_pins.emplace_back(pattern, *inner);
+    for (const auto& [pattern, target] : pins) {
+      if (const auto inner = inner_name(std::string(backend_of_pin(target))))
+        inner_pins.emplace_back(pattern, *inner + (is_wish(target) ? "?" : ""));
     }
     return remote::make_compiler(choose(inner_names, inner_pins), options_.optimize);
   }
@@ -130,7 +133,9 @@ void check_backend_names(const CompileOptions& options) { named_backends(options
 
 Placement choose_backends(const CompileOptions& options, const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
   Placement placement = named_backends(options);
-  for (const Pin& pin : placement.pins) require_match(pin, graphs);
+  for (const Pin& pin : placement.pins) {
+    if (!pin.is_wish) require_match(pin, graphs);
+  }
   std::set<std::string> seen;
   for (const auto& graph : graphs) {
     for (const ir::StatePair& pair : graph->states) {

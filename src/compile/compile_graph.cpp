@@ -1,6 +1,7 @@
 #include "compile/compile_graph.h"
 
 #include "backends/cpu/compile/cpu_backend.h"
+#include "compile/backend_reports.h"
 #include "compile/ports.h"
 #include "compile/random_keys.h"
 #include "ferrule/compiler.hpp"
@@ -19,24 +20,6 @@ auto stored_properties(const std::vector<std::pair<std::string, std::string>>& e
     property.value = value;
   }
   return properties;
-}
-
-auto stored_reports(const std::vector<BackendReport>& reports) {
-  std::vector<std::unique_ptr<fb::BackendReportT>> all;
-  for (const BackendReport& report : reports) {
-    fb::BackendReportT& stored = *all.emplace_back(std::make_unique<fb::BackendReportT>());
-    stored.name = report.name;
-    stored.subgraphs = report.subgraphs;
-    stored.nodes = report.nodes;
-    stored.flops = report.flops;
-    for (const BackendReport::Refusal& refusal : report.refusals) {
-      fb::RefusalT& entry = *stored.refusals.emplace_back(std::make_unique<fb::RefusalT>());
-      entry.node = refusal.origin.name;
-      entry.op = refusal.origin.op;
-      entry.reason = refusal.reason;
-    }
-  }
-  return all;
 }
 
 /// `rewrite` counts in rewrite_names().
@@ -86,7 +69,7 @@ std::vector<BackendReport> add_optimised_method(ir::Graph& graph, const GraphOpt
       *draft.methods.emplace_back(cpu::lower(graph, draft.weights, allows(options, passes_run + 1)));
   method.origin = stored_properties(graph.origin);
   method.metadata = stored_properties(graph.metadata);
-  method.backends = stored_reports(reports);
+  store_reports(reports, method);
   report(options, "lowering", 1);
   return reports;
 }

@@ -7,6 +7,7 @@
 
 #include "compile/atomic_file.h"
 #include "compile/backend_choice.h"
+#include "compile/backend_reports.h"
 #include "compile/compile_graph.h"
 #include "ferrule/backends.h"
 #include "format/header.h"
@@ -57,6 +58,8 @@ void add_methods(std::span<const Source> sources, const CompileOptions& options,
                       evaluate_constants);
       add_method(*graphs[i], settings, draft);
       draft.methods.back()->sample_rate = options.sample_rate;
+      if (options.precision != CompileOptions().precision)
+        draft.methods.back()->precision = options.precision;
     } catch (const Error& error) {
       if (sources[i].path.empty()) throw;
       throw within(printable(sources[i].path.string()), error);
@@ -86,6 +89,7 @@ Draft draft_program(std::span<const Source> sources, const CompileOptions& optio
   check_backend_names(options);
   Draft draft;
   add_methods(sources, options, draft);
+  warn_of_idle_backends(options, draft);
   if (options.fallback) add_fallbacks(sources, options, draft);
   if (options.on_progress) report_writing(draft.weights, options);
   return draft;

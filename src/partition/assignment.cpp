@@ -59,7 +59,7 @@ void Assignment::find_takers(Entry& entry, const Placement& placement) {
   for (const ir::Block& region : node.regions) {
     for_each_node(region, [&](const ir::Node& inner) {
       const Pin* pin = placement.pin_of(inner);
-      if (pin != nullptr && pin->backend != nullptr && !is_bookkeeping(inner)) refuse_pin(inner, *pin, *stays);
+      if (pin != nullptr && pin->backend != nullptr && !pin->is_wish && !is_bookkeeping(inner)) refuse_pin(inner, *pin, *stays);
     });
   }
 
@@ -76,7 +76,7 @@ void Assignment::find_takers(Entry& entry, const Placement& placement) {
       entry.takers.push_back(backend);
       continue;
     }
-    if (pin != nullptr) refuse_pin(node, *pin, *refusal);
+    if (pin != nullptr && !pin->is_wish) refuse_pin(node, *pin, *refusal);
     entry.refusals[backend] = *refusal;
     std::erase(complete_, backend);
   }

@@ -29,6 +29,7 @@ BackendReport measure_work(const std::vector<ir::Node*>& nodes) {
   BackendReport work;
   for_each_node(ir::Block{.nodes = nodes}, [&](const ir::Node& node) {
     work.nodes += is_bookkeeping(node) ? 0 : 1;
+    if (!is_bookkeeping(node) && node.origin != nullptr) work.taken.push_back(*node.origin);
     work.flops += static_cast<double>(node.op->flops(node).typical());
   });
   work.subgraphs = work.nodes > 0 ? 1 : 0;
@@ -63,6 +64,7 @@ class Reports {
   static void add_work(BackendReport& total, const BackendReport& part) {
     total.nodes += part.nodes;
     total.flops += part.flops;
+    total.taken.insert(total.taken.end(), part.taken.begin(), part.taken.end());
     total.refusals.insert(total.refusals.end(), part.refusals.begin(), part.refusals.end());
   }
 
@@ -74,6 +76,7 @@ class Reports {
 std::vector<BackendReport> partition(ir::Graph& graph, const Placement& placement, const ir::Evaluator& evaluator) {
   if (placement.backends().empty()) return {};
   Reports reports;
+  for (const CompileBackend* backend : placement.backends()) reports.of(backend->name());
   if (const CompileBackend* backend = taker_of_all(graph, placement)) {
     const BackendReport work = measure_work(graph.body.nodes);
     reports.add_subgraph(backend->name(), work, delegate_whole(graph, *backend));

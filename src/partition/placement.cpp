@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "partition/pattern.h"
+
 namespace ferrule {
 namespace {
 
@@ -28,9 +30,11 @@ bool glob_matches(std::string_view pattern, std::string_view text) {
 
 }  // namespace
 
-bool Pin::matches(const ir::Origin& origin) const {
-  return glob_matches(pattern, origin.name) || glob_matches(pattern, origin.op);
+bool pattern_matches(std::string_view pattern, std::string_view name, std::string_view op) {
+  return glob_matches(pattern, name) || glob_matches(pattern, op);
 }
+
+bool Pin::matches(const ir::Origin& origin) const { return pattern_matches(pattern, origin.name, origin.op); }
 
 std::vector<const CompileBackend*> Placement::backends() const {
   std::vector<const CompileBackend*> all;

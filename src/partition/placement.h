@@ -12,10 +12,11 @@
 namespace ferrule {
 
 struct Pin {
-  /// For a source node's name or its operator. A * stands for any text, and a ? for any one byte.
+  /// partition/pattern.h explains it, and wishes.
   std::string pattern;
   /// Null is the CPU.
   std::shared_ptr<const CompileBackend> backend;
+  bool is_wish = false;
 
   bool matches(const ir::Origin& origin) const;
 };

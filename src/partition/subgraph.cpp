@@ -61,6 +61,7 @@ class Cut {
 
     passes::rewrite(graph_, nullptr, [&](passes::Rewriter& rewriter, const ir::Node& node) {
       if (&node != nodes_.back()) return ir::Value();
+      rewriter.builder().set_origin(std::make_shared<ir::Origin>(origin_of_subgraph(nodes_)));
       for (const ir::Size& dimension : carried)
         inputs_.push_back(full(rewriter.builder(), {dimension, 0}, 0, DType::kUInt8));
       const ir::Values results = rewriter.builder().add(std::make_shared<Delegated>(op_), inputs_);
@@ -157,6 +158,16 @@ class Cut {
 };
 
 }  // namespace
+
+ir::Origin origin_of_subgraph(const std::vector<ir::Node*>& nodes) {
+  std::vector<const ir::Origin*> origins;
+  for (const ir::Node* node : nodes) {
+    if (node->origin != nullptr) origins.push_back(node->origin.get());
+  }
+  const size_t count = std::set(origins.begin(), origins.end()).size();
+  if (count < 2) return origins.empty() ? ir::Origin{"", "subgraph"} : *origins.front();
+  return {origins.front()->name + " to " + origins.back()->name, fmt::format("{} nodes", count)};
+}
 
 void collect_dimensions(const ir::Node& node, std::vector<ir::Dimension>& dimensions) {
   for (const ir::Size& size : node.op->sizes()) collect_dimensions(size, dimensions);

@@ -9,9 +9,13 @@
 
 namespace ferrule {
 
+/// What a profile or a drawing calls the step that stands for these nodes.
+ir::Origin origin_of_subgraph(const std::vector<ir::Node*>& nodes);
+
 /// Replaces `nodes`, which are next to each other in the body, with one Delegated node.
-std::vector<BackendReport> delegate(ir::Graph& graph, const std::vector<ir::Node*>& nodes, const CompileBackend& backend,
-                                    int number, const std::set<std::string>& shared_states);
+std::vector<BackendReport> delegate(ir::Graph& graph, const std::vector<ir::Node*>& nodes,
+                                    const CompileBackend& backend, int number,
+                                    const std::set<std::string>& shared_states);
 
 /// Leaves a graph that only calls the backend, which holds all the state.
 std::vector<BackendReport> delegate_whole(ir::Graph& graph, const CompileBackend& backend);

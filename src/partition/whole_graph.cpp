@@ -11,7 +11,7 @@ namespace {
 /// What callers see of a graph. The backend may change anything as it compiles.
 class Outside {
  public:
-  explicit Outside(const ir::Graph& graph) {
+  explicit Outside(const ir::Graph& graph) : origin_(origin_of_subgraph(graph.body.nodes)) {
     std::vector<bool> is_state_input(graph.input_names.size());
     std::vector<bool> is_state_output(graph.output_names.size());
     for (const ir::StatePair& pair : graph.states) {
@@ -42,7 +42,7 @@ class Outside {
     graph.states.clear();
     ir::Builder builder(graph);
     for (const auto& [name, type] : inputs_) graph.add_input(name, type);
-    builder.set_origin(std::make_shared<ir::Origin>(ir::Origin{backend, "backend"}));
+    builder.set_origin(std::make_shared<ir::Origin>(origin_));
     op_.backend = backend;
     op_.take(compiled);
     const bool is_early = std::ranges::all_of(op_.types, [&](const ir::Type& type) {
@@ -78,6 +78,7 @@ class Outside {
     return builder.add(std::make_shared<DelegatedOutputs>(fetch), {extents});
   }
 
+  ir::Origin origin_;
   std::vector<std::pair<std::string, ir::Type>> inputs_;
   std::vector<std::string> output_names_;
   std::vector<ir::Dimension> given_;
