@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ferrule import _native
-from ferrule._arguments import Array, Model, Options, quoted
+from ferrule._arguments import Array, DelegateSettings, Model, Options, quoted
 from ferrule._native import Error
 from ferrule._program import Program, compile_models, is_program, load
 
@@ -54,8 +55,11 @@ class Fact(NamedTuple):
 class SharedProgram:
     """Gives each concurrent call an instance of its own. With state there is one, and calls take turns."""
 
-    def __init__(self, program: Program, pool: _native.ThreadPool) -> None:
+    def __init__(
+        self, program: Program, pool: _native.ThreadPool, delegates: DelegateSettings | None
+    ) -> None:
         self.program = program
+        self._delegates = delegates
         self._pool = pool
         self._idle = [self._new_instance()]
         self._turn: AbstractContextManager[Any] = (
@@ -63,7 +67,10 @@ class SharedProgram:
         )
 
     def _new_instance(self) -> _native.Instance:
-        return _native.Instance(self.program._native, 0, pool=self._pool)
+        instance = _native.Instance(self.program._native, 0, pool=self._pool, delegates=self._delegates)
+        if instance.fallback_reason is not None:
+            warnings.warn(_native.fallback_warning(instance.fallback_reason), stacklevel=2)
+        return instance
 
     def run(self, feeds: Mapping[str, Any], out: Mapping[str, Array] | None) -> dict[str, Array]:
         with self._turn:
@@ -104,8 +111,11 @@ class Declarations(NamedTuple):
 
 
 class AdaptiveModel:
-    def __init__(self, model: Model, options: Options, threads: int) -> None:
+    def __init__(
+        self, model: Model, options: Options, threads: int, delegates: DelegateSettings | None = None
+    ) -> None:
         self._model = model
+        self._delegates = delegates
         self._pool = _native.ThreadPool(threads)
         self._compiling = threading.Lock()
         self._programs: dict[tuple[object, ...], SharedProgram] = {}
@@ -114,7 +124,7 @@ class AdaptiveModel:
         """The program for any inputs, if there can be one."""
 
         if is_program(model):
-            self.general = SharedProgram(load(model.path_or_data()), self._pool)
+            self.general = SharedProgram(load(model.path_or_data()), self._pool, self._delegates)
         self.inputs, self.defaults, self.outputs, self.origin, self.metadata = (
             Declarations.of_program(self.general.program) if self.general else Declarations.of_model(model)
         )
@@ -125,7 +135,7 @@ class AdaptiveModel:
         self.settled = tuple(Fact(name, "rank") for name, port in self.inputs.items() if port.shape is None)
         program = self._compile((), {})
         if isinstance(program, Program):
-            self.general = SharedProgram(program, self._pool)
+            self.general = SharedProgram(program, self._pool, self._delegates)
 
     def run(self, feeds: Mapping[str, Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
         if self.general is not None and self.defaults.keys().isdisjoint(feeds):
@@ -136,12 +146,18 @@ class AdaptiveModel:
         with self._compiling:
             program = self._programs.pop(_key(self.settled + overrides, arrays), None)
             if program is None:
-                program = SharedProgram(self._specialise(overrides, arrays), self._pool)
+                program = SharedProgram(self._specialise(overrides, arrays), self._pool, self._delegates)
             facts = self.settled + overrides
             self._programs[_key(facts, arrays)] = program
             if len(self._programs) > _KEPT_PROGRAMS:
                 del self._programs[next(iter(self._programs))]
         return program.run({k: v for k, v in feeds.items() if Fact(k, "value") not in facts}, out)
+
+    @property
+    def programs(self) -> list[Program]:
+        """Those that it holds now."""
+        with self._compiling:
+            return [each.program for each in (self.general, *self._programs.values()) if each is not None]
 
     def _require_names(self, feeds: Mapping[str, Any]) -> None:
         known = ", ".join(map(quoted, self.inputs)) or "none"

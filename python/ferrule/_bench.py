@@ -6,6 +6,7 @@ import functools
 import json
 import math
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,18 +14,27 @@ from typing import Any
 import numpy as np
 
 from ferrule import _native
-from ferrule._arguments import Path, Sources, as_amount, as_int, as_names, as_path, quoted
+from ferrule._arguments import (
+    Path,
+    Sources,
+    as_amount,
+    as_delegate_settings,
+    as_int,
+    as_names,
+    as_path,
+    quoted,
+)
 from ferrule._comparison import compare_calls
+from ferrule._diagnosis import diagnose
 from ferrule._native import Error, duration_text, table_text
 from ferrule._peers import PEER_NAMES, open_peer
 from ferrule._program import Program
 from ferrule._streamed import Stream
-from ferrule._trial import Inputs, Trial, make_trial
+from ferrule._trial import TOLERANCE, Inputs, Trial, make_trial
 
 _ROUNDS = 20
 _COMPARED_CALLS = 3
 _LONGEST_SEQUENCE = 256
-_TOLERANCE = 1e-4
 
 
 def _wait_for_idle_threads() -> None:
@@ -111,7 +121,7 @@ def _peer_contestant(name: str, trial: Trial, threads: int, calls: int) -> tuple
     facts = {
         "version": peer.version,
         "error": error if error < math.inf else None,
-        "agrees": error <= _TOLERANCE,
+        "agrees": error <= trial.tolerance,
     }
     return _Contestant(step, restart), facts
 
@@ -174,10 +184,20 @@ def _side_by_side(trial: Trial, peers: list[str], threads: int, seconds: float) 
         if contestant is not ours:
             low, median, high = np.percentile(contestant.medians() / ours.medians(), [10, 50, 90]).tolist()
             engines[name] |= {"speedup": median, "speedup_spread": [low, high]}
-    return {"engines": engines, "skipped": skipped}, f"{histograms}\n{engines_text(engines)}"
+    return {"engines": engines, "skipped": skipped}, f"{histograms}\n{engines_text(engines, trial.tolerance)}"
 
 
-def engines_text(engines: dict[str, dict[str, Any]]) -> str:
+def _first_difference(trial: Trial, threads: int) -> tuple[dict[str, Any], str]:
+    """Where the program departs from the reference, if it does, and not only a peer."""
+    if trial.model is None or trial.is_streamed:
+        return {}, ""
+    found = diagnose(trial, trial.model, _COMPARED_CALLS, threads, trial.tolerance)
+    if found.node is None:
+        return {}, ""
+    return {"first_difference": {"node": found.node, "op": found.op, "backend": found.backend}}, f"{found}\n"
+
+
+def engines_text(engines: dict[str, dict[str, Any]], tolerance: float = TOLERANCE) -> str:
     rows = [
         [
             "from Python",
@@ -202,7 +222,7 @@ def engines_text(engines: dict[str, dict[str, Any]]) -> str:
         if "speedup" in engine:
             row.append("{:.2f}x ({:.2f} to {:.2f})".format(engine["speedup"], *engine["speedup_spread"]))
             error = "not alike" if engine["error"] is None else f"{engine['error']:.1e}"
-            row.append(error if engine["agrees"] else f"{error}, PAST {_TOLERANCE:g}")
+            row.append(error if engine["agrees"] else f"{error}, PAST {tolerance:g}")
         rows.append(row)
     return table_text(rows, "<>>>>><<")
 
@@ -232,6 +252,11 @@ def bench_trial(
         comparison, comparison_text = _side_by_side(trial, peers, threads, seconds)
         report |= comparison
         text += comparison_text
+        if not all(engine.get("agrees", True) for engine in report["engines"].values()):
+            difference, difference_text = _first_difference(trial, threads)
+            report |= difference
+            text += difference_text
+    report["fallback_reason"] = report["fallback_reason"] or next(iter(trial.fallback_reasons), None)
     return report, text
 
 
@@ -247,6 +272,10 @@ def bench(
     profile: bool = False,
     trace: Path | None = None,
     seed: int = 0,
+    remote: str | None = None,
+    token: str | None = None,
+    timeout: float | None = None,
+    device: int | str | None = None,
     **compile_options: Any,
 ) -> dict[str, Any]:
     """Times calls, and returns what `ferrule bench --json` prints.
@@ -260,9 +289,14 @@ def bench(
         calls: Times exactly this many of Ferrule's own calls instead.
         profile: Also times each step.
         trace: A file to write for Perfetto.
+        remote: With `token`, `timeout` and `device`, as in `Program.instance`. Given no address, a program
+            that needs a worker gets a local one.
     """
-    trial = make_trial(source, None, method, inputs, seed, compile_options)
+    delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
+    trial = make_trial(source, None, method, inputs, seed, compile_options, delegates)
     report, _ = bench_trial(
         trial, against=against, threads=threads, seconds=seconds, calls=calls, profile=profile, trace=trace
     )
+    if report["fallback_reason"] is not None:
+        warnings.warn(_native.fallback_warning(report["fallback_reason"]), stacklevel=2)
     return report

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ferrule._arguments import Path, Sources, as_amount, as_int, quoted
+from ferrule._arguments import Path, Sources, as_amount, as_delegate_settings, as_int, quoted
 from ferrule._comparison import Comparison, compare_calls
 from ferrule._diagnosis import Diagnosis, diagnose
-from ferrule._native import Error, table_text
+from ferrule._native import Error, fallback_warning, printable, table_text
 from ferrule._peers import OnnxRuntime
 from ferrule._program import Program
 from ferrule._streamed import Stream
-from ferrule._trial import Inputs, make_trial
+from ferrule._trial import Inputs, Trial, make_trial
 
 # Under this many tolerances, not even the first digit of a value is checked.
 _NEAR_ZERO_TOLERANCES = 10
@@ -28,6 +28,10 @@ class CheckReport:
     reference: str
     note: str
     """Which sizes were picked, and which inputs got noise where others were given."""
+    backends: list[str]
+    """Those that ran."""
+    fallback_reason: str | None
+    """If the program's backends could not start, so that only its fallback was checked: why."""
     diagnosis: Diagnosis | None = None
     """Where the difference begins, and why, if the program failed."""
 
@@ -41,7 +45,8 @@ class CheckReport:
 
     @property
     def warnings(self) -> list[str]:
-        return [
+        fallback = [] if self.fallback_reason is None else [fallback_warning(self.fallback_reason)]
+        return fallback + [
             f"the reference's {'state' if each.is_state else 'output'} {quoted(each.name)} is so near zero "
             f"(its largest finite value is {each.magnitude:.1e}) that almost any answer would pass: "
             "give real input, with --input or inputs="
@@ -61,6 +66,10 @@ class CheckReport:
             kind = "state" if each.is_state else "output"
             rows.append([kind, each.name, f"{each.error:.1e}", verdict, f"call {each.call}, {each.worst}"])
         verdict, relation = ("passed", "within") if self.ok else ("FAILED", "past")
+        if self.fallback_reason is not None:
+            verdict += " on the CPU's fallback, and its backends were NOT CHECKED"
+        elif self.backends != ["cpu"]:
+            verdict += f" on {printable(', '.join(self.backends))}"
         conclusion = (
             f"{verdict}: over {self.calls} call{'s' * (self.calls != 1)} against {self.reference}, "
             f"the largest error is {self.error:.1e}, {relation} the tolerance of {self.tolerance:g}"
@@ -77,10 +86,14 @@ def check(
     *,
     inputs: Inputs = None,
     calls: int = 8,
-    tolerance: float = 1e-4,
+    tolerance: float | None = None,
     method: int | str | None = None,
     threads: int = 1,
     seed: int = 0,
+    remote: str | None = None,
+    token: str | None = None,
+    timeout: float | None = None,
+    device: int | str | None = None,
     **compile_options: Any,
 ) -> CheckReport:
     """Compares consecutive calls with ONNX Runtime's, with its graph optimisations off.
@@ -92,22 +105,40 @@ def check(
         program: What it was compiled to. By default it is compiled now, with `compile_options`.
         inputs: Arrays for some inputs, or for state to start from. The other inputs get seeded noise.
         tolerance: The most that `max|got - ref| / (1 + max|ref|)` may be, for each float output and state.
+            By default it is 1e-4, and 1e-2 in fp16.
+        remote: With `token`, `timeout` and `device`, as in `Program.instance`. Given no address, a program
+            that needs a worker gets a local one.
     """
     calls = as_int(calls, "calls", least=1)
-    tolerance = as_amount(tolerance, "tolerance")
-    trial = make_trial(source, program, method, inputs, seed, compile_options)
+    tolerance = None if tolerance is None else as_amount(tolerance, "tolerance")
+    delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
+    trial = make_trial(source, program, method, inputs, seed, compile_options, delegates)
+    return _check_trial(trial, calls, threads, tolerance)
+
+
+def _check_trial(trial: Trial, calls: int, threads: int, tolerance: float | None) -> CheckReport:
     if trial.model is None:
         raise Error("a program alone has nothing to be checked against: give its source model first")
     reference = OnnxRuntime(trial, threads=1, optimize=False)
-    against = f"ONNX Runtime {reference.version}{reference.caveat}"
+    notes = [trial.note]
     if trial.is_streamed:
         found = Stream(trial).compare(reference, calls, threads)
-        note = "; ".join(filter(None, [trial.samples.note(), found.remark]))
-        report = CheckReport(found.comparisons, found.calls, tolerance, against, note)
-        remark = "check the model without --stream, to see whether a node differs on a whole signal too"
-        return report if report.ok else replace(report, diagnosis=Diagnosis(remark=remark))
-    comparisons = compare_calls(trial, reference, calls, threads)
-    report = CheckReport(comparisons, calls, tolerance, against, trial.samples.note())
+        comparisons, calls = found.comparisons, found.calls
+        notes.append(found.remark)
+    else:
+        comparisons = compare_calls(trial, reference, calls, threads)
+    report = CheckReport(
+        comparisons,
+        calls,
+        tolerance=trial.tolerance if tolerance is None else tolerance,
+        reference=f"ONNX Runtime {reference.version}{reference.caveat}",
+        note="; ".join(filter(None, notes)),
+        backends=trial.backends,
+        fallback_reason=next(iter(trial.fallback_reasons), None),
+    )
     if report.ok:
         return report
-    return replace(report, diagnosis=diagnose(trial, trial.model, calls, threads, tolerance))
+    if trial.is_streamed:
+        remark = "check the model without --stream, to see whether a node differs on a whole signal too"
+        return replace(report, diagnosis=Diagnosis(remark=remark))
+    return replace(report, diagnosis=diagnose(trial, trial.model, calls, threads, report.tolerance))

@@ -1,4 +1,4 @@
-"""Finds where a program first departs from the reference, and which pass is to blame."""
+"""Finds where a program first departs from the reference, and which backend or pass is to blame."""
 
 from __future__ import annotations
 
@@ -39,18 +39,53 @@ class Diagnosis:
     rewrite: str | None = None
     """The pass without which, and without those after it, the check passes."""
     remark: str = ""
+    backend: str | None = None
+    """Where that node runs. Of one that is split between backends, the first that is not the CPU."""
 
     def __str__(self) -> str:
         lines = []
         if self.node is not None and self.op is not None and self.value is not None:
+            place = "" if self.backend in (None, "cpu") else f" on {printable(str(self.backend))}"
             lines += [
-                f"first difference: node {quoted(self.node)} ({printable(self.op)}), "
+                f"first difference: node {quoted(self.node)} ({printable(self.op)}){place}, "
                 f"whose value {quoted(self.value.name)} has an error of {self.value.error:.1e}",
                 f"  call {self.value.call}, {self.value.worst}",
             ]
         if self.rewrite is not None:
             lines.append(f"cause: the pass {self.rewrite}; with only those before it, the check passes")
         return "\n".join([*lines, self.remark] if self.remark else lines)
+
+
+def _backends_by_node(trial: Trial) -> dict[str, str]:
+    """A backend comes after the worker that holds it, and takes its place for a node that they share."""
+    if trial.backends == ["cpu"]:
+        return {}
+    backends = sorted(trial.backends, key=lambda name: (name != "cpu", name.count(":")))
+    return {node["node"]: backend for backend in backends for node in trial.placement[backend]}
+
+
+def _on_the_cpu(options: Options) -> Options:
+    return replace(options, backends=[], place={}, fallback=False, precision="fp32")
+
+
+def _placed_like(trial: Trial, options: Options) -> Options:
+    """Pins each node where it is, since a part of the graph may be too small for its backend to want it.
+
+    The pins are wishes, because a probe lacks some of the nodes, and has others in another form.
+    """
+    backends = _backends_by_node(trial)
+    if not backends:
+        return _on_the_cpu(options)
+    operators = {node["op"] for nodes in trial.placement.values() for node in nodes}
+    # As a pattern, such a name matches other nodes too, whose own pins must come later.
+    names = sorted(backends, key=lambda name: not (name in operators or "*" in name or "?" in name))
+    return replace(
+        options,
+        backends=options.backends or [name for name in trial.backends if name != "cpu"],
+        place={name.replace("*", "?"): f"{backends[name]}?" for name in names},
+        fallback=False,
+        precision=trial.precision,
+    )
 
 
 def _options_like(trial: Trial, model: Model) -> Options:
@@ -66,7 +101,8 @@ def _options_like(trial: Trial, model: Model) -> Options:
         for each in signature["dimensions"]
         if each["name"] in labels and each["max"] is not None
     }
-    return replace(given, shapes=shapes, dims=dims, constants=constants, state=trial.state_inputs)
+    options = replace(given, shapes=shapes, dims=dims, constants=constants, state=trial.state_inputs)
+    return _placed_like(trial, options)
 
 
 class _Search:
@@ -81,18 +117,35 @@ class _Search:
         named = (replace(each, name=feeders[each.name]) if each.is_state else each for each in comparisons)
         return {each.name: each for each in named if each.error > self._tolerance}
 
-    def probe(self, values: Sequence[str], rewrite_limit: int | None = None) -> dict[str, Comparison]:
+    def probe(
+        self, values: Sequence[str], rewrite_limit: int | None = None, on_the_cpu: bool = False
+    ) -> dict[str, Comparison]:
         """Compiles the model with these values as its outputs, and returns those that differ."""
         options = replace(self._options, outputs=list(values), rewrite_limit=rewrite_limit)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", CompileWarning)
-            program = compile_models([self._model], options, stacklevel=1)
+            program = compile_models(
+                [self._model], _on_the_cpu(options) if on_the_cpu else options, stacklevel=1
+            )
         trial = replace(self._trial, program=program, method=0, signature=program.summary()["methods"][0])
         reference = OnnxRuntime(trial, threads=1, optimize=False)
         failures = self.failures(compare_calls(trial, reference, self._calls, self._threads))
         return {name: failures[name] for name in values if name in failures}
 
-    def guilty_rewrite(self, values: Sequence[str]) -> str | None:
+    def cause(self, values: Sequence[str]) -> Diagnosis:
+        trial = self._trial
+        if trial.backends != ["cpu"] and not self.probe(values, on_the_cpu=True):
+            suspect = "a backend, or its precision of fp16" if trial.precision == "fp16" else "a backend"
+            return Diagnosis(remark=f"cause: {suspect}; on the CPU alone, the check passes")
+        if rewrite := self._guilty_rewrite(values):
+            return Diagnosis(rewrite=rewrite)
+        if trial.draws_at_random:
+            return Diagnosis(
+                remark="likely cause: the model draws random numbers, and no two engines draw the same ones"
+            )
+        return Diagnosis(remark="cause: no pass, since the check fails without them too")
+
+    def _guilty_rewrite(self, values: Sequence[str]) -> str | None:
         """It exposes no inner value, since that could stop the very fusion that is wrong."""
         if not self._options.optimize or self.probe(values, rewrite_limit=0):
             return None
@@ -135,11 +188,34 @@ class _Search:
         return failures
 
 
-def _at_first_node(diagnosis: Diagnosis, nodes: Sequence[Any], failures: dict[str, Comparison]) -> Diagnosis:
-    for node in nodes:
+def _at_first_node(
+    diagnosis: Diagnosis, trial: Trial, nodes: Sequence[Any], failures: dict[str, Comparison]
+) -> Diagnosis:
+    for position, node in enumerate(nodes):
         for name in filter(failures.__contains__, node.output):
-            return replace(diagnosis, node=node.name or node.output[0], op=node.op_type, value=failures[name])
+            backend = _backend_of(trial, nodes, position)
+            return replace(
+                diagnosis, node=_name_of(node), op=node.op_type, value=failures[name], backend=backend
+            )
     return diagnosis
+
+
+def _name_of(node: Any) -> str:
+    return str(node.name or next(filter(None, node.output), ""))
+
+
+def _backend_of(trial: Trial, nodes: Sequence[Any], position: int) -> str | None:
+    """A node that was merged with its neighbours runs where the first that it leads to does."""
+    backends = _backends_by_node(trial)
+    if not backends:
+        return "cpu"
+    reached = set(nodes[position].output)
+    for node in nodes[position:]:
+        if node is nodes[position] or not reached.isdisjoint(filter(None, reads(node))):
+            if _name_of(node) in backends:
+                return backends[_name_of(node)]
+            reached.update(node.output)
+    return None
 
 
 def diagnose(trial: Trial, model: Model, calls: int, threads: int, tolerance: float) -> Diagnosis:
@@ -161,13 +237,9 @@ def diagnose(trial: Trial, model: Model, calls: int, threads: int, tolerance: fl
                 "cause: the program is not what this model compiles to now, which passes: compile it again\n"
                 "  only its outputs can be seen, so the difference may begin at an earlier node"
             )
-            return _at_first_node(Diagnosis(remark=remark), nodes, failures)
-        rewrite = search.guilty_rewrite(outputs)
-        remark = "" if rewrite else "cause: no pass, since the check fails without them too"
-        if not rewrite and trial.draws_at_random:
-            remark = "likely cause: the model draws random numbers, and no two engines draw the same ones"
-        diagnosis = Diagnosis(rewrite=rewrite, remark=remark)
-        return _at_first_node(diagnosis, nodes, search.earliest(nodes, reproduced))
+            return _at_first_node(Diagnosis(remark=remark), trial, nodes, failures)
+        diagnosis = search.cause(outputs)
+        return _at_first_node(diagnosis, trial, nodes, search.earliest(nodes, reproduced))
     except Error as error:
         remark = f"the first node that differs could not be found: {error}"
         return replace(diagnosis, remark=f"{diagnosis.remark}\n{remark}".lstrip())

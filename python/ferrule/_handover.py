@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from ferrule._arguments import Array, Description, as_dtype
+from ferrule._arguments import Array, Description, as_delegate_settings, as_dtype
 from ferrule._bench import bench_trial
 from ferrule._check import check
-from ferrule._native import Error, version
+from ferrule._native import Error, fallback_warning, version
 from ferrule._trial import NamedInputs, make_trial
 
 
@@ -46,16 +46,21 @@ def _run(request: dict[str, Any], model: str, file: str | None) -> int:
     method, seed, settings = request["method"], request["seed"], request["settings"]
 
     if request["verb"] == "check":
+        settings |= request["delegates"]
         result = check(model, file, inputs=inputs, method=method, seed=seed, **settings, **options)
         _tell("note", result.note)
         print(result, flush=True)
         _tell("error", "" if result else "the program does not agree with the reference")
         return 0 if result else 1
 
-    trial = make_trial(model, None, method, inputs, seed, options)
-    _tell("note", trial.samples.note())
+    trial = make_trial(
+        model, None, method, inputs, seed, options, as_delegate_settings(**request["delegates"])
+    )
+    _tell("note", trial.note)
     as_json = settings.pop("json")
     report, text = bench_trial(trial, trace=file, calls=settings.pop("calls", None), **settings)
+    if report["fallback_reason"] is not None:
+        _tell("warning", fallback_warning(report["fallback_reason"]))
     for name, reason in report["skipped"].items():
         _tell(f"skipped {name}", reason)
     print(json.dumps(report, indent=2) if as_json else text.rstrip("\n"), flush=True)

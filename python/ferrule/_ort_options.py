@@ -12,6 +12,11 @@ from ferrule._arguments import Options, as_name, as_options, quoted
 from ferrule._native import Error
 
 CPU_PROVIDER = "CPUExecutionProvider"
+BACKENDS_BY_PROVIDER = {
+    "VulkanExecutionProvider": "vulkan",
+    "XnnpackExecutionProvider": "xnnpack",
+    CPU_PROVIDER: "cpu",
+}
 
 Providers: TypeAlias = Sequence[str | tuple[str, dict[Any, Any]]] | None
 
@@ -96,21 +101,32 @@ class SessionOptions(_CommonOptions):
         raise Error("Ferrule cannot load ONNX Runtime's libraries of operators")
 
 
-def compile_options(options: SessionOptions) -> Options:
+def compile_options(options: SessionOptions, providers: list[str], keywords: dict[str, Any]) -> Options:
+    """`keywords` are the session's, of which those that choose backends win over the providers."""
     if options.enable_profiling:
         warnings.warn("enable_profiling has no effect: use ferrule bench --trace", stacklevel=3)
     if options.optimized_model_filepath:
         warnings.warn("optimized_model_filepath has no effect: use ferrule compile", stacklevel=3)
+    chosen = {key: keywords.get(key) for key in ("backend", "place", "fallback", "precision")}
+    if chosen["backend"] is None and providers[0] != CPU_PROVIDER:
+        chosen["backend"] = [BACKENDS_BY_PROVIDER[name] for name in providers]
+        # A provider is a preference, and one that cannot start leaves the model to the CPU.
+        chosen["fallback"] = chosen["fallback"] is not False
     return as_options(
+        **chosen,
         dims={name: (size, size) for name, size in options._dimensions.items()},
         optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
     )
 
 
-def warn_of_absent_providers(providers: Providers) -> None:
+def known_providers(providers: Providers) -> list[str]:
+    """In order of preference, up to the CPU's, which takes all that is left. Warns of the others."""
+    names = []
     for provider in [providers] if isinstance(providers, str) else providers or []:
         name = as_name(provider[0] if isinstance(provider, tuple) else provider, "a provider")
-        if name != CPU_PROVIDER:
-            warnings.warn(
-                f"provider {quoted(name)} is not available, so {CPU_PROVIDER} is used", stacklevel=3
-            )
+        if name in BACKENDS_BY_PROVIDER:
+            names.append(name)
+        else:
+            warnings.warn(f"provider {quoted(name)} is not available, so it is left out", stacklevel=3)
+    names = list(dict.fromkeys([*names, CPU_PROVIDER]))
+    return names[: names.index(CPU_PROVIDER) + 1]

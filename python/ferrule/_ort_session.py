@@ -6,22 +6,21 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ferrule._adaptive import AdaptiveModel, Declarations, Port
-from ferrule._arguments import Array, Source, as_dtype, as_int, as_model, quoted
+from ferrule._arguments import Array, Source, as_delegate_settings, as_dtype, as_int, as_model, quoted
 from ferrule._cores import usable_cores
 from ferrule._native import Error, printable
 from ferrule._ort_options import (
-    CPU_PROVIDER,
     Providers,
     RunOptions,
     SessionOptions,
     compile_options,
-    warn_of_absent_providers,
+    known_providers,
 )
 from ferrule._ort_values import IOBinding, OrtValue, type_text
 
@@ -62,7 +61,11 @@ def _merged_shape(declared: Port, computed: Port, names: set[Any]) -> list[int |
 
 
 class InferenceSession:
-    """Compiles an ONNX model, or loads a .fer program. Any number of threads may call it at once."""
+    """Compiles an ONNX model, or loads a .fer program. Any number of threads may call it at once.
+
+    Beside ONNX Runtime's arguments, it takes `compile`'s keywords `backend`, `place`, `fallback` and
+    `precision`, and an instance's `remote`, `token`, `timeout` and `device`.
+    """
 
     def __init__(
         self,
@@ -75,13 +78,18 @@ class InferenceSession:
         self._options = SessionOptions() if sess_options is None else sess_options
         if not isinstance(self._options, SessionOptions):
             raise Error("sess_options must be a ferrule.ort.SessionOptions")
-        warn_of_absent_providers(providers)
+        self._providers = known_providers(providers)
         model = as_model(path_or_bytes)
         if model.path is not None:
             # A later call may compile it again, from another folder.
             model = replace(model, path=os.path.join(os.getcwdb(), model.path))
         threads = as_int(self._options.intra_op_num_threads, "intra_op_num_threads") or usable_cores()
-        self._model = AdaptiveModel(model, compile_options(self._options), threads)
+        delegates = as_delegate_settings(
+            **{key: kwargs.get(key) for key in ("remote", "token", "timeout", "device")}
+        )
+        self._keywords = kwargs
+        self._open = partial(AdaptiveModel, model, threads=threads, delegates=delegates)
+        self._model = self._open(compile_options(self._options, self._providers, kwargs))
         self._fixed_sizes: dict[Any, int] = dict(self._options._dimensions)
 
     def run(
@@ -205,18 +213,21 @@ class InferenceSession:
         return self._options
 
     def get_providers(self) -> list[str]:
-        return [CPU_PROVIDER]
+        return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU_PROVIDER: {}}
+        return {name: {} for name in self._providers}
 
     def set_providers(
         self, providers: Providers = None, provider_options: Sequence[dict[Any, Any]] | None = None
     ) -> None:
-        warn_of_absent_providers(providers)
+        names = known_providers(providers)
+        if names != self._providers:
+            self._model = self._open(compile_options(self._options, names, self._keywords))
+            self._providers = names
 
     def enable_fallback(self) -> None:
-        """There is no second provider to fall back to."""
+        """A session falls back only when it starts, as its keyword `fallback` says."""
 
     disable_fallback = enable_fallback
 

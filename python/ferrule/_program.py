@@ -153,10 +153,15 @@ class Program:
         return self._native.to_bytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load, (bytes(self),)
+        return _unpickle, (bytes(self),)
 
     def __repr__(self) -> str:
         return f"<ferrule.Program with methods {self.methods}>"
+
+
+def _unpickle(data: bytes) -> Program:
+    """A process that only passes a program on need not have its backends."""
+    return Program(_native.load_bytes(data, False, True))
 
 
 def is_program(model: Model) -> bool:
@@ -233,7 +238,10 @@ def compile(
 
 
 def load(source: Path | bytes | bytearray | memoryview, *, check_weights: bool = False) -> Program:
-    """Loads a .fer file, or its bytes. Weights over 16 MB are checksummed only with `check_weights`."""
+    """Loads a .fer file, or its bytes. Weights over 16 MB are checksummed only with `check_weights`.
+
+    It fails if the program needs a backend that this machine lacks, and holds no fallback.
+    """
     if isinstance(source, bytes | bytearray | memoryview):
-        return Program(_native.load_bytes(bytes(source), bool(check_weights)))
+        return Program(_native.load_bytes(bytes(source), bool(check_weights), False))
     return Program(_native.load_file(as_path(source, "a program"), bool(check_weights)))

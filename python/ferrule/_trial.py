@@ -5,17 +5,21 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ferrule import _native
-from ferrule._arguments import Array, Model, Options, as_int, as_models, as_name, as_options
+from ferrule._arguments import Array, DelegateSettings, Model, Options, as_int, as_models, as_name, as_options
 from ferrule._native import Error
 from ferrule._program import CompileWarning, Instance, Program, compile_models, is_program, load
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | None
+
+TOLERANCE = 1e-4
+_FP16_TOLERANCE = 1e-2
 
 
 class NamedInputs(list[tuple[str, Any]]):
@@ -30,6 +34,40 @@ class Trial:
     samples: _native.Samples
     model: Model | None
     options: Options
+    delegates: DelegateSettings
+    fallback_reasons: list[str] = field(default_factory=list)
+    """One for each of its instances that ran the fallback."""
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return self.program.summary()
+
+    @cached_property
+    def placement(self) -> dict[str, list[dict[str, str]]]:
+        """The source nodes of each backend that was asked for, or nothing if only the CPU was."""
+        return {
+            backend: [node for node in nodes if node["method"] == self.signature["name"]]
+            for backend, nodes in self.summary["placement"].items()
+        }
+
+    @property
+    def backends(self) -> list[str]:
+        """Those on which its instances have run."""
+        used = [backend for backend, nodes in self.placement.items() if nodes]
+        return used if used and not self.fallback_reasons else ["cpu"]
+
+    @property
+    def precision(self) -> str:
+        is_on_a_gpu = any(backend.rpartition(":")[2] == "vulkan" for backend in self.backends)
+        return str(self.summary["precision"]) if is_on_a_gpu else "fp32"
+
+    @property
+    def tolerance(self) -> float:
+        return _FP16_TOLERANCE if self.precision == "fp16" else TOLERANCE
+
+    @property
+    def note(self) -> str:
+        return self.samples.note()
 
     @property
     def output_names(self) -> list[str]:
@@ -54,8 +92,15 @@ class Trial:
         return {port["source_output"]: port["name"] for port in self.source_states}
 
     def instance(self, threads: int) -> Instance:
-        instance = self.program.instance(self.method, threads)
+        instance = self._fresh_instance(threads)
         instance.state = self.samples.given_state()
+        return instance
+
+    def _fresh_instance(self, threads: int) -> Instance:
+        threads = as_int(threads, "threads", least=1)
+        instance = Instance(self.program._native, self.method, threads, delegates=self.delegates)
+        if instance.fallback_reason is not None:
+            self.fallback_reasons.append(instance.fallback_reason)
         return instance
 
     def first_state(self) -> dict[str, Array]:
@@ -64,7 +109,7 @@ class Trial:
         sizes: dict[int | str, int] = {}
         for port in self.signature["inputs"]:
             sizes.update(zip(port["shape"], inputs[port["name"]].shape, strict=False))
-        fresh = self.program.instance(self.method).state
+        fresh = self._fresh_instance(1).state
         state = {}
         for port in self.source_states:
             own = fresh[port["name"]]
@@ -117,6 +162,7 @@ def make_trial(
     inputs: Inputs,
     seed: int,
     compile_options: dict[str, Any],
+    delegates: DelegateSettings,
 ) -> Trial:
     """`source` is compiled unless there is a `program`, or it is one."""
     options = as_options(**compile_options)
@@ -137,8 +183,10 @@ def make_trial(
     index = program._method_index(_default_method(program, models) if method is None else method)
     signature = program.summary()["methods"][index]
     shapes = _noise_shapes(program, index, options, compile_options, bool(models)) if is_compiled else {}
-    samples = _native.make_samples(program._native, index, _named(inputs), shapes, as_int(seed, "seed"))
-    trial = Trial(program, index, signature, samples, None, options)
+    samples = _native.make_samples(
+        program._native, index, _named(inputs), shapes, as_int(seed, "seed"), delegates
+    )
+    trial = Trial(program, index, signature, samples, None, options, delegates)
     if models:
         trial = replace(trial, model=models[index if len(models) > 1 else 0])
     return trial

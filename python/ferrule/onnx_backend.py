@@ -14,8 +14,9 @@ import onnx
 from onnx.backend import base
 
 from ferrule._adaptive import AdaptiveModel
-from ferrule._arguments import as_int, as_model, as_options, quoted
+from ferrule._arguments import as_delegate_settings, as_int, as_model, as_options, quoted
 from ferrule._native import Error
+from ferrule._program import Program
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -47,6 +48,11 @@ class BackendRep(base.BackendRep):
         """The inputs that calls have shown to settle axes or a rank. Each new value takes a compile."""
         return [fact.name for fact in self._model.settled if fact.kind == "value"]
 
+    @property
+    def programs(self) -> list[Program]:
+        """What the model has been compiled to so far."""
+        return self._model.programs
+
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list in order, a dict by name or one array. The result is indexed by position or name."""
         results = self._model.run(_by_name(inputs, list(self._model.inputs)))
@@ -61,12 +67,19 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
-        """Takes the keywords `threads` and `optimize`. ONNX's test runner passes others, meant for itself."""
+        """The device is where the arrays are, which is the CPU's memory on every backend.
+
+        Takes `compile`'s keywords `backend`, `place`, `fallback`, `precision` and `optimize`, and an
+        instance's `threads`, `remote`, `token` and `timeout`. ONNX's test runner passes others, for itself.
+        """
         if not cls.supports_device(device):
             raise Error(f"there is no device {quoted(device)}: this version has CPU")
-        options = as_options(optimize=kwargs.get("optimize", True))
+        options = as_options(
+            **{key: kwargs.get(key) for key in ("backend", "place", "fallback", "precision", "optimize")}
+        )
+        delegates = as_delegate_settings(**{key: kwargs.get(key) for key in ("remote", "token", "timeout")})
         threads = as_int(kwargs.get("threads", 1), "threads", least=1)
-        return BackendRep(AdaptiveModel(as_model(model), options, threads))
+        return BackendRep(AdaptiveModel(as_model(model), options, threads, delegates))
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:

@@ -6,6 +6,7 @@
 
 from ferrule._native import version as __version__
 from ferrule._ort_options import (
+    BACKENDS_BY_PROVIDER,
     CPU_PROVIDER,
     ExecutionMode,
     ExecutionOrder,
@@ -41,10 +42,12 @@ __all__ = [
 
 
 def get_available_providers() -> list[str]:
+    """Only the CPU's, since scripts pass this list on whole, and another is seldom faster without a GPU."""
     return [CPU_PROVIDER]
 
 
-get_all_providers = get_available_providers
+def get_all_providers() -> list[str]:
+    return list(BACKENDS_BY_PROVIDER)
 
 
 def get_device() -> str:

@@ -121,8 +121,9 @@ Program load_file(nb::handle path, bool check_weights) {
   return without_gil([&, text = to_text(path)] { return Program::load(text, &options); });
 }
 
-Program load_bytes(const nb::bytes& bytes, bool check_weights) {
-  const ferrule_load_options options = load_options(check_weights);
+Program load_bytes(const nb::bytes& bytes, bool check_weights, bool defer_backends) {
+  ferrule_load_options options = load_options(check_weights);
+  options.defer_backends = defer_backends ? 1 : 0;
   const std::shared_ptr<PyObject> owner(bytes.inc_ref().ptr(), [](PyObject* object) {
     const nb::gil_scoped_acquire acquire;
     Py_DECREF(object);

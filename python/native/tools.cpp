@@ -5,6 +5,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "tools/backend_report.h"
 #include "tools/benchmark.h"
 #include "tools/samples.h"
 #include "tools/wording.h"
@@ -15,8 +16,9 @@ namespace {
 using tools::Samples;
 
 Samples make_samples(const Program& program, size_t method, const nb::list& given, const nb::dict& shapes,
-                     uint64_t seed) {
-  tools::SampleRequest request{.method = method, .seed = seed};
+                     uint64_t seed, nb::handle delegates) {
+  tools::SampleRequest request{.instance = {.method = method}, .seed = seed};
+  set_delegate_options(delegates, request.instance);
   std::vector<ferrule_port> ports = program.ports(FERRULE_INPUT, method);
   for (const ferrule_port& state : program.ports(FERRULE_STATE, method)) ports.push_back(state);
   for (const nb::handle entry : given) {
@@ -89,6 +91,8 @@ void bind_tools(nb::module_& module) {
   module.def("make_samples", &make_samples);
   module.def("benchmark", &benchmark);
   module.def("call_figures", &call_figures);
+  module.def("fallback_warning",
+             [](nb::handle reason) { return to_python(tools::fallback_warning(to_text(reason).c_str())); });
   module.def("printable", [](nb::handle text) { return to_python(tools::printable(to_text(text))); });
   module.def("duration_text",
              [](double microseconds) { return to_python(tools::duration_text(microseconds)); });

@@ -5,7 +5,7 @@ target_link_libraries(ferrule_audio PUBLIC ferrule_tools PkgConfig::SNDFILE)
 target_compile_options(ferrule_audio PRIVATE -O1)
 
 add_executable(ferrule_command
-  arguments.cpp array_files.cpp flag_values.cpp handover.cpp main.cpp npy.cpp verbs.cpp)
+  arguments.cpp array_files.cpp delegates.cpp flag_values.cpp handover.cpp main.cpp npy.cpp verbs.cpp)
 set_target_properties(ferrule_command PROPERTIES OUTPUT_NAME ferrule UNITY_BUILD ON
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_include_directories(ferrule_command SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})

@@ -24,6 +24,7 @@ constexpr const char* kCompileExamples = R"(Examples:
   ferrule compile bert.onnx -o bert.fer --dim batch_size=1..8 --dim sequence_length=1..512
   ferrule compile vad.onnx -o vad.fer --state stateN=state --const sr=16000
   ferrule compile vad.onnx -o vad.fer --description vad.json
+  ferrule compile yolo.onnx -o yolo.fer --backend vulkan,xnnpack --place 'Resize=cpu' --fallback
   ferrule compile encoder.onnx decoder.onnx -o both.fer)";
 
 constexpr const char* kRunExamples = R"(Examples:
@@ -79,10 +80,15 @@ class VerbFlags {
                  "Take only new samples on this axis; keep the history");
     count("--sample-rate", flags.sample_rate, 1, INT32_MAX, "In hertz; kept, and checked against audio")
         ->group("Compile flags");
-    compile_flag("--backend", "NAME", flags.backends, "In order of preference; the CPU takes the rest");
-    parsed("--precision", "P", "Of the arithmetic (fp32)", [&flags](const std::string& name) {
-      flags.precision = name;
-    })->group("Compile flags");
+    compile_flag("--backend", "NAME,...", flags.backends,
+                 "xnnpack, vulkan, remote[:NAME]; the CPU takes the rest");
+    compile_flag("--place", "PATTERN=BACKEND", flags.place,
+                 "Pin nodes by name or operator; the last match wins");
+    flag("--fallback", flags.fallback, "Also store the CPU's form, for when a backend cannot start")
+        ->group("Compile flags");
+    parsed("--precision", "P", "Of the arithmetic: fp32, or fp16 on vulkan",
+           [&flags](const std::string& name) { flags.precision = name; })
+        ->group("Compile flags");
     flag("--no-optimize", flags.no_optimize, "Leave out optional rewrites, to find a fault")
         ->group("Compile flags");
   }
@@ -114,8 +120,8 @@ class VerbFlags {
     });
   }
 
-  void amount(const char* name, double& value, const char* help) {
-    parsed(name, "X", help, [=, &value](const std::string& given) {
+  CLI::Option* amount(const char* name, double& value, const char* help) {
+    return parsed(name, "X", help, [=, &value](const std::string& given) {
       char* end = nullptr;
       value = std::strtod(given.c_str(), &end);
       if (!given.empty() && *end == '\0' && value >= 0 && std::isfinite(value)) return;
@@ -135,9 +141,28 @@ class VerbFlags {
     count("--calls", request_.calls, 1, kInt64Max, calls_help);
     count("--threads", request_.threads, 1, kMaxThreads, "Threads for each call (1)");
     count("--seed", request_.seed, 0, kInt64Max, "Of the noise (0)");
+    delegate_flags();
   }
 
  private:
+  void delegate_flags() {
+    const auto setting = [&](const char* name, const char* form, std::string& value, const char* help) {
+      parsed(name, form, help, [name, &value](const std::string& given) {
+        if (given.empty()) throw UsageError(std::string(name) + " is empty");
+        value = given;
+      })->group("Backend flags");
+    };
+    setting("--device", "N|NAME", request_.device, "A GPU that `ferrule devices` lists (the best)");
+    setting("--remote", "ADDRESS", request_.remote, "A worker's: unix:PATH or tcp:HOST:PORT (a local one)");
+    setting("--token", "TOKEN", request_.token, "The worker's; FERRULE_TOKEN hides it from other users");
+    amount("--timeout", request_.timeout, "Seconds that a worker or a device may take to answer")
+        ->each([](const std::string& given) {
+          if (std::strtod(given.c_str(), nullptr) <= 0)
+            throw UsageError("--timeout takes a number of seconds above 0, not " + tools::in_quotes(given));
+        })
+        ->group("Backend flags");
+  }
+
   CLI::Option* parsed(const char* name, const char* form, const char* help,
                       const std::function<void(const std::string&)>& parse) {
     return verb_.add_option_function<std::string>(name, parse, help)->type_name(form);
@@ -173,7 +198,7 @@ void define_verbs(CLI::App& app, Request& request) {
                   kCheckExamples);
   check.files("MODEL", "The ONNX file, and then perhaps the .fer made from it")->expected(1, 2);
   check.calling("Consecutive calls (8)");
-  check.amount("--tolerance", request.tolerance, "On max|got - ref| / (1 + max|ref|) (1e-4)");
+  check.amount("--tolerance", request.tolerance, "On max|got - ref| / (1 + max|ref|) (1e-4; fp16: 1e-2)");
 
   VerbFlags bench(app, request, Verb::kBench, "bench", "Time a model, alone or beside other engines",
                   kBenchExamples);

@@ -143,6 +143,17 @@ CompileOptions parse_entries(const CompileFlags& flags) {
   return options;
 }
 
+/// A pattern that is given again takes its new place in the order.
+void add_pin(const std::string& text, CompileOptions& options) {
+  const size_t sign = text.rfind('=');
+  if (sign == std::string::npos || sign == 0 || sign + 1 == text.size())
+    throw UsageError("--place takes a value like 'Conv=xnnpack' or '/head/*=cpu', not " +
+                     tools::in_quotes(text));
+  const std::string pattern = text.substr(0, sign);
+  std::erase_if(options.place, [&](const auto& pin) { return pin.first == pattern; });
+  options.place.emplace_back(pattern, text.substr(sign + 1));
+}
+
 /// Keeps the entries of `described` whose names `entries` lacks.
 template <class Map>
 void override_entries(Map& described, Map& entries) {
@@ -172,6 +183,8 @@ CompileOptions parse_compile_flags(const CompileFlags& flags) {
   if (flags.sample_rate != 0) options.sample_rate = static_cast<uint32_t>(flags.sample_rate);
   if (flags.precision) options.precision = *flags.precision;
   if (flags.no_optimize) options.optimize = false;
+  if (flags.fallback) options.fallback = true;
+  for (const std::string& text : flags.place) add_pin(text, options);
   if (!flags.backends.empty()) options.backends.clear();
   for (const std::string& text : flags.backends) {
     for (const std::string& name : split(text, ',')) options.backends.push_back(name);

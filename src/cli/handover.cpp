@@ -41,7 +41,7 @@ Json settings_json(const Request& request) {
   Json settings = {{"threads", request.threads}};
   if (request.calls > 0) settings["calls"] = request.calls;
   if (request.verb == Verb::kCheck) {
-    settings["tolerance"] = request.tolerance;
+    if (request.tolerance >= 0) settings["tolerance"] = request.tolerance;
   } else {
     settings.update({{"against", request.against},
                      {"seconds", request.seconds},
@@ -49,6 +49,14 @@ Json settings_json(const Request& request) {
                      {"json", request.json}});
   }
   return settings;
+}
+
+Json delegates_json(const Request& request) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return {{"remote", or_null(request.remote)},
+          {"token", or_null(request.token)},
+          {"timeout", request.timeout > 0 ? Json(request.timeout) : Json()},
+          {"device", or_null(request.device)}};
 }
 
 /// A file with no name needs no clearing up, which a process that has been replaced could not do.
@@ -77,6 +85,7 @@ void hand_over(const Request& request) {
                   {"options", Json::parse(keywords_json(options))},
                   {"typed", typed_keywords(request.compile)},
                   {"settings", settings_json(request)},
+                  {"delegates", delegates_json(request)},
                   {"inputs", Json::array()},
                   {"constants", Json::array()}};
   std::vector<std::span<const std::byte>> parts(1);

@@ -22,10 +22,11 @@ enum class Verb { kCompile, kRun, kInspect, kCheck, kBench };
 
 /// As they were typed.
 struct CompileFlags {
-  std::vector<std::string> shapes, dims, constants, outputs, state, stream, backends;
+  std::vector<std::string> shapes, dims, constants, outputs, state, stream, backends, place;
   std::optional<std::string> description, precision;
   /// 0 if it was not given.
   int64_t sample_rate = 0;
+  bool fallback = false;
   bool no_optimize = false;
 };
 
@@ -44,7 +45,11 @@ struct Request {
   int64_t calls = 0;
   int64_t threads = 1;
   int64_t seed = 0;
-  double tolerance = 1e-4;
+  /// For delegates. Empty or 0 leaves one to the runtime.
+  std::string remote, token, device;
+  double timeout = 0;
+  /// Negative leaves it to the program's precision.
+  double tolerance = -1;
   double seconds = 1;
   std::vector<std::string> against;
   std::string trace;

@@ -13,6 +13,7 @@
 #include "base/dtype.h"
 #include "cli/array_files.h"
 #include "cli/audio/play.h"
+#include "cli/delegates.h"
 #include "ferrule/backends.h"
 #include "tools/benchmark.h"
 #include "tools/option_fit.h"
@@ -72,6 +73,13 @@ struct Subject {
   std::map<std::string, ConstantInput> constants;
 };
 
+Program load_program(const std::string& path, ferrule_weight_check weight_check, bool needs_backends) {
+  ferrule_load_options load{
+      .struct_size = sizeof(load), .weight_check = weight_check, .defer_backends = needs_backends ? 0 : 1};
+  load.backends = ferrule_builtin_backends(&load.backend_count);
+  return Program::load(path, &load);
+}
+
 Subject open_subject(const Request& request) {
   const std::string& path = request.files.front();
   CompileOptions options = compile_options(request);
@@ -80,11 +88,7 @@ Subject open_subject(const Request& request) {
     return {compile(path, options), {}, options.sample_rate, std::move(options.constants)};
   }
 
-  ferrule_load_options load{.struct_size = sizeof(load),
-                            .weight_check = FERRULE_CHECK_ALL_WEIGHTS,
-                            .defer_backends = request.verb == Verb::kInspect ? 1 : 0};
-  load.backends = ferrule_builtin_backends(&load.backend_count);
-  const Program program = Program::load(path, &load);
+  const Program program = load_program(path, FERRULE_CHECK_ALL_WEIGHTS, request.verb != Verb::kInspect);
   const size_t method = chosen_method(request, program).value_or(0);
   tools::OptionFit fit = tools::fit_options(options, program, method);
   if (request.verb == Verb::kInspect && !fit.noise_shapes.empty() && fit.unmet.empty())
@@ -106,15 +110,23 @@ Subject open_subject(const Request& request) {
   return {program, std::move(fit.noise_shapes), options.sample_rate, std::move(options.constants)};
 }
 
-tools::Samples make_samples(const Request& request) {
-  std::vector<tools::NamedArray> given = read_inputs(request.inputs);
-  const Subject subject = open_subject(request);
-  tools::Samples samples(subject.program,
-                         {chosen_method(request, subject.program).value_or(0), std::move(given),
-                          subject.noise_shapes, static_cast<uint64_t>(request.seed)});
-  if (!samples.note().empty()) std::cerr << "note: " << samples.note() << '\n';
-  return samples;
-}
+/// A subject with its delegates' places and its inputs.
+struct Trial {
+  explicit Trial(const Request& request)
+      : given(read_inputs(request.inputs)),
+        subject(open_subject(request)),
+        delegates(request, subject.program, chosen_method(request, subject.program).value_or(0)),
+        samples(subject.program, {delegates.options(), std::move(given), subject.noise_shapes,
+                                  static_cast<uint64_t>(request.seed)}) {
+    if (!samples.note().empty()) std::cerr << "note: " << samples.note() << '\n';
+  }
+
+  /// Read first, since a compile takes longer to fail.
+  std::vector<tools::NamedArray> given;
+  Subject subject;
+  Delegates delegates;
+  tools::Samples samples;
+};
 
 /// Its first elements, and its range if there are more.
 std::string preview(const tools::Array& array) {
@@ -150,18 +162,29 @@ void compile_verb(const Request& request) {
     if (!request.methods.empty()) sources.back().method = request.methods[i];
   }
   CompileOptions options = compile_options(request);
-  const tools::ProgressLine progress(options);
-  compile_to_file(sources, request.output, options);
+  {
+    const tools::ProgressLine progress(options);
+    compile_to_file(sources, request.output, options);
+  }
+  std::error_code ignored;
+  if ((options.backends.empty() && options.place.empty()) ||
+      !std::filesystem::is_regular_file(request.output, ignored))
+    return;
+  const Program program = load_program(request.output, FERRULE_CHECK_NO_WEIGHTS, /*needs_backends=*/false);
+  std::cout << tools::table_text(backend_facts(tools::summarise_backends(program)), "<<");
 }
 
 void run_verb(const Request& request) {
   if (wants_audio(request)) {
     const Subject subject = open_subject(request);
-    return play_audio(request, subject.program, chosen_method(request, subject.program).value_or(0),
+    const Delegates delegates(request, subject.program, chosen_method(request, subject.program).value_or(0));
+    return play_audio(request, subject.program, delegates.options(),
                       {.constants = subject.constants, .sample_rate = subject.sample_rate});
   }
-  const tools::Samples samples = make_samples(request);
+  const Trial trial(request);
+  const tools::Samples& samples = trial.samples;
   Instance instance = samples.instance(static_cast<size_t>(request.threads));
+  warn_of_fallback(instance.fallback_reason());
   std::vector<tools::Array> inputs;
   for (int64_t call = 0; call < std::max<int64_t>(request.calls, 1); ++call) {
     inputs = samples.inputs(static_cast<uint64_t>(call));
@@ -195,9 +218,11 @@ void inspect_verb(const Request& request) {
 }
 
 void bench_verb(const Request& request) {
-  const tools::Benchmark benchmark = run_benchmark(
-      make_samples(request), {static_cast<size_t>(request.threads), request.seconds,
-                              static_cast<size_t>(request.calls), request.profile, request.trace});
+  const Trial trial(request);
+  const tools::Benchmark benchmark =
+      run_benchmark(trial.samples, {static_cast<size_t>(request.threads), request.seconds,
+                                    static_cast<size_t>(request.calls), request.profile, request.trace});
+  if (!benchmark.fallback_reason.empty()) warn_of_fallback(benchmark.fallback_reason.c_str());
   std::cout << (request.json ? to_json(benchmark) : to_text(benchmark));
 }
 

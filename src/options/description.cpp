@@ -236,6 +236,8 @@ constexpr Key kKeys[] = {
     key_for<&CompileOptions::stream>("stream"),
     key_for<&CompileOptions::sample_rate>("sample_rate"),
     key_for<&CompileOptions::backends>("backend"),
+    key_for<&CompileOptions::place>("place"),
+    key_for<&CompileOptions::fallback>("fallback"),
     key_for<&CompileOptions::precision>("precision"),
     key_for<&CompileOptions::optimize>("optimize"),
 };

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "compile/atomic_file.h"
+#include "tools/backend_report.h"
 #include "tools/wording.h"
 
 namespace ferrule::tools {
@@ -51,13 +52,24 @@ class Caller {
         &observed_);
     is_observed_ = true;
     call_for(seconds, fewest, most);
+    if (fallback_reason() == nullptr) name_delegates();
     return std::move(observed_);
   }
 
   const std::vector<Array>& arrays() const { return arrays_; }
   size_t arena_bytes() const { return instance_.arena_bytes(); }
+  const char* fallback_reason() const { return instance_.fallback_reason(); }
 
  private:
+  void name_delegates() {
+    for (CallEvents& call : observed_) {
+      for (ferrule_step_event& event : call) {
+        if (const char* backend = backend_of_step(samples_.program(), samples_.method(), event.step))
+          event.kernel = backend;
+      }
+    }
+  }
+
   double call() {
     if (is_observed_) {
       observed_.emplace_back();
@@ -66,9 +78,9 @@ class Caller {
     const Clock::time_point start = Clock::now();
     try {
       instance_.run(inputs_);
-    } catch (const Error&) {
+    } catch (const Error& error) {
       // A state that grows, such as a cache, reaches its bound in the end.
-      if (is_fresh_) throw;
+      if (is_fresh_ || error.code() == FERRULE_BACKEND_FAULT) throw;
       if (is_observed_) observed_.pop_back();
       samples_.restart(instance_);
       is_fresh_ = true;
@@ -145,6 +157,13 @@ Benchmark run_benchmark(const Samples& samples, const BenchmarkOptions& options)
   for (const ferrule_port& port : program.ports(FERRULE_INPUT, samples.method())) {
     result.inputs.emplace_back(port.name, caller.arrays()[result.inputs.size()].shape);
   }
+  if (const char* reason = caller.fallback_reason()) {
+    result.fallback_reason = reason;
+    result.backends = {"cpu"};
+  } else {
+    for (const auto& [name, use] : summarise_backends(program, samples.method()).used)
+      result.backends.push_back(name);
+  }
 
   const size_t fewest = options.calls > 0 ? options.calls : kFewestCalls;
   const size_t most = options.calls > 0 ? options.calls : kMostCalls;
@@ -171,9 +190,12 @@ std::string to_text(const Benchmark& benchmark) {
   std::vector<std::string> inputs;
   for (const auto& [name, shape] : benchmark.inputs) inputs.push_back(name + '=' + shape_text(shape));
   const CallTimes& times = benchmark.times;
+  const std::string backends =
+      joined(benchmark.backends, ", ") + (benchmark.fallback_reason.empty() ? "" : ", as a fallback");
   const std::string figures =
       table_text({{"method", fmt::format("{}, {}, {} thread{}", benchmark.method, benchmark.isa,
                                          benchmark.threads, benchmark.threads == 1 ? "" : "s")},
+                  {"runs on", backends},
                   {"inputs", joined(inputs, " ")},
                   {"calls", fmt::format("{}, after {} to warm up", times.calls, benchmark.warmup_calls)},
                   {"median", duration_text(times.median_us)},

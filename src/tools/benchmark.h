@@ -23,6 +23,7 @@ struct BenchmarkOptions {
 
 struct StepProfile {
   size_t step = 0;
+  /// For a delegate, its backend.
   std::string kernel;
   std::string origin;
   int64_t flops = 0;
@@ -37,6 +38,9 @@ struct Benchmark {
   std::string method;
   std::string isa;
   size_t threads = 1;
+  /// Those that were timed, which is the CPU alone if there is a `fallback_reason`.
+  std::vector<std::string> backends;
+  std::string fallback_reason;
   std::vector<std::pair<std::string, Shape>> inputs;
   size_t warmup_calls = 0;
   CallTimes times;

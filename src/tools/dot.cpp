@@ -119,7 +119,11 @@ class MethodDrawing {
   }
 
   Node step(const fb::Step& step, int segment) {
-    std::vector<std::string> lines = {fb::EnumNameKernel(step.kernel_type()), escaped(step.origin()->str())};
+    const fb::Delegate* delegate = step.kernel_as_Delegate();
+    std::vector<std::string> lines = {
+        delegate != nullptr ? escaped(method_.delegates()->Get(delegate->index())->backend()->str())
+                            : fb::EnumNameKernel(step.kernel_type()),
+        escaped(step.origin()->str())};
     std::set<int> read;
     std::set<int> written;
     for (const int tensor : items(step.inputs())) {
@@ -130,7 +134,8 @@ class MethodDrawing {
       written.insert(tensors_.at(tensor)->buffer());
       lines.push_back(shape(tensors_[tensor]->shape()));
     }
-    const Node self = node(lines, segment);
+    const Node self =
+        node(lines, segment, delegate != nullptr ? ", shape=box3d, style=filled, fillcolor=plum" : "");
     for (const int buffer : read) edges(buffer, self);
     // Several steps may each fill a part of one buffer. One that also reads it stands for those before.
     for (const int buffer : written) {

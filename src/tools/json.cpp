@@ -84,6 +84,18 @@ Json properties_json(const Properties& properties) {
   return object;
 }
 
+Json reported_nodes_json(const std::map<std::string, std::vector<ReportedNode>>& by_backend) {
+  Json object = Json::object();
+  for (const auto& [backend, nodes] : by_backend) {
+    Json& list = object[backend] = Json::array();
+    for (const ReportedNode& node : nodes) {
+      list.push_back({{"method", node.method}, {"node", node.node}, {"op", node.op}});
+      if (!node.reason.empty()) list.back()["reason"] = node.reason;
+    }
+  }
+  return object;
+}
+
 Json method_json(const MethodSummary& method) {
   Json dimensions = Json::array();
   for (const auto& [name, min, max] : method.dimensions) {
@@ -116,7 +128,7 @@ std::string to_json(const Summary& summary) {
   Json methods = Json::array();
   for (const MethodSummary& method : summary.methods) methods.push_back(method_json(method));
   Json backends = Json::object();
-  for (const auto& [name, use] : summary.backends) {
+  for (const auto& [name, use] : summary.backends.used) {
     backends[name] = {{"subgraphs", use.subgraphs}, {"nodes", use.nodes}, {"flops_share", use.flops_share}};
   }
   return json_text({{"producer", summary.producer},
@@ -124,7 +136,11 @@ std::string to_json(const Summary& summary) {
                     {"file_bytes", summary.file_bytes},
                     {"weight_bytes", summary.weight_bytes},
                     {"backends", backends},
-                    {"methods", methods}},
+                    {"precision", summary.backends.precision},
+                    {"has_fallback", summary.backends.has_fallback},
+                    {"methods", methods},
+                    {"placement", reported_nodes_json(summary.backends.taken)},
+                    {"refusals", reported_nodes_json(summary.backends.refused)}},
                    2);
 }
 
@@ -133,12 +149,15 @@ std::string to_json(const CallTimes& times) { return json_text(times_json(times)
 std::string to_json(const Benchmark& benchmark) {
   Json inputs = Json::object();
   for (const auto& [name, shape] : benchmark.inputs) inputs[name] = shape;
-  Json report = {{"method", benchmark.method},
-                 {"isa", benchmark.isa},
-                 {"threads", benchmark.threads},
-                 {"inputs", inputs},
-                 {"warmup_calls", benchmark.warmup_calls},
-                 {"arena_bytes", benchmark.arena_bytes}};
+  Json report = {
+      {"method", benchmark.method},
+      {"isa", benchmark.isa},
+      {"threads", benchmark.threads},
+      {"backends", benchmark.backends},
+      {"fallback_reason", benchmark.fallback_reason.empty() ? Json() : Json(benchmark.fallback_reason)},
+      {"inputs", inputs},
+      {"warmup_calls", benchmark.warmup_calls},
+      {"arena_bytes", benchmark.arena_bytes}};
   report.update(times_json(benchmark.times));
   if (benchmark.is_profiled) report["profile"] = Json::array();
   for (const StepProfile& step : benchmark.profile) {

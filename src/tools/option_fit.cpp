@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "partition/pattern.h"
 #include "tools/summary.h"
 
 namespace ferrule::tools {
@@ -107,12 +108,55 @@ class Comparer {
   }
 
   bool has_backends() const {
-    return std::ranges::all_of(options_.backends, [&](const std::string& name) {
-      return name == "cpu" || summary_.backends.contains(name);
-    });
+    const auto cpu = std::ranges::find(options_.backends, "cpu");
+    if (cpu != options_.backends.end() && cpu == options_.backends.begin() && options_.place.empty())
+      return !has_delegates();
+    return std::all_of(options_.backends.begin(), cpu,
+                       [&](const std::string& name) { return was_asked(name); });
+  }
+
+  bool has_pins() const {
+    for (const auto& [backend, nodes] : summary_.backends.taken) {
+      for (const ReportedNode& node : nodes) {
+        const auto pin = std::find_if(options_.place.rbegin(), options_.place.rend(), [&](const auto& each) {
+          return pattern_matches(each.first, node.node, node.op);
+        });
+        if (pin == options_.place.rend() || is_wish(pin->second)) continue;
+        // What is pinned to a worker may have gone on to one of that worker's backends.
+        if (!(backend + ':').starts_with(plain_name(backend_of_pin(pin->second)) + ':')) return false;
+      }
+    }
+    return std::ranges::all_of(options_.place,
+                               [&](const auto& pin) { return was_asked(backend_of_pin(pin.second)); });
+  }
+
+  bool has_fallback() const {
+    return !options_.fallback || summary_.backends.has_fallback || !has_delegates();
+  }
+
+  /// The default cannot be told from an option that was left out.
+  bool has_precision() const {
+    return options_.precision == CompileOptions().precision ||
+           options_.precision == summary_.backends.precision;
   }
 
  private:
+  /// As reports give it.
+  static std::string plain_name(std::string_view backend) {
+    return std::string(backend.substr(0, backend.ends_with(":cpu") ? backend.rfind(':') : backend.size()));
+  }
+
+  bool has_delegates() const { return summary_.backends.used.size() > summary_.backends.used.count("cpu"); }
+
+  bool was_asked(std::string_view backend) const {
+    const std::string name = plain_name(backend);
+    // A worker that took nothing leaves no trace of its own backends.
+    return name == "cpu" || std::ranges::any_of(summary_.backends.taken, [&](const auto& entry) {
+             return entry.first == name ||
+                    (name.starts_with(entry.first + ':') && !summary_.backends.used.contains(entry.first));
+           });
+  }
+
   const ferrule_port* find(std::vector<ferrule_port> MethodSummary::*ports, const std::string& name) const {
     for (const MethodSummary& method : summary_.methods) {
       if (const ferrule_port* port = port_named(method.*ports, name)) return port;
@@ -137,7 +181,9 @@ OptionFit fit_options(const CompileOptions& options, const Program& program, siz
       {"state", comparer.has_state()},
       {"stream", comparer.has_streams()},
       {"backend", comparer.has_backends()},
-      {"precision", options.precision == CompileOptions().precision},
+      {"place", comparer.has_pins()},
+      {"fallback", comparer.has_fallback()},
+      {"precision", comparer.has_precision()},
   };
   for (const auto& [keyword, is_met] : verdicts) {
     if (!is_met) fit.unmet.emplace_back(keyword);

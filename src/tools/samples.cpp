@@ -52,13 +52,13 @@ bool is_batch_axis(const ferrule_port& port, size_t axis) {
 }  // namespace
 
 Samples::Samples(Program program, SampleRequest request)
-    : program_(std::move(program)), method_(request.method), seed_(request.seed) {
-  for (const ferrule_port& port : program_.ports(FERRULE_INPUT, method_)) {
+    : program_(std::move(program)), options_(std::move(request.instance)), seed_(request.seed) {
+  for (const ferrule_port& port : program_.ports(FERRULE_INPUT, method())) {
     inputs_.push_back({port, std::nullopt, {port.shape, port.shape + port.rank}});
   }
   for (auto& [name, shape] : request.shapes) {
     byte_count(FERRULE_UINT8, shape);
-    inputs_[program_.find_port(FERRULE_INPUT, name, method_)].shape = std::move(shape);
+    inputs_[program_.find_port(FERRULE_INPUT, name, method())].shape = std::move(shape);
   }
   std::stable_partition(request.given.begin(), request.given.end(),
                         [](const NamedArray& given) { return !given.name.empty(); });
@@ -68,13 +68,13 @@ Samples::Samples(Program program, SampleRequest request)
 }
 
 void Samples::take(NamedArray given) {
-  for (const ferrule_port& state : program_.ports(FERRULE_STATE, method_)) {
+  for (const ferrule_port& state : program_.ports(FERRULE_STATE, method())) {
     if (given.name == state.name) return given_state_.push_back(std::move(given));
   }
   const auto input =
       given.name.empty()
           ? std::ranges::find_if(inputs_, [](const Input& candidate) { return !candidate.given; })
-          : inputs_.begin() + static_cast<ptrdiff_t>(program_.find_port(FERRULE_INPUT, given.name, method_));
+          : inputs_.begin() + static_cast<ptrdiff_t>(program_.find_port(FERRULE_INPUT, given.name, method()));
   if (input == inputs_.end()) {
     throw Error("too many inputs were given: the model takes " + std::to_string(inputs_.size()));
   }
@@ -92,9 +92,9 @@ void Samples::follow_known_sizes() {
     }
   };
   for (const Input& input : inputs_) learn(input.port, input.shape);
-  const std::vector<ferrule_port> states = program_.ports(FERRULE_STATE, method_);
+  const std::vector<ferrule_port> states = program_.ports(FERRULE_STATE, method());
   for (const auto& [name, array] : given_state_) {
-    learn(states[program_.find_port(FERRULE_STATE, name, method_)], array.shape);
+    learn(states[program_.find_port(FERRULE_STATE, name, method())], array.shape);
   }
   for (Input& input : inputs_) {
     for (size_t axis = 0; axis < input.shape.size(); ++axis) {
@@ -190,7 +190,9 @@ std::string Samples::note() const {
 }
 
 Instance Samples::instance(size_t threads) const {
-  Instance instance(program_, {.method = method_, .threads = threads});
+  InstanceOptions options = options_;
+  options.threads = threads;
+  Instance instance(program_, options);
   restart(instance);
   return instance;
 }
@@ -198,7 +200,7 @@ Instance Samples::instance(size_t threads) const {
 void Samples::restart(Instance& instance) const {
   instance.reset();
   for (const auto& [name, array] : given_state_) {
-    instance.set_state(program_.find_port(FERRULE_STATE, name, method_), array.view());
+    instance.set_state(program_.find_port(FERRULE_STATE, name, method()), array.view());
   }
 }
 

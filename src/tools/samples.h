@@ -13,7 +13,8 @@
 namespace ferrule::tools {
 
 struct SampleRequest {
-  size_t method = 0;
+  /// Its method, and where its delegates run.
+  InstanceOptions instance;
   /// Inputs, and values for state to start from. One with no name is for the first input that has none.
   std::vector<NamedArray> given;
   /// Shapes for the noise of some inputs.
@@ -33,7 +34,7 @@ class Samples {
   void restart(Instance& instance) const;
 
   const Program& program() const { return program_; }
-  size_t method() const { return method_; }
+  size_t method() const { return options_.method; }
   const std::vector<NamedArray>& given_state() const { return given_state_; }
   /// A printable line on what the user might not expect: noise among real inputs, and sizes that were picked.
   std::string note() const;
@@ -52,7 +53,7 @@ class Samples {
   void try_shapes(Instance& instance) const;
 
   Program program_;
-  size_t method_;
+  InstanceOptions options_;
   uint64_t seed_;
   std::vector<Input> inputs_;
   std::vector<NamedArray> given_state_;

@@ -1,7 +1,6 @@
 #include "tools/summary.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <tuple>
 
@@ -87,33 +86,6 @@ Cost arena_cost(const fb::Method& method, const std::vector<Formula>& sizes) {
   }
   return {std::nullopt, total.text(),
           method.arena_bytes() < 0 ? std::nullopt : std::optional(method.arena_bytes())};
-}
-
-/// Leaves FLOPs in `flops_share`, for `share_out` to divide.
-void count_backends(const fb::Method& method, const std::vector<Formula>& sizes,
-                    std::map<std::string, BackendUse>& backends) {
-  for (const fb::BackendReport* report : items(method.backends())) {
-    if (report->subgraphs() == 0 && (report->name()->str() != "cpu" || method.delegates()->size() > 0))
-      continue;
-    BackendUse& use = backends[report->name()->str()];
-    use.subgraphs += report->subgraphs();
-    use.nodes += report->nodes();
-    use.flops_share += report->flops();
-  }
-  if (method.backends()->size() > 0) return;
-  BackendUse& use = backends["cpu"];
-  use.subgraphs += method.steps()->size() > 0 ? 1 : 0;
-  use.nodes += method.cpu_nodes();
-  for (const fb::Step* step : items(method.steps())) use.flops_share += flops_of(*step, sizes).typical();
-}
-
-void share_out(std::map<std::string, BackendUse>& backends) {
-  double total = 0;
-  for (const auto& [name, use] : backends) total += use.flops_share;
-  for (auto& [name, use] : backends) {
-    use.flops_share = total > 0 && std::isfinite(total) ? use.flops_share / total
-                                                        : 1 / static_cast<double>(backends.size());
-  }
 }
 
 Properties properties_of(const flatbuffers::Vector<flatbuffers::Offset<fb::Property>>* list) {
@@ -237,9 +209,8 @@ Summary summarise(const Program& program, std::optional<size_t> method) {
     if (method.value_or(i) != i) continue;
     const std::vector<Formula> sizes = Formula::of_sizes(*methods[i]);
     summary.methods.push_back(summarise_method(program, i, *methods[i], sizes));
-    count_backends(*methods[i], sizes, summary.backends);
   }
-  share_out(summary.backends);
+  summary.backends = summarise_backends(program, method);
   return summary;
 }
 

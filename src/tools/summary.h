@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ferrule/runtime.hpp"
+#include "tools/backend_report.h"
 #include "tools/state_suggestions.h"
 
 namespace ferrule::tools {
@@ -19,12 +20,6 @@ struct Cost {
   /// Empty if the count is exact, or its formula too long.
   std::string formula;
   std::optional<int64_t> bound;
-};
-
-struct BackendUse {
-  int64_t subgraphs = 0;
-  int64_t nodes = 0;
-  double flops_share = 0;
 };
 
 struct DimensionSummary {
@@ -92,7 +87,7 @@ struct Summary {
   uint64_t file_bytes = 0;
   uint64_t weight_bytes = 0;
   std::vector<MethodSummary> methods;
-  std::map<std::string, BackendUse> backends;
+  BackendsSummary backends;
 };
 
 inline double milliseconds(int64_t samples, uint32_t sample_rate) {

@@ -13,6 +13,7 @@ namespace ferrule::tools {
 namespace {
 
 constexpr size_t kLongestPrintedFormula = 200;
+/// A value may be a whole vocabulary or licence.
 constexpr size_t kLongestPrintedProperty = 80;
 /// More would bury the model's own ports.
 constexpr size_t kMostListedHistories = 3;
@@ -33,14 +34,6 @@ std::string cost_text(const Cost& cost, const char* unit) {
   std::string text = is_short ? cost.formula + ' ' + unit : "depends on the dimensions";
   if (cost.bound) text += ", at most " + quantity_text(static_cast<double>(*cost.bound), unit);
   return text;
-}
-
-/// A value may be a whole vocabulary or licence.
-std::string shortened(const std::string& text) {
-  if (text.size() <= kLongestPrintedProperty) return text;
-  size_t end = kLongestPrintedProperty;
-  while (end > 0 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) --end;  // inside a character
-  return text.substr(0, end) + "...";
 }
 
 std::string update_text(std::string_view update) {
@@ -157,10 +150,12 @@ std::string method_text(const MethodSummary& method) {
     facts.push_back({"hint", "to keep what looks like state: " + state_flags(method.suggested_state)});
   Rows properties;
   for (const auto& [key, value] : method.origin) {
-    if (!value.empty()) properties.push_back({"source", key + ": " + shortened(value)});
+    if (!value.empty())
+      properties.push_back({"source", key + ": " + shortened(value, kLongestPrintedProperty)});
   }
   for (const auto& [key, value] : method.metadata)
-    properties.push_back({"meta  ", shortened(key) + ": " + shortened(value)});
+    properties.push_back({"meta  ", shortened(key, kLongestPrintedProperty) + ": " +
+                                        shortened(value, kLongestPrintedProperty)});
   return "method " + printable(method.name) + '\n' + ports_text(method) + stream_text(method) +
          table_text(facts, "<<", "  ") + table_text(properties, "<<", "  ");
 }
@@ -173,11 +168,7 @@ std::string to_text(const Summary& summary) {
                            quantity_text(static_cast<double>(summary.file_bytes), "B"),
                            summary.format_version, summary.producer)},
       {"weights", quantity_text(static_cast<double>(summary.weight_bytes), "B")}};
-  for (const auto& [name, use] : summary.backends) {
-    facts.push_back(
-        {"backend", fmt::format("{}: {} nodes in {} subgraph{}, {:.0f}% of the FLOPs", name, use.nodes,
-                                use.subgraphs, use.subgraphs == 1 ? "" : "s", 100 * use.flops_share)});
-  }
+  std::ranges::move(backend_facts(summary.backends), std::back_inserter(facts));
   std::string text = table_text(facts, "<<");
   for (const MethodSummary& method : summary.methods) text += '\n' + method_text(method);
   return text;

@@ -13,6 +13,8 @@ namespace ferrule::tools {
 std::string printable(std::string_view text);
 /// Printable, between double quotes.
 std::string in_quotes(std::string_view text);
+/// Cut between two characters, with dots, if it has more bytes than `longest`.
+std::string shortened(std::string_view text, size_t longest);
 std::string joined(std::span<const std::string> parts, std::string_view separator);
 /// A flag and its value, printable, and quoted if a shell needs that.
 std::string flag_text(std::string_view flag, std::string_view value);

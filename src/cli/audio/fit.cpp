@@ -6,12 +6,15 @@
 #include <cmath>
 
 #include "base/checked.h"
+#include "tools/backend_report.h"
 #include "tools/wording.h"
 
 namespace ferrule::cli {
 namespace {
 
 constexpr int64_t kUsualBlock = 512;
+
+const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
 size_t block_size(const Request& request, const ferrule_port& input, int axis) {
   if (request.block > 0 || axis < 0) return static_cast<size_t>(request.block);
@@ -82,13 +85,20 @@ Fit fit_listener(const Program& program, const ferrule_block_adapter_options& op
 
 }  // namespace
 
-Fit fit_adapter(const Request& request, const Program& program, size_t method, const Feeds& feeds,
-                size_t channels, bool wants_sound) {
+Fit fit_adapter(const Request& request, const Program& program, const InstanceOptions& settings,
+                const Feeds& feeds, size_t channels, bool wants_sound) {
+  const size_t method = settings.method;
   const ferrule_port input = program.ports(FERRULE_INPUT, method)[feeds.audio];
   const int axis = ferrule_block_adapter_time_axis(&input);
   const size_t block = block_size(request, input, axis);
   const std::vector<ferrule_tensor> values = tools::views_of(feeds.values);
-  const ferrule_instance_options instance{sizeof(instance), method, static_cast<size_t>(request.threads)};
+  const ferrule_instance_options instance{.struct_size = sizeof(instance),
+                                          .method = method,
+                                          .threads = settings.threads,
+                                          .device = or_null(settings.device),
+                                          .remote = or_null(settings.remote),
+                                          .token = or_null(settings.token),
+                                          .timeout_ms = settings.timeout_ms};
   const ferrule_block_adapter_options options{.instance = &instance,
                                               .input = feeds.audio,
                                               .output = FERRULE_NO_AUDIO_OUTPUT,
@@ -101,6 +111,8 @@ Fit fit_adapter(const Request& request, const Program& program, size_t method, c
   // Listening first tells a fault of the inputs from one of the output.
   Fit fit = fit_listener(program, options, input, axis);
   if (wants_sound) fit = fit_sound(program, options, input, axis);
+  if (const char* reason = ferrule_instance_fallback_reason(fit.adapter.instance()))
+    fit.warnings.push_back(tools::fallback_warning(reason));
   for (const auto& [name, array] : feeds.initial_state) {
     const ferrule_tensor value = array.view();
     detail::call(ferrule_instance_set_state, fit.adapter.instance(),

@@ -19,8 +19,8 @@ struct Fit {
   std::vector<std::string> warnings;
 };
 
-Fit fit_adapter(const Request& request, const Program& program, size_t method, const Feeds& feeds,
-                size_t channels, bool wants_sound);
+Fit fit_adapter(const Request& request, const Program& program, const InstanceOptions& settings,
+                const Feeds& feeds, size_t channels, bool wants_sound);
 
 /// A block of samples for each channel.
 class Block {

@@ -139,14 +139,15 @@ bool wants_audio(const Request& request) {
       fmt::format("{} must end in {}, .csv, .npz or .npy", tools::printable(output), SoundWriter::endings()));
 }
 
-void play_audio(const Request& request, const Program& program, size_t method,
+void play_audio(const Request& request, const Program& program, const InstanceOptions& instance,
                 const CompileOptions& options) {
+  const size_t method = instance.method;
   SoundReader reader(request.audio);
   const Feeds feeds = choose_feeds(program, method, read_inputs(request.inputs), reader.rate());
   check_sample_rate(program, method, options, feeds, request.audio, reader.rate());
   tell("note", feeds.notes);
   const bool wants_sound = SoundWriter::can_write(request.output);
-  Fit fit = fit_adapter(request, program, method, feeds, reader.channels(), wants_sound);
+  Fit fit = fit_adapter(request, program, instance, feeds, reader.channels(), wants_sound);
   tell("warning", fit.warnings);
 
   const DeferredInterrupt interrupt;

@@ -9,6 +9,7 @@ namespace ferrule::cli {
 bool wants_audio(const Request& request);
 
 /// `options` are those that came with the program, and may name its sample rate.
-void play_audio(const Request& request, const Program& program, size_t method, const CompileOptions& options);
+void play_audio(const Request& request, const Program& program, const InstanceOptions& instance,
+                const CompileOptions& options);
 
 }  // namespace ferrule::cli
