@@ -77,7 +77,8 @@ def test_flags_and_keywords_win_entry_by_entry():
 def test_a_default_that_is_given_wins_too():
     save_model("m.onnx", AFFINE)
     path = described({"precision": "fp8", "backend": ["abacus"]})
-    assert "fp8" in command_error("run", "m.onnx", "--description", path)
+    assert "fp8" in command_error("run", "m.onnx", "--description", path, "--backend", "cpu")
+    assert "abacus" in command_error("run", "m.onnx", "--description", path, "--precision", "fp32")
     run_command("run", "m.onnx", "--description", path, "--precision", "fp32", "--backend", "cpu")
     ferrule.compile("m.onnx", description=path, precision="fp32", backend="cpu")
 
