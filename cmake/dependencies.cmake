@@ -39,7 +39,7 @@ if(FERRULE_RUNTIME_ONLY)
   return()
 endif()
 
-find_package(fmt QUIET)
+find_package(fmt QUIET GLOBAL)
 if(NOT fmt_FOUND)
   ferrule_download(fmt fmtlib/fmt 9.1.0)
 endif()

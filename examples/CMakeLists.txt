@@ -6,3 +6,5 @@ target_link_libraries(example_cpp PRIVATE ferrule::compiler ferrule::runtime)
 
 add_executable(example_audio_callback audio_callback.cpp)
 target_link_libraries(example_audio_callback PRIVATE ferrule::runtime)
+
+add_subdirectory(own_backend)

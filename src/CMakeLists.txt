@@ -50,6 +50,15 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Generic")
   target_link_libraries(ferrule_backends PUBLIC ferrule::runtime PRIVATE ferrule_internal)
 endif()
 
+# ---- ferrule::backend_api ----
+
+# For a backend outside the tree: runtime/backend.h, and with the compiler, compile/backend.h and ir/.
+add_library(ferrule_backend_api INTERFACE)
+add_library(ferrule::backend_api ALIAS ferrule_backend_api)
+target_include_directories(ferrule_backend_api INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(ferrule_backend_api INTERFACE cxx_std_20)
+target_link_libraries(ferrule_backend_api INTERFACE ferrule::runtime)
+
 if(FERRULE_RUNTIME_ONLY)
   return()
 endif()
@@ -59,6 +68,8 @@ endif()
 add_library(ferrule_compiler STATIC)
 add_library(ferrule::compiler ALIAS ferrule_compiler)
 target_link_libraries(ferrule_compiler PUBLIC ferrule::runtime ferrule::backends PRIVATE fmt::fmt)
+# The IR's headers include fmt's. Only code that calls it needs the library, which the compiler brings.
+target_include_directories(ferrule_backend_api SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
 # A folder's sources are compiled together: most of each one's time would go to the same headers.
 function(ferrule_compiler_component name folder)
