@@ -2,6 +2,7 @@
 
 #include "backends/cpu/compile/cpu_backend.h"
 #include "compile/backend_reports.h"
+#include "compile/denormals.h"
 #include "compile/ports.h"
 #include "compile/random_keys.h"
 #include "ferrule/compiler.hpp"
@@ -45,6 +46,8 @@ void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {
   key_random_draws(graph);
   passes::remove_dead_nodes(graph);
   verify(graph, "import");
+  // Here too, since a rewrite may fold such a constant into weights.
+  note_denormal_scalars(graph);
   const std::span<const passes::Pass> all = passes::all_passes();
   for (size_t i = 0; i < all.size(); ++i) {
     report(options, "optimising", static_cast<double>(i) / static_cast<double>(all.size()));
@@ -59,6 +62,7 @@ std::vector<BackendReport> add_optimised_method(ir::Graph& graph, const GraphOpt
   const size_t passes_run = passes::all_passes().size();
   report(options, "lowering", 0);
   note_input_samples(graph);
+  note_denormal_scalars(graph);
   std::vector<BackendReport> reports = partition(graph, options.placement, evaluate_constants);
   cpu::legalize(graph, evaluate_constants);
   report(options, "lowering", 0.25);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/strided_copy.h"
+#include "format/denormals.h"
 #include "platform/float_mode.h"
 
 namespace ferrule {
@@ -18,6 +19,11 @@ bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
   const auto first = reinterpret_cast<uintptr_t>(a);
   const auto second = reinterpret_cast<uintptr_t>(b);
   return first < second + static_cast<uintptr_t>(b_bytes) && second < first + static_cast<uintptr_t>(a_bytes);
+}
+
+bool needs_denormals(const fb::Method& method) {
+  return std::any_of(method.origin()->begin(), method.origin()->end(),
+                     [](const fb::Property* property) { return text(property->key()) == kDenormalsKey; });
 }
 
 bool has_room(const ferrule_buffer& buffer, const fb::Port& port, int64_t bytes, Status& status) {
@@ -40,7 +46,8 @@ bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_o
     if (!fallback_reason_.allocate(allocator_, reason.size() + 1, status)) return false;
     std::copy(reason.begin(), reason.end(), fallback_reason_.begin());
   }
-  float_mode_ = options.keep_denormals != 0 ? platform::FloatMode::kStandard : platform::FloatMode::kFlushing;
+  const bool keeps_denormals = options.keep_denormals != 0 || needs_denormals(*method_);
+  float_mode_ = keeps_denormals ? platform::FloatMode::kStandard : platform::FloatMode::kFlushing;
   Hold hold;
   return borrow_or_make(program, options, status) && take(hold, true, status) &&
          sizes_.init(*method_, allocator_, status) && signature_.init(*method_, allocator_, status) &&
