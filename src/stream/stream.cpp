@@ -13,6 +13,7 @@ namespace {
 
 /// Longer than any receptive field, and divisible by the usual strides.
 constexpr int64_t kReferenceLength = int64_t{4096} * 27 * 25 * 7;
+constexpr int64_t kRarerStrides = int64_t{7} * 11 * 13;
 
 /// A check that a signal of some length fails, if there is one.
 const Check* failed_check(std::span<Node* const> nodes, Substitution& at_length) {
@@ -57,6 +58,17 @@ int64_t fitting_length(Builder& builder, std::span<Node* const> nodes, const Siz
   return base + least % trace.period();
 }
 
+/// A trace at one length passes over nodes that follow the length, and may then fail on their results. A
+/// trace at two lengths stops at the cause.
+Trace trace_at_one_length(Builder& builder, std::span<Node* const> nodes, const Size& length) {
+  try {
+    return {builder, nodes, {length, kReferenceLength, kReferenceLength}};
+  } catch (const Error&) {
+    const Trace stricter(builder, nodes, {length, kReferenceLength, kReferenceLength * (1 + kRarerStrides)});
+    throw;
+  }
+}
+
 Trace trace_graph(Builder& builder, const Size& length) {
   Block& body = builder.graph().body;
   const std::vector<Node*> nodes = std::exchange(body.nodes, {});
@@ -65,7 +77,7 @@ Trace trace_graph(Builder& builder, const Size& length) {
   int64_t reference = 0;
   int64_t period = 0;
   builder.region({}, [&] {
-    Trace first(builder, nodes, {length, kReferenceLength, kReferenceLength});
+    Trace first = trace_at_one_length(builder, nodes, length);
     reference = fitting_length(builder, nodes, length, first);
     period = first.period();
     return Values();

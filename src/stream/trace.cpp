@@ -228,6 +228,18 @@ int Trace::follow_reshape(const Node& node, int source) {
   const bool has_one_position = node.input(0).extent(from.axis) == from.outer * from.inner;
   std::optional<Layout> layout = has_one_position ? place_time(shape, before, true) : std::nullopt;
   if (!layout) layout = place_time(shape, before, false);
+  // A window that has shrunk to one position may lose its axis. Positions then line up on a batch of one.
+  const bool joins_batch =
+      !layout && has_one_position && !from.is_merged() && !shape.empty() && shape[0] == 1;
+  if (joins_batch) {
+    Stage stage;
+    stage.type = type_of(node.output(), 0);
+    stage.operands = {{source, {}}};
+    stage.apply = [axis = from.axis](const Values& operands, const Shape& piece) {
+      return reshape(move_axis(operands[0], axis, 0), piece);
+    };
+    return add(std::move(stage));
+  }
   if (!layout) unsupported("it needs the whole signal, since it leaves no axis for time");
 
   Stage stage;

@@ -130,6 +130,10 @@ int Trace::follow_slice(const Node& node, int source) {
   const Slice& cut = *node.as<Slice>();
   const int64_t step = length_.number(cut.step, "its step");
   if (step < 1) needs_whole_signal("it runs backwards");
+  if (length_.affects(cut.start) && cut.count.is_constant()) {
+    needs_whole_signal(
+        "it takes the signal's end: make all positions an output, or export the model with a fixed window");
+  }
   const int64_t start = length_.number(cut.start, "its start");
   const Size rest = node.input(0).extent(cut.axis) - cut.start;
   const int64_t unread = length_.number(rest - (cut.count - 1) * step - 1, "what it crops from the end");

@@ -7,7 +7,7 @@ import pytest
 import ferrule
 from real_models import folder_case
 from streaming_support import assert_streams, random_blocks, run_in_blocks, timings
-from support import available, parse_model, run_command, save_model
+from support import assert_agrees, available, parse_model, reference_session, run_command, save_model
 
 END = 2**62
 
@@ -122,6 +122,17 @@ def test_a_fixed_window_may_hold_its_length_as_constants():
         (model(5, -1, END, 1), model("T", 4, END, -1)),
     ]:
         assert_streams(ferrule.compile(fixed, stream={"x": 2}), whole, {"x": noise(1, 2, 120)}, blocks(), 4)
+
+
+@pytest.mark.parametrize("drop", ["f = Flatten(a)", "f = Gather<axis = 2>(a, last)"])
+def test_a_window_that_gives_one_row_gives_a_row_for_each_position(drop):
+    body = f"last = Constant<value_int = -1>()  a = Conv(x, w)  {drop}  y = Gemm(f, m)"
+    model = model_of("(float[1, 2, 5] x) => (float[1, 3] y)", body, w=(4, 2, 5), m=(4, 3))
+    program, x = ferrule.compile(model, stream={"x": 2}), noise(1, 2, 30)
+    got = run_in_blocks(program, program.instance(), {"x": x}, blocks(30))
+    session, padded = reference_session(model), np.pad(x, [(0, 0), (0, 0), (4, 0)])
+    rows = [session.run(None, {"x": padded[..., start : start + 5]})[0] for start in range(30)]
+    assert_agrees(got, {"y": np.concatenate(rows)})
 
 
 def test_a_reshape_may_cut_the_signal_into_frames():
@@ -255,6 +266,13 @@ def test_what_needs_the_whole_signal_is_refused_by_name(body, weights, blamed, l
     with pytest.raises(ferrule.Error, match=blamed) as raised:
         ferrule.compile(signal_model(body, length, **weights), stream={"x": 2})
     assert "cannot be streamed" in str(raised.value)
+
+
+def test_the_node_that_takes_the_signals_end_is_blamed_and_not_a_later_one():
+    body = "last = Constant<value_int = -1>()  f = Gather<axis = 2>(x, last)  y = Softmax<axis = 0>(f)"
+    model = model_of("(float[B, 2, T] x) => (float[B, 2] y)", body)
+    with pytest.raises(ferrule.Error, match=r'"to_f".*takes the signal\'s end.*fixed window'):
+        ferrule.compile(model, stream={"x": 2})
 
 
 @pytest.mark.parametrize(
