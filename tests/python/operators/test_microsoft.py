@@ -122,6 +122,20 @@ def test_attention_with_a_past(mask: str, values: object, options: str) -> None:
     )
 
 
+def test_attentions_past_is_appended_to_as_state() -> None:
+    inputs = f"{X}, float[8, 24] w, float[24] b, _, float[2, B, 2, P, 4] past"
+    model = microsoft("Attention<num_heads = 2, unidirectional = 1>", inputs, "y, present")
+    program = ferrule.compile(model, state={"present": "past"}, dims={"P": (0, 16)})
+    assert [state["update"] for state in program.summary()["methods"][0]["state"]] == ["append"]
+    instance, past = program.instance(), np.zeros((2, 2, 2, 0, 4), np.float32)
+    for length in (3, 1, 2):
+        feeds = noise(model, B=2, S=length, P=0)
+        y, past = runtime(model, feeds | {"past": past})
+        del feeds["past"]
+        np.testing.assert_allclose(instance.run(feeds)["y"], y, atol=1e-4 * (1 + abs(y).max()), rtol=0)
+        np.testing.assert_allclose(instance.state["past"], past, atol=1e-4 * (1 + abs(past).max()), rtol=0)
+
+
 def test_attention_with_a_bias_and_narrower_values() -> None:
     inputs = f"{X}, float[8, 22] w, float[22] b, _, _, float[1, 2, S, S] bias"
     assert_agrees(microsoft("Attention<num_heads = 2, qkv_hidden_sizes = [8, 8, 6]>", inputs), *SIZES)

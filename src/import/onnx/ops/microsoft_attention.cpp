@@ -272,15 +272,19 @@ Values attend_projected(Node& n, Value qkv, Value mask_index, Value past, Value 
   const Value q = split_heads(slice(qkv, 2, 0, widths[0]), heads);
   Value k = split_heads(slice(qkv, 2, widths[0], widths[1]), heads);
   Value v = split_heads(slice(qkv, 2, widths[0] + widths[1], widths[2]), heads);
+  const auto stacked = [&] { return ir::concat({unsqueeze(k, {0}), unsqueeze(v, {0})}, 0); };
+  Value present;
   if (past) {
     require_rank(past, 5, "the past");
     n.builder().require_equal(past.extent(0), 2, "the past has {} parts, but must have {}");
-    k = after_past(pick(past, 0, 0), k);
-    v = after_past(pick(past, 0, 1), v);
+    // In this form, a cache that is kept as state is appended to.
+    present = ir::concat({past, stacked()}, 3);
+    k = pick(present, 0, 0);
+    v = pick(present, 0, 1);
   }
   const Value y = attend_with_padding(n, q, k, v, past ? past.extent(3) : 0, mask_index, attention_bias);
   if (!n.wants(1)) return {y};
-  return {y, ir::concat({unsqueeze(k, {0}), unsqueeze(v, {0})}, 0)};
+  return {y, present ? present : stacked()};
 }
 
 extern constexpr Family kMicrosoftAttentionFamily{"ONNX Runtime's attention", kMicrosoftAttentionRows,
