@@ -1,6 +1,7 @@
 """`ferrule run --audio`. Results are compared with ONNX Runtime's."""
 
 import csv
+import json
 import os
 import re
 import resource
@@ -226,6 +227,16 @@ def test_a_wrong_sample_rate_gets_a_message():
     play(model, "--sample-rate", "16000")
     run_command("compile", save_model("m.onnx", SHAPER), "--sample-rate", "8000", "-o", "m.fer")
     assert "the model is for 8000" in refusal(Path("m.fer"))
+
+
+def test_a_description_gives_the_stream_and_the_sample_rate():
+    Path("d.json").write_text(json.dumps({"stream": {"x": 2}, "sample_rate": 48000}))
+    write_noise()
+    assert re.search(r"is for 48000.*description", refusal(convolution(), "--description", "d.json"))
+    x = write_noise(rate=48000)
+    play(convolution(), "--description", "d.json")
+    assert soundfile.info("out.wav").samplerate == 48000
+    assert_close(read("out.wav"), expected(convolution(), x=np.pad(x, [(0, 0), (10, 0)])[None])[0])
 
 
 def test_empty_and_damaged_files_get_a_message():
