@@ -15,11 +15,6 @@ CALLS_IN_CHUNK = 100
 TOLERANCE = 1e-3
 
 
-def optimised_session(path):
-    """Unlike the usual oracle: without its optimisations, so many calls take ONNX Runtime minutes."""
-    return reference_session(path, optimise=True)
-
-
 def spectra(length, hop, window=1.0):
     return np.fft.rfft(windows(speech(CALLS * hop), length, hop) * window)
 
@@ -64,7 +59,8 @@ def running_mean(frames, first):
 def deep_filter_feeds():
     """DeepFilterNet's features, through its encoder. It takes 20 ms windows at 48 kHz, whose spectrum is that
     of 20 ms at 16 kHz with nothing above 8 kHz."""
-    encoder = optimised_session(available(folder_case, "dfn3_enc").path)
+    # It only makes inputs, so it need not be an oracle.
+    encoder = reference_session(available(folder_case, "dfn3_enc").path, optimise=True)
     vorbis_window = np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(320) + 0.5) / 320) ** 2)
     spectrum = np.pad(spectra(320, 160, vorbis_window) / 320, [(0, 0), (0, 320)])
     edges = erb_band_edges()
@@ -105,7 +101,7 @@ def test_outputs_and_state_stay_close(name):
     case = available(folder_case, name)
     shapes = {key: port["shape"] for key, port in case.ports.items()}
     instance = ferrule.compile(case.path, shapes=shapes, state=case.state).instance()
-    session = optimised_session(case.path)
+    session = reference_session(case.path)
     names = [output.name for output in session.get_outputs()]
     state = {into: np.zeros(shapes[into], np.float32) for into in case.state.values()}
     errors, levels, feeds = {key: [] for key in names}, [], FEEDS[name]()
