@@ -127,6 +127,20 @@ TEST(RealTime, HoldsForEveryStreamingModel) {
   EXPECT_GT(models, 0);
 }
 
+TEST(RealTime, HoldsForAStreamedModelAsTheBlockSizeChanges) {
+  const char* folder = std::getenv("FERRULE_MODELS");
+  if (folder == nullptr) GTEST_SKIP() << "FERRULE_MODELS is not set";
+  CompileOptions options;
+  options.stream["input"] = 2;
+  options.dims["block"] = {0, 2048};
+  const Program program =
+      compile(std::filesystem::path(folder) / "nafx" / "steerable-nafx-libtorch-dynamic.onnx", options);
+  std::vector<std::vector<Tensor>> calls;
+  // Together they take the longest history round its buffer.
+  for (const int64_t length : {64, 0, 2048, 1, 2047, 333, 2048}) calls.push_back({noise({1, 1, length})});
+  expect_no_hazards(program, calls);
+}
+
 Program wide_program(int64_t most_rows) {
   Model model;
   const Value x = model.input("x", {model.dimension("rows", {1, most_rows}), 1});
