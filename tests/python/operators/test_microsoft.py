@@ -216,6 +216,20 @@ def test_group_query_attention(qkv: str, options: str, more: str) -> None:
         ferrule.compile(model).instance().run(noise(model, **GROUPED_CALLS[1] | {"P": 2}))
 
 
+def test_group_query_attention_on_a_cache_of_fixed_size_is_real_time() -> None:
+    model = microsoft(
+        "GroupQueryAttention<num_heads = 2, kv_num_heads = 1>",
+        "float[1, 1, 16] q, float[1, 1, 8] k, float[1, 1, 8] v,"
+        "float[1, 1, 9, 8] past_k, float[1, 1, 9, 8] past_v, int32[1] ends, int32 total",
+        "y, all_k, all_v",
+    )
+    assert_agrees(model, *({"ends": [total - 1], "total": total} for total in (1, 4, 9, 10)))
+    instance = ferrule.compile(model, state={"all_k": "past_k", "all_v": "past_v"}).instance()
+    assert instance.is_real_time
+    with pytest.raises(ferrule.Error, match="11"):
+        ferrule.compile(model).instance().run(noise(model, ends=[3], total=11))
+
+
 @pytest.mark.parametrize(("x", "interleaved"), list(itertools.product([X, "float[B, 2, S, 4] x"], [0, 1])))
 @pytest.mark.parametrize(("at", "values"), [("int64[1] at", [2]), ("int64[B, S] at", [[0, 5, 2], [1, 1, 3]])])
 @pytest.mark.parametrize(("part", "pairs"), [("", 2), (", num_heads = 2, rotary_embedding_dim = 2", 1)])

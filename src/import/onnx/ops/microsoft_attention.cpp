@@ -181,8 +181,11 @@ Values group_query_attention(Node& n) {
   const Value past = n.optional_input(3);
   if (!past != !n.optional_input(4)) fail("past_key and past_value must be given together");
   const Size past_length = past ? past.extent(2) : 0;
+  // A cache of a fixed size bounds the total, so that memory can be set aside before the first call.
+  ir::Range totals = kNotNegative;
+  if (past_length.is_constant() && past_length != 0) totals.max = (past_length + length).range().max;
   const Size total =
-      sizes_in(scalar_of(n.input(6), "total_sequence_length"), "total_sequence_length", kNotNegative).front();
+      sizes_in(scalar_of(n.input(6), "total_sequence_length"), "total_sequence_length", totals).front();
   builder.require_nonnegative(total - length, "total_sequence_length is {}, but there are {} new tokens",
                               {total, length});
   builder.require_equal(product(n.input(5).shape()), batch, "seqlens_k has {} entries for a batch of {}");
