@@ -28,6 +28,7 @@ ferrule_core_component(ferrule_base
   format/file.cpp format/header.cpp format/placement.cpp format/structure.cpp
   platform/${platform}.cpp platform/thread_pool.cpp)
 add_subdirectory(backends/cpu/run)
+add_subdirectory(backends/remote/run)
 
 file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp)
 ferrule_core_component(ferrule_instances ${sources})
@@ -37,7 +38,7 @@ ferrule_core_component(ferrule_adapter ${sources})
 set_target_properties(ferrule_base ferrule_instances ferrule_adapter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 
 add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJECTS:ferrule_instances>
-            $<TARGET_OBJECTS:ferrule_adapter> $<TARGET_OBJECTS:ferrule_cpu_kernels>)
+            $<TARGET_OBJECTS:ferrule_adapter> $<TARGET_OBJECTS:ferrule_remote> $<TARGET_OBJECTS:ferrule_cpu_kernels>)
 add_library(ferrule::runtime ALIAS ferrule_runtime)
 target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ferrule_runtime PUBLIC $<TARGET_NAME_IF_EXISTS:Threads::Threads>)

@@ -25,7 +25,7 @@ function(ferrule_includes_test name)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DFOLDERS=${ARGN}" -P ${CMAKE_CURRENT_SOURCE_DIR}/runtime/includes_test.cmake)
 endfunction()
 
-ferrule_includes_test(core_includes_no_compiler_header base format platform runtime backends/cpu/run)
+ferrule_includes_test(core_includes_no_compiler_header base format platform runtime backends/cpu/run backends/remote/run)
 ferrule_includes_test(a_compiler_header_would_be_noticed passes)
 set_tests_properties(a_compiler_header_would_be_noticed PROPERTIES PASS_REGULAR_EXPRESSION "reaches +outside")
 

@@ -2,6 +2,7 @@
 #include <iterator>
 
 #include "ferrule/backends.h"
+#include "ferrule/remote.h"
 #include "runtime/backend.h"
 
 namespace ferrule {
@@ -45,6 +46,7 @@ const ferrule_backend* const* ferrule_builtin_backends(size_t* count) {
   static const ferrule_backend* const all[] = {
       ferrule::xnnpack_or_absent(),
       ferrule::vulkan_or_absent(),
+      ferrule_remote_backend(),
   };
   *count = std::size(all);
   return all;

@@ -48,11 +48,15 @@ bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_o
   }
   const bool keeps_denormals = options.keep_denormals != 0 || needs_denormals(*method_);
   float_mode_ = keeps_denormals ? platform::FloatMode::kStandard : platform::FloatMode::kFlushing;
+  if (!borrow_or_make(program, options, status)) return false;
+  // Delegates that are given the same arena never run at the same time, and so can share what they hold.
+  ferrule_instance_options for_delegates = options;
+  for_delegates.arena = arena_;
   Hold hold;
-  return borrow_or_make(program, options, status) && take(hold, true, status) &&
-         sizes_.init(*method_, allocator_, status) && signature_.init(*method_, allocator_, status) &&
+  return take(hold, true, status) && sizes_.init(*method_, allocator_, status) &&
+         signature_.init(*method_, allocator_, status) &&
          buffers_.init(program.file(), *method_, sizes_, *arena_, status) &&
-         executor_.init(program, *method_, options, pool_, status) &&
+         executor_.init(program, *method_, for_delegates, pool_, status) &&
          input_bytes_.allocate(allocator_, method_->inputs()->size(), status) &&
          outputs_.allocate(allocator_, method_->outputs()->size(), status) && init_states(status) &&
          reserve_bounds(status);

@@ -1,0 +1,3 @@
+# Not a unity build, so that the linker can take the client without the worker, or the worker alone.
+ferrule_core_component(ferrule_remote client.cpp framing.cpp link.cpp protocol.cpp serve.cpp
+                       ${PROJECT_SOURCE_DIR}/src/platform/${platform}_line.cpp)

@@ -1,0 +1,36 @@
+// Sockets and serial lines. posix_line.cpp and bare_metal_line.cpp each give the whole of it.
+#pragma once
+
+#include <string_view>
+
+#include "base/status.h"
+#include "ferrule/remote.h"
+
+namespace ferrule::platform {
+
+class Line {
+ public:
+  Line() = default;
+  Line(const Line&) = delete;
+  Line& operator=(const Line&) = delete;
+  ~Line() { close(); }
+
+  static bool is_serial(std::string_view address) { return address.starts_with("serial:"); }
+
+  /// Takes unix:PATH, tcp:HOST:PORT or serial:DEVICE[:BAUD]. A failure's message names the address.
+  [[nodiscard]] bool open(const char* address, uint32_t timeout_ms, Status& status);
+  /// Takes over a socket that is connected.
+  void adopt_socket(int descriptor);
+  void close();
+
+  int descriptor() const { return descriptor_; }
+  bool is_socket() const { return is_socket_; }
+  /// It follows this object through closing and opening.
+  ferrule_transport transport();
+
+ private:
+  int descriptor_ = -1;
+  bool is_socket_ = false;
+};
+
+}  // namespace ferrule::platform
