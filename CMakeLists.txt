@@ -16,6 +16,7 @@ if(FERRULE_RUNTIME_ONLY)
 endif()
 
 add_subdirectory(src/tools)
+add_subdirectory(src/worker)
 add_subdirectory(src/cli)
 
 if(FERRULE_PYTHON)

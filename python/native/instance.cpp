@@ -99,7 +99,8 @@ class BoundInstance {
  public:
   BoundInstance(const Program& program, size_t method, size_t threads, const SharedThreads* shared,
                 bool keep_denormals, nb::handle delegates)
-      : instance_(start_instance(program,
+      : program_(program),
+        instance_(start_instance(program,
                                  {.method = method,
                                   .threads = threads,
                                   .pool = shared != nullptr ? shared->pool : nullptr,
@@ -116,6 +117,11 @@ class BoundInstance {
       require_dtype(output.info.dtype);
       has_fixed_outputs_ &= is_known({output.info.shape, output.info.rank});
     }
+  }
+
+  /// Like all that touches the state, this may wait on a worker.
+  ~BoundInstance() {
+    without_gil([&] { const Instance gone = std::move(instance_); });
   }
 
   nb::object run(nb::handle inputs, nb::handle out) {
@@ -140,7 +146,7 @@ class BoundInstance {
     const Turn turn(*this);
     nb::dict state;
     for (size_t i = 0; i < states_.list.size(); ++i)
-      state[states_.list[i].name] = to_numpy(instance_.state(i));
+      state[states_.list[i].name] = to_numpy(without_gil([&] { return instance_.state(i); }));
     return state;
   }
 
@@ -154,6 +160,7 @@ class BoundInstance {
         if (!port.given.is_valid()) continue;
         BorrowedArray borrowed;
         const ferrule_tensor value = borrowed.borrow(port.given, {"state", port.info.name}, &port.info);
+        const nb::gil_scoped_release release;
         // After a delegate's fault the state cannot be read, and there is nothing to put back.
         ferrule_tensor view{};
         const bool is_readable = ferrule_instance_get_state(instance_.get(), i, &view, nullptr) == FERRULE_OK;
@@ -162,6 +169,7 @@ class BoundInstance {
         if (is_readable) replaced.emplace_back(i, std::move(old));
       }
     } catch (...) {
+      const nb::gil_scoped_release release;
       for (const auto& [index, old] : replaced) instance_.set_state(index, old.view());
       // Unlike zeros that were set, a state that was reset takes its sizes from the next call.
       if (is_reset_) instance_.reset();
@@ -173,19 +181,19 @@ class BoundInstance {
 
   void reset() {
     const Turn turn(*this);
-    instance_.reset();
+    without_gil([&] { instance_.reset(); });
     is_reset_ = true;
   }
 
   nb::bytes save_state() {
     const Turn turn(*this);
-    const std::vector<std::byte> saved = instance_.save_state();
+    const std::vector<std::byte> saved = without_gil([&] { return instance_.save_state(); });
     return nb::bytes(saved.data(), saved.size());
   }
 
   void restore_state(const nb::bytes& saved) {
     const Turn turn(*this);
-    instance_.restore_state(span_of(saved));
+    without_gil([&, bytes = span_of(saved)] { instance_.restore_state(bytes); });
     is_reset_ = false;
   }
 
@@ -277,6 +285,8 @@ class BoundInstance {
     return given.is_valid() ? given : result.array;
   }
 
+  /// Outlasts the instance, since it may hold a Python object, which only a holder of the GIL can drop.
+  Program program_;
   Instance instance_;
   Ports inputs_, outputs_, states_;
   std::vector<BorrowedArray> borrowed_;

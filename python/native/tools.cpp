@@ -9,6 +9,7 @@
 #include "tools/benchmark.h"
 #include "tools/samples.h"
 #include "tools/wording.h"
+#include "worker/local_worker.h"
 
 namespace ferrule::python {
 namespace {
@@ -96,6 +97,7 @@ void bind_tools(nb::module_& module) {
   module.def("printable", [](nb::handle text) { return to_python(tools::printable(to_text(text))); });
   module.def("duration_text",
              [](double microseconds) { return to_python(tools::duration_text(microseconds)); });
+  module.def("remote_depth", &worker::remote_depth);
   module.def("table_text", &table_text);
 }
 

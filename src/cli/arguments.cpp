@@ -53,6 +53,13 @@ constexpr const char* kBenchExamples = R"(Examples:
 
 --against needs Python with the package ferrule, and those of the peers.)";
 
+constexpr const char* kWorkerExamples = R"(Examples:
+  ferrule worker --listen unix:/tmp/worker.sock
+  ferrule worker --listen tcp:0.0.0.0:7000 --token-file token.txt --max-memory 2GB
+  ferrule worker --listen serial:/dev/ttyUSB0:921600 --remote tcp:localhost:7000
+
+It prints its address, and serves until it is interrupted. The link is not encrypted.)";
+
 constexpr int64_t kMostBlockSamples = int64_t{1} << 26;
 
 constexpr const char* kFileHelp = "A .fer file, or a model to compile first";
@@ -213,6 +220,36 @@ void define_verbs(CLI::App& app, Request& request) {
   bench.flag("--json", request.json, "Print JSON");
 }
 
+void define_worker(CLI::App& app, Request& request) {
+  CLI::App& verb = *app.add_subcommand("worker", "Run the remote parts of other runtimes' programs");
+  verb.footer(kWorkerExamples)->callback([&request] { request.verb = Verb::kWorker; });
+  const auto flag = [&](const char* name, const char* form, const char* help) {
+    const auto keep = [&request, name](const std::string& value) { request.worker[name] = value; };
+    return verb.add_option_function<std::string>(name, keep, help)->type_name(form);
+  };
+  flag("--listen", "ADDRESS", "unix:PATH, tcp:HOST:PORT or serial:DEVICE[:BAUD]")->required();
+  flag("--token", "T", "That clients must give (FERRULE_TOKEN); needed beyond loopback");
+  flag("--token-file", "FILE", "The same from a file, which other users cannot see");
+  flag("--remote", "ADDRESS", "The next worker, for programs that delegate again");
+  flag("--remote-token", "T", "The next worker's token (this one's)");
+  flag("--device", "D", "Which GPU: a number or part of a name");
+  flag("--threads", "N", "Threads for each client (1)");
+  verb.add_flag_callback(
+      "--local", [&request] { request.worker["--local"]; },
+      "For a parent: end with standard input; lift limits");
+  for (CLI::Option* limit : {
+           flag("--max-program", "SIZE", "Of one program (4.3GB)"),
+           flag("--max-message", "SIZE", "Of a call's inputs, its outputs, or a state (1.07GB)"),
+           flag("--max-memory", "SIZE", "Of all clients together (3/4 of the machine's)"),
+           flag("--max-connections", "N", "At the same time (64)"),
+           flag("--handshake-timeout", "SECONDS", "For a client to give its token (10)"),
+           flag("--stall-timeout", "SECONDS", "Of a pause within a message (30; 1 on a serial line)"),
+           flag("--idle-timeout", "SECONDS", "Of a pause between messages (none)"),
+           flag("--call-timeout", "SECONDS", "Of one call (600, or its client's timeout if less)"),
+       })
+    limit->group("Limits");
+}
+
 }  // namespace
 
 std::optional<Request> parse_arguments(int count, const char* const* arguments) {
@@ -224,6 +261,7 @@ std::optional<Request> parse_arguments(int count, const char* const* arguments) 
   app.require_subcommand(0, 1)->footer(kExamples)->group("Verbs");
   Request request;
   define_verbs(app, request);
+  define_worker(app, request);
   try {
     app.parse(count, arguments);
   } catch (const CLI::Success& asked) {

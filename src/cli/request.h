@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -18,7 +19,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Verb { kCompile, kRun, kInspect, kCheck, kBench };
+enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kWorker };
 
 /// As they were typed.
 struct CompileFlags {
@@ -56,6 +57,8 @@ struct Request {
   bool json = false;
   bool dot = false;
   bool profile = false;
+  /// The flags of `worker` as they were typed, by name.
+  std::map<std::string, std::string> worker;
 };
 
 /// Nothing if the arguments asked for help or the version, which is then printed.

@@ -244,6 +244,8 @@ void perform(const Request& request) {
       return inspect_verb(request);
     case Verb::kBench:
       return request.against.empty() ? bench_verb(request) : hand_over(request);
+    case Verb::kWorker:
+      return worker_verb(request);
     case Verb::kCheck:
       hand_over(request);
   }

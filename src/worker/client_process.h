@@ -1,0 +1,28 @@
+// The process that serves one client, and what the server knows of it.
+#pragma once
+
+#include <atomic>
+#include <span>
+#include <string>
+
+#include "platform/line.h"
+#include "worker/server.h"
+
+namespace ferrule::worker {
+
+/// In memory that all of a worker's processes share.
+struct alignas(64) Account {
+  std::atomic<uint64_t> memory_bytes{0};
+  /// When the present request must have been answered; 0 between requests.
+  std::atomic<uint64_t> deadline_ns{0};
+};
+static_assert(std::atomic<uint64_t>::is_always_lock_free);
+
+/// One line on standard error.
+void log_line(const std::string& text);
+
+/// To be called after a fork.
+[[noreturn]] void serve_client(platform::Line& line, const ServerOptions& options,
+                               std::span<Account> accounts, Account& own);
+
+}  // namespace ferrule::worker
