@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from remote_models import FIND, remote
 from workers import Cable, wait_until, worker, worker_chain
 
 import ferrule
@@ -53,12 +54,6 @@ two (float[2] x, int64[1] count_in, float[2, 3] sum_in)
     y = Div(sum_out, count)
 }"""
 
-FIND = """
-find (float[N] x) => (int64[1, M] places, float[N] y) {
-    places = NonZero(x)
-    y = Neg(x)
-}"""
-
 
 def noise(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
@@ -73,10 +68,6 @@ def with_weights(text, **shapes):
 
 def layers():
     return with_weights(LAYERS, w1=(25, 4), b1=(25,), w2=(3, 25), b2=(3,))
-
-
-def remote(text, **options):
-    return ferrule.compile(parse_model(text), backend="remote", **options)
 
 
 def subgraphs(program):
