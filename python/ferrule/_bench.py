@@ -30,7 +30,7 @@ from ferrule._native import Error, duration_text, table_text
 from ferrule._peers import PEER_NAMES, open_peer
 from ferrule._program import Program
 from ferrule._streamed import Stream
-from ferrule._trial import TOLERANCE, Inputs, Trial, make_trial
+from ferrule._trial import TOLERANCE, Inputs, Trial, open_trial
 
 _ROUNDS = 20
 _COMPARED_CALLS = 3
@@ -293,10 +293,16 @@ def bench(
             that needs a worker gets a local one.
     """
     delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
-    trial = make_trial(source, None, method, inputs, seed, compile_options, delegates)
-    report, _ = bench_trial(
-        trial, against=against, threads=threads, seconds=seconds, calls=calls, profile=profile, trace=trace
-    )
+    with open_trial(source, None, method, inputs, seed, compile_options, delegates, threads) as trial:
+        report, _ = bench_trial(
+            trial,
+            against=against,
+            threads=threads,
+            seconds=seconds,
+            calls=calls,
+            profile=profile,
+            trace=trace,
+        )
     if report["fallback_reason"] is not None:
         warnings.warn(_native.fallback_warning(report["fallback_reason"]), stacklevel=2)
     return report

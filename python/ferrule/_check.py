@@ -12,7 +12,7 @@ from ferrule._native import Error, fallback_warning, printable, table_text
 from ferrule._peers import OnnxRuntime
 from ferrule._program import Program
 from ferrule._streamed import Stream
-from ferrule._trial import Inputs, Trial, make_trial
+from ferrule._trial import Inputs, Trial, open_trial
 
 # Under this many tolerances, not even the first digit of a value is checked.
 _NEAR_ZERO_TOLERANCES = 10
@@ -27,7 +27,7 @@ class CheckReport:
     tolerance: float
     reference: str
     note: str
-    """Which sizes were picked, and which inputs got noise where others were given."""
+    """Whether a local worker was started, which sizes were picked, and which inputs got noise."""
     backends: list[str]
     """Those that ran."""
     fallback_reason: str | None
@@ -112,8 +112,8 @@ def check(
     calls = as_int(calls, "calls", least=1)
     tolerance = None if tolerance is None else as_amount(tolerance, "tolerance")
     delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
-    trial = make_trial(source, program, method, inputs, seed, compile_options, delegates)
-    return _check_trial(trial, calls, threads, tolerance)
+    with open_trial(source, program, method, inputs, seed, compile_options, delegates, threads) as trial:
+        return _check_trial(trial, calls, threads, tolerance)
 
 
 def _check_trial(trial: Trial, calls: int, threads: int, tolerance: float | None) -> CheckReport:

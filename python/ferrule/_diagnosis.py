@@ -40,7 +40,7 @@ class Diagnosis:
     """The pass without which, and without those after it, the check passes."""
     remark: str = ""
     backend: str | None = None
-    """Where that node runs. Of one that is split between backends, the first that is not the CPU."""
+    """Where that node runs. Of one that is split between a backend and the CPU, the backend."""
 
     def __str__(self) -> str:
         lines = []
@@ -205,17 +205,24 @@ def _name_of(node: Any) -> str:
 
 
 def _backend_of(trial: Trial, nodes: Sequence[Any], position: int) -> str | None:
-    """A node that was merged with its neighbours runs where the first that it leads to does."""
+    """A node that a pass merged into a neighbour has left no trace, so its neighbours must agree."""
     backends = _backends_by_node(trial)
     if not backends:
         return "cpu"
-    reached = set(nodes[position].output)
-    for node in nodes[position:]:
-        if node is nodes[position] or not reached.isdisjoint(filter(None, reads(node))):
-            if _name_of(node) in backends:
-                return backends[_name_of(node)]
-            reached.update(node.output)
-    return None
+    if _name_of(nodes[position]) in backends:
+        return backends[_name_of(nodes[position])]
+    around = set()
+    sources, results = set(reads(nodes[position])) - {""}, set(nodes[position].output) - {""}
+    for node in reversed(nodes[:position]):
+        if not sources.isdisjoint(node.output):
+            around.add(backends.get(_name_of(node)))
+            sources.update(() if _name_of(node) in backends else filter(None, reads(node)))
+    for node in nodes[position + 1 :]:
+        if not results.isdisjoint(reads(node)):
+            around.add(backends.get(_name_of(node)))
+            results.update(() if _name_of(node) in backends else filter(None, node.output))
+    around.discard(None)
+    return around.pop() if len(around) == 1 else None
 
 
 def diagnose(trial: Trial, model: Model, calls: int, threads: int, tolerance: float) -> Diagnosis:

@@ -19,7 +19,7 @@ from ferrule._arguments import Array, Description, as_delegate_settings, as_dtyp
 from ferrule._bench import bench_trial
 from ferrule._check import check
 from ferrule._native import Error, fallback_warning, version
-from ferrule._trial import NamedInputs, make_trial
+from ferrule._trial import NamedInputs, open_trial
 
 
 def _read_array(header: dict[str, Any]) -> Array:
@@ -53,12 +53,10 @@ def _run(request: dict[str, Any], model: str, file: str | None) -> int:
         _tell("error", "" if result else "the program does not agree with the reference")
         return 0 if result else 1
 
-    trial = make_trial(
-        model, None, method, inputs, seed, options, as_delegate_settings(**request["delegates"])
-    )
-    _tell("note", trial.note)
-    as_json = settings.pop("json")
-    report, text = bench_trial(trial, trace=file, calls=settings.pop("calls", None), **settings)
+    as_json, delegates = settings.pop("json"), as_delegate_settings(**request["delegates"])
+    with open_trial(model, None, method, inputs, seed, options, delegates, settings["threads"]) as trial:
+        _tell("note", trial.note)
+        report, text = bench_trial(trial, trace=file, calls=settings.pop("calls", None), **settings)
     if report["fallback_reason"] is not None:
         _tell("warning", fallback_warning(report["fallback_reason"]))
     for name, reason in report["skipped"].items():

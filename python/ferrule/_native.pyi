@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from ferrule._arguments import DelegateSettings, Model, Options
 
 version: str
+local_worker_note: str
 onnx_opsets: tuple[int, int]
 _Ports: TypeAlias = list[tuple[str, str, list[int | str | None] | None]]
 

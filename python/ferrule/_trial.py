@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ import numpy as np
 
 from ferrule import _native
 from ferrule._arguments import Array, DelegateSettings, Model, Options, as_int, as_models, as_name, as_options
+from ferrule._local_worker import local_worker, remote_depth
 from ferrule._native import Error
 from ferrule._program import CompileWarning, Instance, Program, compile_models, is_program, load
 
@@ -35,6 +37,7 @@ class Trial:
     model: Model | None
     options: Options
     delegates: DelegateSettings
+    has_local_worker: bool
     fallback_reasons: list[str] = field(default_factory=list)
     """One for each of its instances that ran the fallback."""
 
@@ -67,7 +70,9 @@ class Trial:
 
     @property
     def note(self) -> str:
-        return self.samples.note()
+        return "; ".join(
+            filter(None, [_native.local_worker_note if self.has_local_worker else "", self.samples.note()])
+        )
 
     @property
     def output_names(self) -> list[str]:
@@ -143,7 +148,7 @@ def _noise_shapes(
         message = (
             f"the program is already compiled, so it keeps its own settings for: {', '.join(unverifiable)}"
         )
-        warnings.warn(message, CompileWarning, stacklevel=4)
+        warnings.warn(message, CompileWarning, stacklevel=5)
     return shapes
 
 
@@ -155,7 +160,22 @@ def _default_method(program: Program, models: list[Model]) -> int | str:
     return 0
 
 
-def make_trial(
+@contextmanager
+def _with_workers(
+    program: Program, method: int, delegates: DelegateSettings, threads: int
+) -> Iterator[DelegateSettings]:
+    depth = 0 if delegates.remote or os.environ.get("FERRULE_REMOTE") else remote_depth(program, method)
+    if depth == 0:
+        yield delegates
+        return
+    with local_worker(
+        depth, threads=as_int(threads, "threads", least=1), device=delegates.device or None
+    ) as address:
+        yield replace(delegates, remote=address)
+
+
+@contextmanager
+def open_trial(
     source: object,
     program: Any,
     method: int | str | None,
@@ -163,8 +183,9 @@ def make_trial(
     seed: int,
     compile_options: dict[str, Any],
     delegates: DelegateSettings,
-) -> Trial:
-    """`source` is compiled unless there is a `program`, or it is one."""
+    threads: int,
+) -> Iterator[Trial]:
+    """`source` is compiled unless there is a `program`, or it is one. Local workers last as long as the trial."""
     options = as_options(**compile_options)
     models = [] if isinstance(source, Program) else as_models(source)
     if program is None and not models:
@@ -174,7 +195,7 @@ def make_trial(
 
     is_compiled = program is not None
     if not is_compiled:
-        program = compile_models(models, options, stacklevel=3)
+        program = compile_models(models, options, stacklevel=4)
     elif not isinstance(program, Program):
         program = load(program, check_weights=True)
     if len(models) > 1 and len(models) != len(program.methods):
@@ -183,10 +204,8 @@ def make_trial(
     index = program._method_index(_default_method(program, models) if method is None else method)
     signature = program.summary()["methods"][index]
     shapes = _noise_shapes(program, index, options, compile_options, bool(models)) if is_compiled else {}
-    samples = _native.make_samples(
-        program._native, index, _named(inputs), shapes, as_int(seed, "seed"), delegates
-    )
-    trial = Trial(program, index, signature, samples, None, options, delegates)
-    if models:
-        trial = replace(trial, model=models[index if len(models) > 1 else 0])
-    return trial
+    model = models[index if len(models) > 1 else 0] if models else None
+    given, seed = _named(inputs), as_int(seed, "seed")
+    with _with_workers(program, index, delegates, threads) as settings:
+        samples = _native.make_samples(program._native, index, given, shapes, seed, settings)
+        yield Trial(program, index, signature, samples, model, options, settings, settings != delegates)

@@ -89,6 +89,7 @@ void bind_tools(nb::module_& module) {
       .def("inputs", &sample_inputs)
       .def("given_state", &given_state)
       .def("note", [](const Samples& samples) { return to_python(samples.note()); });
+  module.attr("local_worker_note") = tools::kLocalWorkerNote;
   module.def("make_samples", &make_samples);
   module.def("benchmark", &benchmark);
   module.def("call_figures", &call_figures);

@@ -1,7 +1,10 @@
 // Where the delegates of a program that the command calls are to run.
 #pragma once
 
+#include <optional>
+
 #include "cli/request.h"
+#include "worker/local_worker.h"
 
 namespace ferrule::cli {
 
@@ -15,6 +18,7 @@ class Delegates {
 
  private:
   InstanceOptions options_;
+  std::optional<worker::LocalWorker> worker_;
 };
 
 /// `reason` is an instance's, and null if its backends started.

@@ -44,6 +44,9 @@ std::vector<std::vector<std::string>> backend_facts(const BackendsSummary& summa
 /// The backend of a step that is a delegate's, which belongs to the program. Else null.
 const char* backend_of_step(const Program& program, size_t method, size_t step);
 
+inline constexpr const char* kLocalWorkerNote =
+    "no address was given with --remote or FERRULE_REMOTE, so a local worker was started";
+
 /// What to tell the user of an instance that runs its fallback.
 std::string fallback_warning(const char* reason);
 
