@@ -3,6 +3,7 @@
 
 #include "base/limits.h"
 #include "format/file.h"
+#include "format/formulas.h"
 
 namespace ferrule {
 namespace {
@@ -37,7 +38,7 @@ class MethodCheck {
   MethodCheck(const fb::Program& program, const fb::Method& method) : program_(program), method_(method) {}
 
   const char* find_fault() const {
-    if (!has_sound_sizes()) return "a size's formula is wrong";
+    if (!has_sound_sizes(method_)) return "a size's formula is wrong";
     if (!all(method_.buffers(), [this](auto* each) { return is_sound(*each); })) return "a buffer is wrong";
     if (!all(method_.tensors(), [this](auto* each) { return is_sound(*each); })) return "a tensor is wrong";
     if (!has_sound_segments()) return "a segment is wrong";
@@ -57,24 +58,6 @@ class MethodCheck {
   }
   bool is_shape(const flatbuffers::Vector<int32_t>* list) const {
     return list->size() <= kMaxRank && are_sizes(list);
-  }
-
-  bool has_sound_sizes() const {
-    if (!is_aligned(method_.sizes())) return false;
-    int index = 0;
-    const auto is_earlier = [&](int operand) { return operand >= 0 && operand < index; };
-    for (const fb::Size* size : *method_.sizes()) {
-      const bool has_operands = size->op() > fb::SizeOp::Dimension;
-      if (size->op() > fb::SizeOp::MAX ||
-          (size->op() == fb::SizeOp::Dimension && !is_in(size->a(), method_.dimensions())) ||
-          (has_operands && (!is_earlier(size->a()) || !is_earlier(size->b()))) ||
-          (size->op() == fb::SizeOp::Select && !is_earlier(size->c()))) {
-        return false;
-      }
-      ++index;
-    }
-    return all(method_.dimensions(),
-               [this](auto* each) { return is_in_or_none(each->initial(), method_.sizes()); });
   }
 
   const fb::Port* owner(const fb::Buffer& buffer) const {
@@ -255,6 +238,23 @@ bool can_stand_in(const fb::Method& fallback, const fb::Method& method) {
 }
 
 }  // namespace
+
+bool has_sound_sizes(const fb::Method& method) {
+  if (!is_aligned(method.sizes())) return false;
+  int index = 0;
+  const auto is_earlier = [&](int operand) { return operand >= 0 && operand < index; };
+  for (const fb::Size* size : *method.sizes()) {
+    const bool has_operands = size->op() > fb::SizeOp::Dimension;
+    if (size->op() > fb::SizeOp::MAX ||
+        (size->op() == fb::SizeOp::Dimension && !is_in(size->a(), method.dimensions())) ||
+        (has_operands && (!is_earlier(size->a()) || !is_earlier(size->b()))) ||
+        (size->op() == fb::SizeOp::Select && !is_earlier(size->c()))) {
+      return false;
+    }
+    ++index;
+  }
+  return all(method.dimensions(), [&](auto* each) { return is_in_or_none(each->initial(), method.sizes()); });
+}
 
 const char* find_fault(const fb::Program& program, uint64_t weights_bytes) {
   const auto is_inside = [&](const fb::Weight* weight) {
