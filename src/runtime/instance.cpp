@@ -52,6 +52,7 @@ bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_o
   // Delegates that are given the same arena never run at the same time, and so can share what they hold.
   ferrule_instance_options for_delegates = options;
   for_delegates.arena = arena_;
+  for_delegates.pool = pool_;
   Hold hold;
   return take(hold, true, status) && sizes_.init(*method_, allocator_, status) &&
          signature_.init(*method_, allocator_, status) &&
@@ -65,7 +66,7 @@ bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_o
 bool InstanceCore::borrow_or_make(const ferrule_program& program, const ferrule_instance_options& options,
                                   Status& status) {
   if (options.pool == nullptr && options.threads > 1) {
-    own_pool_.reset(create<ThreadPool>(allocator_, status));
+    own_pool_.reset(create<ferrule_thread_pool>(allocator_, status));
     if (own_pool_ == nullptr || !own_pool_->start(options.threads, status)) return false;
   }
   if (options.arena == nullptr) {

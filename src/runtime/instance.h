@@ -8,6 +8,10 @@
 #include "runtime/signature.h"
 #include "runtime/state.h"
 
+struct ferrule_thread_pool : ferrule::ThreadPool {
+  using ThreadPool::ThreadPool;
+};
+
 namespace ferrule {
 
 /// One method of a program, ready to run. runtime.h says what each function promises.
@@ -112,10 +116,10 @@ class InstanceCore {
   Array<char> fallback_reason_;
   uint32_t float_mode_ = 0;
   bool is_real_time_ = false;
-  Owned<ThreadPool> own_pool_;
+  Owned<ferrule_thread_pool> own_pool_;
   Owned<ferrule_arena> own_arena_;
   Owned<ferrule_state> own_state_;
-  ThreadPool* pool_ = nullptr;
+  ferrule_thread_pool* pool_ = nullptr;
   ferrule_arena* arena_ = nullptr;
   ferrule_state* state_ = nullptr;
 
@@ -134,8 +138,4 @@ class InstanceCore {
 
 struct ferrule_instance : ferrule::InstanceCore {
   using InstanceCore::InstanceCore;
-};
-
-struct ferrule_thread_pool : ferrule::ThreadPool {
-  using ThreadPool::ThreadPool;
 };
