@@ -25,7 +25,7 @@ function(ferrule_bundle target destination library_destination relative_library_
   target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
   install(TARGETS ${target} RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${destination} COMPONENT wheel)
   install(RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${library_destination} COMPONENT wheel
-          PRE_INCLUDE_REGEXES "^lib(fmt|zip|sndfile|FLAC|ogg|vorbis|vorbisenc|opus|mpg123|mp3lame)\\."
+          PRE_INCLUDE_REGEXES "^lib(fmt|zip|sndfile|FLAC|ogg|vorbis|vorbisenc|opus|mpg123|mp3lame|XNNPACK|pthreadpool|cpuinfo)\\."
           PRE_EXCLUDE_REGEXES ".*")
 endfunction()
 

@@ -12,6 +12,9 @@ extern "C" {
  * too, and says what to install. */
 const ferrule_backend* const* ferrule_builtin_backends(size_t* count);
 
+/* In the library ferrule::xnnpack, which is built only where XNNPACK is installed. */
+const ferrule_backend* ferrule_xnnpack_backend(void);
+
 #ifdef __cplusplus
 }
 #endif

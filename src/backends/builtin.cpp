@@ -30,8 +30,12 @@ class AbsentBackend final : public ferrule_backend {
 };
 
 const ferrule_backend* xnnpack_or_absent() {
-  static constexpr AbsentBackend kAbsent("xnnpack", "libxnnpack-dev");
+#ifdef FERRULE_HAS_XNNPACK
+  return ferrule_xnnpack_backend();
+#else
+  static constexpr AbsentBackend kAbsent("xnnpack", "libxnnpack-dev and libpthreadpool-dev");
   return &kAbsent;
+#endif
 }
 
 const ferrule_backend* vulkan_or_absent() {

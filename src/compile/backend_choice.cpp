@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backends/remote/compile/remote_compiler.h"
+#include "backends/xnnpack/compile/xnnpack_compiler.h"
 #include "ir/error.h"
 #include "partition/pattern.h"
 
@@ -23,6 +24,7 @@ struct BuiltinBackend {
 /// The compile halves. backends/builtin.cpp lists the run halves.
 const std::vector<BuiltinBackend>& builtin_backends() {
   static const std::vector<BuiltinBackend> all = {
+      {"xnnpack", [](const CompileOptions& /*options*/) { return xnnpack::make_compiler(); }},
   };
   return all;
 }
