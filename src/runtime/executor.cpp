@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "runtime/step_errors.h"
+
 namespace ferrule {
 
 int Executor::end_time() const {
@@ -33,7 +35,7 @@ bool Executor::prepare(size_t index, int time, Status& status) {
     segment.generation = 0;
     bool is_sound = true;
     for (const fb::Check* check : *at(method_->segments(), static_cast<int64_t>(index))->checks())
-      is_sound = is_sound && passes(*check, status);
+      is_sound = is_sound && passes_check(*check, sizes_, status);
     for (size_t step = segment.first_step; is_sound && step < segment.end_step; ++step)
       is_sound = prepare_step(step, status) || blame(step, status);
     if (!is_sound) {
@@ -44,19 +46,6 @@ bool Executor::prepare(size_t index, int time, Status& status) {
   if (!buffers_.grow(time, status)) return false;
   segment.prepared_at = sizes_.now();
   return true;
-}
-
-bool Executor::passes(const fb::Check& check, Status& status) {
-  if (sizes_[check.condition()] != 0) return true;
-  status.fail(FERRULE_INVALID_ARGUMENT);
-  std::string_view rest = text(check.message());
-  for (const int value : *check.values()) {
-    const size_t place = rest.find('\1');
-    if (place == std::string_view::npos) break;
-    status.add(Printable{{rest.data(), place}, /*may_shorten=*/false}, sizes_[value]);
-    rest.remove_prefix(place + 1);
-  }
-  return status.add(Printable{rest, /*may_shorten=*/false});
 }
 
 cpu::StepSetup Executor::setup(const fb::Step& step) const {
@@ -137,12 +126,7 @@ bool Executor::blame(size_t step, Status& status) const {
   const fb::Step& stored = *at(method_->steps(), static_cast<int64_t>(step));
   if (const fb::Delegate* delegate = stored.kernel_as_Delegate())
     return status.within("backend ", Quoted{text(method_->delegates()->Get(delegate->index())->backend())});
-  const std::string_view origin = text(stored.origin());
-  // An origin is `name (Operator)`, and messages quote the name alone.
-  const size_t split = origin.rfind(" (");
-  if (split == std::string_view::npos) return !origin.empty() && status.within(Printable{origin});
-  return status.within("node ", Quoted{{origin.data(), split}},
-                       Printable{{origin.data() + split, origin.size() - split}});
+  return blame_node(stored, status);
 }
 
 bool Executor::bind_dimensions(const fb::Segment& segment, Status& status) {

@@ -72,7 +72,6 @@ class Executor {
   bool run_from(int first_segment, Status& status);
   bool prepare(size_t segment, int time, Status& status);
   bool prepare_step(size_t index, Status& status);
-  bool passes(const fb::Check& check, Status& status);
   cpu::StepSetup setup(const fb::Step& step) const;
   void point_operands(Segment& segment);
 
