@@ -7,7 +7,8 @@
 
 BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev libflatbuffers-dev \
   flatbuffers-compiler libprotozero-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libzip-dev libcli11-dev \
-  libsndfile1-dev libxnnpack-dev libpthreadpool-dev python3-dev python3-venv ca-certificates
+  libsndfile1-dev libxnnpack-dev libpthreadpool-dev libvulkan-dev libvulkan-volk-dev glslang-tools \
+  python3-dev python3-venv ca-certificates
 TEST_PACKAGES := libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
 CROSS_PACKAGES := gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib
 
@@ -61,7 +62,8 @@ setup:
 	touch $@
 
 test-packages:
-	scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES) graphviz pocketsphinx-testdata
+	scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES) graphviz pocketsphinx-testdata \
+	  mesa-vulkan-drivers vulkan-validationlayers
 
 configure: setup
 	scripts/install-packages.sh $(TEST_PACKAGES)

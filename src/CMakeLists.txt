@@ -50,6 +50,7 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Generic")
   add_library(ferrule::backends ALIAS ferrule_backends)
   target_link_libraries(ferrule_backends PUBLIC ferrule::runtime PRIVATE ferrule_internal)
   add_subdirectory(backends/xnnpack)
+  add_subdirectory(backends/vulkan/run)
 endif()
 
 # ---- ferrule::backend_api ----
@@ -97,3 +98,4 @@ ferrule_compiler_component(ferrule_cpu_compile backends/cpu/compile)
 ferrule_compiler_component(ferrule_xnnpack_compile backends/xnnpack/compile)
 target_compile_options(ferrule_xnnpack_compile PRIVATE -O1)
 ferrule_compiler_component(ferrule_remote_compile backends/remote/compile)
+ferrule_compiler_component(ferrule_vulkan_compile backends/vulkan/compile)

@@ -18,7 +18,8 @@ class AbsentBackend final : public ferrule_backend {
     return status.fail(FERRULE_UNSUPPORTED, "this build of Ferrule lacks it: install ", packages_,
                        " (on Debian or Ubuntu), and build Ferrule again");
   }
-  std::unique_ptr<DelegateProgram, Release> load(std::span<const std::byte> /*blob*/, const Allocator& /*allocator*/,
+  std::unique_ptr<DelegateProgram, Release> load(std::span<const std::byte> /*blob*/,
+                                                 const Allocator& /*allocator*/,
                                                  Status& status) const override {
     probe(status);
     return nullptr;
@@ -39,8 +40,12 @@ const ferrule_backend* xnnpack_or_absent() {
 }
 
 const ferrule_backend* vulkan_or_absent() {
+#ifdef FERRULE_HAS_VULKAN
+  return ferrule_vulkan_backend();
+#else
   static constexpr AbsentBackend kAbsent("vulkan", "libvulkan-dev, libvulkan-volk-dev and glslang-tools");
   return &kAbsent;
+#endif
 }
 
 }  // namespace
@@ -55,3 +60,13 @@ const ferrule_backend* const* ferrule_builtin_backends(size_t* count) {
   *count = std::size(all);
   return all;
 }
+
+#ifndef FERRULE_HAS_VULKAN
+ferrule_code ferrule_vulkan_devices(ferrule_device* /*devices*/, size_t /*room*/, size_t* count,
+                                    ferrule_status* out) {
+  *count = 0;
+  ferrule::Status status;
+  ferrule::vulkan_or_absent()->probe(status);
+  return status.report(out);
+}
+#endif

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backends/remote/compile/remote_compiler.h"
+#include "backends/vulkan/compile/vulkan_compiler.h"
 #include "backends/xnnpack/compile/xnnpack_compiler.h"
 #include "ir/error.h"
 #include "partition/pattern.h"
@@ -25,6 +26,7 @@ struct BuiltinBackend {
 const std::vector<BuiltinBackend>& builtin_backends() {
   static const std::vector<BuiltinBackend> all = {
       {"xnnpack", [](const CompileOptions& /*options*/) { return xnnpack::make_compiler(); }},
+      {"vulkan", vulkan::make_compiler, /*has_fp16=*/true},
   };
   return all;
 }
@@ -52,7 +54,8 @@ class Chooser {
       const BackendPointer backend = backend_for(name);
       // The CPU takes every node, so nothing is left for a backend after it.
       is_all_taken = is_all_taken || backend == nullptr;
-      if (!is_all_taken && std::ranges::count(placement.preferred, backend) == 0) placement.preferred.push_back(backend);
+      if (!is_all_taken && std::ranges::count(placement.preferred, backend) == 0)
+        placement.preferred.push_back(backend);
     }
     for (const auto& [pattern, target] : pins)
       placement.pins.push_back({pattern, backend_for(std::string(backend_of_pin(target))), is_wish(target)});
@@ -99,7 +102,8 @@ class Chooser {
       has_fp16_ = has_fp16_ || backend.has_fp16;
       return backend.make(options_);
     }
-    unsupported("there is no backend {}: this version has {}, remote, and remote:NAME", in_quotes(name), fmt::join(known, ", "));
+    unsupported("there is no backend {}: this version has {}, remote, and remote:NAME", in_quotes(name),
+                fmt::join(known, ", "));
   }
 
   const CompileOptions& options_;
@@ -125,15 +129,16 @@ void require_match(const Pin& pin, const std::vector<std::unique_ptr<ir::Graph>>
     });
   }
   if (has_match) return;
-  fail("--place {} matches no node's name or operator; the operators that do work are: {}", in_quotes(pin.pattern),
-       fmt::join(operators, ", "));
+  fail("--place {} matches no node's name or operator; the operators that do work are: {}",
+       in_quotes(pin.pattern), fmt::join(operators, ", "));
 }
 
 }  // namespace
 
 void check_backend_names(const CompileOptions& options) { named_backends(options); }
 
-Placement choose_backends(const CompileOptions& options, const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
+Placement choose_backends(const CompileOptions& options,
+                          const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
   Placement placement = named_backends(options);
   for (const Pin& pin : placement.pins) {
     if (!pin.is_wish) require_match(pin, graphs);
