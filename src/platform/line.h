@@ -29,8 +29,17 @@ class Line {
   ferrule_transport transport();
 
  private:
+  ptrdiff_t receive(void* data, size_t bytes, uint32_t timeout_ms);
+  /// 0 if nothing came at once.
+  ptrdiff_t receive_eagerly(void* data, size_t bytes);
+
   int descriptor_ = -1;
   bool is_socket_ = false;
+  /// Whether the socket has a timeout of its own.
+  bool has_timer_ = false;
+  /// How many reads are still to wait asleep, and how many the last eager one that failed has cost.
+  uint32_t sleeps_owed_ = 0;
+  uint32_t penalty_ = 0;
 };
 
 }  // namespace ferrule::platform

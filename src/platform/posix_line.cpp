@@ -25,6 +25,11 @@ constexpr uint32_t kDefaultBaud = 115200;
 /// A socket's own timeout. An answer that comes within it costs one system call, where a poll would add
 /// another.
 constexpr uint32_t kBlockingMs = 100;
+/// Falling asleep and being woken takes longer than a small call, so a reader first stays awake for this
+/// long.
+constexpr uint64_t kEagerNs = 100'000;
+/// When that is in vain, because the peer is slow or the cores are busy, it is tried ever more rarely.
+constexpr uint32_t kMostSleepsOwed = 4096;
 
 #ifdef MSG_NOSIGNAL
 constexpr int kSendFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
@@ -91,17 +96,6 @@ ptrdiff_t send_some(void* context, const void* data, size_t bytes, uint32_t time
     if (!would_wait(sent)) return sent > 0 ? sent : -1;
     if (deadline == 0) deadline = deadline_after(timeout_ms);
     if (!wait_for(line.descriptor(), POLLOUT, deadline)) return 0;
-  }
-}
-
-ptrdiff_t receive_some(void* context, void* data, size_t bytes, uint32_t timeout_ms) {
-  const Line& line = *static_cast<Line*>(context);
-  const uint64_t deadline = deadline_after(timeout_ms);
-  for (int flags = timeout_ms >= kBlockingMs ? 0 : MSG_DONTWAIT;; flags = MSG_DONTWAIT) {
-    const ssize_t got =
-        line.is_socket() ? recv(line.descriptor(), data, bytes, flags) : read(line.descriptor(), data, bytes);
-    if (!would_wait(got)) return got > 0 ? got : -1;
-    if (!wait_for(line.descriptor(), POLLIN, deadline)) return 0;
   }
 }
 
@@ -282,7 +276,6 @@ void Line::adopt_socket(int descriptor) {
   is_socket_ = true;
   fcntl(descriptor, F_SETFL, 0);
   fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-  set_option(descriptor, SOL_SOCKET, SO_RCVTIMEO, timeval{0, suseconds_t{kBlockingMs} * 1000});
   set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
 #ifdef SO_NOSIGPIPE
   set_option(descriptor, SOL_SOCKET, SO_NOSIGPIPE, 1);
@@ -301,9 +294,52 @@ void Line::close() {
   if (!is_socket_) drain_briefly(descriptor_);
   ::close(descriptor_);
   descriptor_ = -1;
-  is_socket_ = false;
+  is_socket_ = has_timer_ = false;
 }
 
-ferrule_transport Line::transport() { return {send_some, receive_some, this}; }
+ptrdiff_t Line::receive_eagerly(void* data, size_t bytes) {
+  if (sleeps_owed_ > 0) return --sleeps_owed_, 0;
+  for (uint64_t end_ns = 0;;) {
+    const ssize_t got = recv(descriptor_, data, bytes, MSG_DONTWAIT);
+    if (!would_wait(got)) {
+      if (end_ns != 0 && penalty_ > 0) --penalty_;
+      return got > 0 ? got : -1;
+    }
+    if (end_ns == 0) end_ns = now_ns() + kEagerNs;
+    // The peer may need this very core.
+    yield();
+    if (now_ns() > end_ns) break;
+  }
+  sleeps_owed_ = penalty_ = std::min(4 * penalty_ + 4, kMostSleepsOwed);
+  return 0;
+}
+
+ptrdiff_t Line::receive(void* data, size_t bytes, uint32_t timeout_ms) {
+  if (is_socket_ && timeout_ms >= kBlockingMs) {
+    if (const ptrdiff_t got = receive_eagerly(data, bytes); got != 0) return got;
+    // Starting a timer is a noticeable part of a round trip, so a wait without end goes without.
+    if (const bool needs_timer = timeout_ms != UINT32_MAX; needs_timer != has_timer_) {
+      has_timer_ = needs_timer;
+      set_option(descriptor_, SOL_SOCKET, SO_RCVTIMEO,
+                 timeval{0, needs_timer ? suseconds_t{kBlockingMs} * 1000 : 0});
+    }
+    const ssize_t got = recv(descriptor_, data, bytes, 0);
+    if (!would_wait(got)) return got > 0 ? got : -1;
+    if (errno == EAGAIN) timeout_ms -= kBlockingMs;
+  }
+  for (const uint64_t deadline = deadline_after(timeout_ms);;) {
+    const ssize_t got =
+        is_socket_ ? recv(descriptor_, data, bytes, MSG_DONTWAIT) : read(descriptor_, data, bytes);
+    if (!would_wait(got)) return got > 0 ? got : -1;
+    if (!wait_for(descriptor_, POLLIN, deadline)) return 0;
+  }
+}
+
+ferrule_transport Line::transport() {
+  const auto receive_some = [](void* context, void* data, size_t bytes, uint32_t timeout_ms) {
+    return static_cast<Line*>(context)->receive(data, bytes, timeout_ms);
+  };
+  return {send_some, receive_some, this};
+}
 
 }  // namespace ferrule::platform

@@ -20,6 +20,7 @@ struct Metering {
   Account& own;
   uint64_t most_bytes;
   uint32_t call_ms;
+  uint64_t requests = 0;
 };
 
 uint64_t default_memory_bytes() {
@@ -48,11 +49,11 @@ void release_counted(void* context, void* memory, size_t bytes) {
   static_cast<Metering*>(context)->own.memory_bytes -= bytes;
 }
 
-void set_deadline(void* context, uint32_t patience_ms) {
-  const Metering& metering = *static_cast<Metering*>(context);
+void announce_request(void* context, uint32_t patience_ms) {
+  Metering& metering = *static_cast<Metering*>(context);
   const uint64_t ms = std::min<uint64_t>(patience_ms + kPatienceMarginMs, metering.call_ms);
-  metering.own.deadline_ns.store(patience_ms != 0 ? platform::now_ns() + ms * 1'000'000 : 0,
-                                 std::memory_order_relaxed);
+  metering.own.request.store(patience_ms != 0 ? ++metering.requests << 32 | ms : 0,
+                             std::memory_order_relaxed);
 }
 
 const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
@@ -83,7 +84,7 @@ void serve_client(platform::Line& line, const ServerOptions& options, std::span<
                                       .handshake_ms = options.handshake_ms,
                                       .stall_ms = options.stall_ms,
                                       .idle_ms = options.idle_ms,
-                                      .watch = set_deadline,
+                                      .watch = announce_request,
                                       .watch_context = &metering};
   const ferrule_transport transport = line.transport();
   ferrule_status status{};

@@ -13,8 +13,9 @@ namespace ferrule::worker {
 /// In memory that all of a worker's processes share.
 struct alignas(64) Account {
   std::atomic<uint64_t> memory_bytes{0};
-  /// When the present request must have been answered; 0 between requests.
-  std::atomic<uint64_t> deadline_ns{0};
+  /// The number of the present request in the high half, and in the low half how many milliseconds it may
+  /// take; 0 between requests. The server watches the clock, which spares each call from reading it.
+  std::atomic<uint64_t> request{0};
 };
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 

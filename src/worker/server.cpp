@@ -58,6 +58,9 @@ struct Seat {
   pid_t process = 0;
   /// 0 while the client is there.
   uint64_t abandoned_ns = 0;
+  /// The account's, and when it was first seen.
+  uint64_t request = 0;
+  uint64_t request_ns = 0;
   bool was_overdue = false;
 };
 
@@ -145,8 +148,10 @@ class Server {
     int how = 0;
     if (waitpid(seat.process, &how, WNOHANG) == seat.process) return vacate(seat, how);
     const uint64_t now = platform::now_ns();
-    const uint64_t deadline = account_of(seat).deadline_ns.load(std::memory_order_relaxed);
-    seat.was_overdue = seat.was_overdue || (deadline != 0 && now > deadline);
+    const uint64_t request = account_of(seat).request.load(std::memory_order_relaxed);
+    if (std::exchange(seat.request, request) != request) seat.request_ns = now;
+    const uint64_t allowed_ns = (request & UINT32_MAX) * 1'000'000;
+    seat.was_overdue = seat.was_overdue || (request != 0 && now > seat.request_ns + allowed_ns);
     if (seat.was_overdue || (seat.abandoned_ns != 0 && now > seat.abandoned_ns + kGraceNs))
       kill(seat.process, SIGKILL);
   }
@@ -169,7 +174,7 @@ class Server {
     seat.abandoned_ns = 0;
     seat.was_overdue = false;
     account_of(seat).memory_bytes = 0;
-    account_of(seat).deadline_ns = 0;
+    account_of(seat).request = seat.request = 0;
   }
 
   void evict(Seat& seat) {

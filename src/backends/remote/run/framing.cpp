@@ -20,6 +20,13 @@ uint32_t header_checksum(const Header& header) {
   return short_checksum(bytes_of_value(header).first(offsetof(Header, header_checksum)));
 }
 
+bool may_begin_header(const std::byte* bytes, size_t count) {
+  for (size_t i = 0; i < count && i < sizeof(kMessageMagic); ++i) {
+    if (bytes[i] != static_cast<std::byte>(kMessageMagic >> 8 * i)) return false;
+  }
+  return true;
+}
+
 Outcome outcome_of(ptrdiff_t moved, size_t asked) {
   if (moved == 0) return Outcome::kTimedOut;
   return moved < 0 || static_cast<size_t>(moved) > asked ? Outcome::kClosed : Outcome::kDone;
@@ -95,7 +102,7 @@ bool Inbox::init(const Allocator& allocator, Status& status) {
 void Inbox::drop(size_t bytes) {
   filled_ -= bytes;
   taken_ = 0;
-  if (bytes > 0) std::memmove(buffer_.start(), buffer_.start() + bytes, filled_);
+  if (bytes > 0 && filled_ > 0) std::memmove(buffer_.start(), buffer_.start() + bytes, filled_);
 }
 
 bool Inbox::clear() {
@@ -107,7 +114,7 @@ bool Inbox::clear() {
 Outcome Inbox::read_header(const Wire& wire) {
   drop(taken_);
   std::byte* const start = buffer_.start();
-  while (std::memcmp(start, &kMessageMagic, std::min(filled_, sizeof(kMessageMagic))) == 0) {
+  while (may_begin_header(start, filled_)) {
     if (filled_ >= sizeof(Header)) {
       if (header().header_checksum != header_checksum(header())) break;
       taken_ = sizeof(Header);
@@ -117,7 +124,7 @@ Outcome Inbox::read_header(const Wire& wire) {
     if (const Outcome outcome = wire.receive(start, filled_, end); outcome != Outcome::kDone) return outcome;
   }
   size_t junk = 1;
-  while (junk < filled_ && start[junk] != std::byte{kMessageMagic & 0xFF}) ++junk;
+  while (junk < filled_ && !may_begin_header(start + junk, filled_ - junk)) ++junk;
   drop(junk);
   return Outcome::kGarbage;
 }

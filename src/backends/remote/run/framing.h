@@ -23,6 +23,7 @@ class Wire {
   /// Only ever brings the deadline nearer.
   void end_within(uint32_t ms);
   uint32_t time_left() const;
+  uint32_t whole_ms() const { return whole_ms_; }
 
   /// Fills in the header's size and checksums. A payload that lies right after it goes in the same write.
   Outcome send(Header& header, ByteSpan payload) const;

@@ -151,7 +151,7 @@ bool Link::read_notice(Inbox& inbox, Status& status) {
 Outcome Link::send(const Wire& wire, Header& request, ByteSpan payload) {
   request.session = session_;
   request.sequence = ++sequence_;
-  request.patience_ms = wire.time_left();
+  request.patience_ms = wire.whole_ms();
   return wire.send(request, payload);
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/checked.h"
 #include "base/dtype.h"
 #include "base/limits.h"
 #include "base/strided_copy.h"
@@ -23,13 +22,18 @@ size_t element_bytes(const ferrule_tensor& tensor) { return size_of(static_cast<
 
 size_t bytes_before_data(size_t rank) { return sizeof(TensorHeader) + rank * sizeof(int64_t); }
 
-}  // namespace
-
 uint64_t data_bytes(const ferrule_tensor& tensor) {
-  auto bytes = static_cast<int64_t>(element_bytes(tensor));
-  for (size_t axis = 0; axis < tensor.rank; ++axis) bytes = saturating_mul(bytes, tensor.shape[axis]);
-  return static_cast<uint64_t>(bytes);
+  // Too much for any message, and yet safe to add up.
+  constexpr uint64_t kTooMany = uint64_t{1} << 52;
+  uint64_t bytes = element_bytes(tensor);
+  for (size_t axis = 0; axis < tensor.rank; ++axis) {
+    if (__builtin_mul_overflow(bytes, static_cast<uint64_t>(tensor.shape[axis]), &bytes) || bytes > kTooMany)
+      bytes = kTooMany;
+  }
+  return bytes;
 }
+
+}  // namespace
 
 uint64_t encoded_bytes(const ferrule_tensor& tensor) {
   return bytes_before_data(tensor.rank) + padded(data_bytes(tensor));

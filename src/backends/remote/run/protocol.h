@@ -61,8 +61,6 @@ ByteSpan bytes_of_value(const T& value) {
   return {reinterpret_cast<const std::byte*>(&value), sizeof(T)};
 }
 
-/// Of a tensor whose shape is known to be sound.
-uint64_t data_bytes(const ferrule_tensor& tensor);
 uint64_t encoded_bytes(const ferrule_tensor& tensor);
 /// Returns the end of what it wrote.
 std::byte* encode_tensor(const ferrule_tensor& tensor, std::byte* to);
