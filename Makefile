@@ -36,10 +36,11 @@ test: test-packages configure
 	"$(BIN)/python" -m pytest
 
 bench: configure wheel
-	cmake --build --preset release --target kernel_bench machine_limits
+	cmake --build --preset release --target kernel_bench machine_limits remote_call
 	"$(BIN)/python" bench/models.py --limits build/release/bench/kernels/machine_limits $(ARGS)
 	"$(BIN)/python" bench/decay.py
 	"$(BIN)/python" bench/streamed.py
+	build/release/bench/remote_call
 	build/release/bench/kernels/kernel_bench $(KERNEL_ROUNDS) | grep _median
 	"$(BIN)/python" bench/compile_scale.py
 
