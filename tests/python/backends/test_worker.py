@@ -1,5 +1,6 @@
 """`ferrule worker`: where it listens, whom it lets in, its limits, and the clients that it outlives."""
 
+import contextlib
 import os
 import random
 import signal
@@ -308,3 +309,19 @@ def test_a_message_that_does_not_fit_in_memory_leaves_the_session_usable():
         for kind in RUN, LOAD:
             assert client.ask(kind, bytes(2_000_001)).code == wire.OUT_OF_MEMORY
         assert client.ask(RUN, tensor(floats(1, 2))).payload == tensor([-1, -2])
+
+
+def test_it_waits_for_a_serial_line_that_is_unplugged(folder):
+    def plug_in(cable):
+        (folder / "line").unlink(missing_ok=True)
+        (folder / "line").symlink_to(cable.worker_address.removeprefix("serial:"))
+
+    with Cable() as second, contextlib.ExitStack() as plugged:
+        first = plugged.enter_context(Cable())
+        plug_in(first)
+        with worker(listen="serial:line") as running:
+            assert_serves(first.client_address)
+            plug_in(second)
+            plugged.close()
+            wait_until(lambda: "the line has closed" in running.log())
+            assert_serves(second.client_address)
