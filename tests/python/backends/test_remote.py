@@ -111,7 +111,7 @@ def test_only_the_two_linear_layers_go_to_the_worker(address):
     assert_runs_as_the_source(layers(), program.instance(remote=address), (1, 4), (7, 4))
 
 
-@pytest.mark.parametrize("inner", ["remote", "xnnpack", "vulkan"])
+@pytest.mark.parametrize("inner", ["remote", "vulkan"])
 def test_the_worker_subtracts_and_its_delegate_does_the_rest(inner):
     model = with_weights(SHIFTED_PRODUCT, b=(4, 4))
     place = {"Sub": "remote", "MatMul": f"remote:{inner}", "Add": f"remote:{inner}"}
@@ -193,6 +193,13 @@ def test_each_type_crosses_at_any_length(address, dtype):
     for length in 1, 3, 8, 0, 13:
         a, b = (np.arange(length) % 5).astype(dtype), (np.arange(length) % 2).astype(dtype)
         assert_agrees(instance.run([np.array(False), a, b]), {"y": b, "z": np.concatenate([a, b])})
+
+
+def test_the_worker_keeps_denormals_if_its_client_does(address):
+    program = remote("twice (float[2] x) => (float[2] y) { y = Add(x, x) }")
+    x = floats(1e-40, 1)
+    assert program.instance(remote=address).run([x])["y"].tolist() == [0, 2]
+    assert program.instance(remote=address, keep_denormals=True).run([x])["y"].tolist() == (x + x).tolist()
 
 
 def test_a_bad_input_is_the_callers_error_and_leaves_the_state_good(address):

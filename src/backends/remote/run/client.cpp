@@ -25,6 +25,7 @@ class Client final : public DelegateInstance {
 
   bool init(const ferrule_instance_options& options, Status& status) {
     caller_.timeout_ms = options.timeout_ms != 0 ? options.timeout_ms : kDefaultTimeoutMs;
+    flags_ = options.keep_denormals != 0 ? kKeepDenormals : 0;
     if (!caller_.inbox.init(allocator_, status) ||
         !outputs_.allocate(allocator_, part_.method->outputs()->size(), status) ||
         !is_lost_.allocate(allocator_, part_.method->states()->size(), status))
@@ -163,7 +164,7 @@ class Client final : public DelegateInstance {
   /// Makes the instance on the worker, unless it is there.
   bool attach(Status& status) {
     if (is_attached()) return true;
-    Header header{.kind = Kind::kCreate};
+    Header header{.kind = Kind::kCreate, .code = flags_};
     if (!link_->connect(caller_, status) ||
         !is_within(link_->limits().program_bytes, part_.bytes.size(), "program", status) ||
         !link_->exchange(caller_, header, bytes_of_value(part_.identity), kMaxErrorBytes, status))
@@ -218,6 +219,7 @@ class Client final : public DelegateInstance {
   const Part& part_;
   Link* link_ = nullptr;
   Caller caller_;
+  uint16_t flags_ = 0;
   MessageBuffer outbox_;
   Array<Output> outputs_;
   /// 0 if only running tells.

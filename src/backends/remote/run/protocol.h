@@ -34,7 +34,8 @@ struct Header {
   uint32_t magic = kMessageMagic;
   uint8_t version = kProtocolVersion;
   Kind kind{};
-  /// A ferrule_code. Unless it is FERRULE_OK, the payload is an error's text.
+  /// From a worker, a ferrule_code: unless it is FERRULE_OK, the payload is an error's text. In a request,
+  /// flags.
   uint16_t code = 0;
   uint32_t session = 0;
   uint32_t sequence = 0;
@@ -47,6 +48,9 @@ struct Header {
   bool is_from_worker() const { return kind >= Kind::kAnswer; }
 };
 static_assert(sizeof(Header) == 40);
+
+/// A flag of kCreate and kLoad.
+inline constexpr uint16_t kKeepDenormals = 1;
 
 /// The answer to kHello.
 struct Limits {

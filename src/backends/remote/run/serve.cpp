@@ -234,6 +234,7 @@ class Worker {
     ferrule_instance_options options;
     if (!read_options(options_.instance, options, status_)) return false;
     options.struct_size = sizeof(options);
+    options.keep_denormals |= request_.code & kKeepDenormals;
     // The next worker's silence should be reported before this one's client gives up.
     options.timeout_ms = or_default(options.timeout_ms, request_.patience_ms - request_.patience_ms / 8);
     HostedInstance* const hosted = create<HostedInstance>(allocator_, status_);
