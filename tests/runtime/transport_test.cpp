@@ -119,7 +119,7 @@ Program remote_sum(TalliedHeap& heap) {
   return model.compile({choose_backends({.backends = {"remote"}}, {})}, &options);
 }
 
-double add_one(Instance& instance) { return -call(instance, {floats({1, 0})})[0]; }
+double count_once(Instance& instance) { return -call(instance, {floats({1, 0})})[0]; }
 
 TEST(RemoteTransport, InstancesShareALineThatMovesAFewBytesAtATime) {
   for (const size_t most_bytes : {1, 7, 41}) {
@@ -129,9 +129,10 @@ TEST(RemoteTransport, InstancesShareALineThatMovesAFewBytesAtATime) {
     Instance second(program, {.transport = &board.near.transport});
     {
       Instance first(program, {.transport = &board.near.transport});
-      EXPECT_THAT((std::vector{add_one(first), add_one(first), add_one(second)}), ElementsAre(1, 2, 1));
+      EXPECT_THAT((std::vector{count_once(first), count_once(first), count_once(second)}),
+                  ElementsAre(1, 2, 1));
     }
-    EXPECT_EQ(add_one(second), 2);
+    EXPECT_EQ(count_once(second), 2);
     EXPECT_THAT(values_of(second.state(0)), ElementsAre(2, 0));
   }
 }
@@ -140,10 +141,10 @@ TEST(RemoteTransport, ARepeatedCallIsOneSendAndOneReceiveAndAllocatesNothing) {
   TalliedHeap heap;
   Board board;
   Instance instance(remote_sum(heap), {.transport = &board.near.transport});
-  add_one(instance);
+  count_once(instance);
   const size_t allocations = heap.requests;
   board.near.sends = board.near.receives = 0;
-  for (int i = 0; i < 10; ++i) add_one(instance);
+  for (int i = 0; i < 10; ++i) count_once(instance);
   EXPECT_THAT((std::vector{board.near.sends, board.near.receives, heap.requests}),
               ElementsAre(10, 10, allocations));
 }
@@ -152,7 +153,7 @@ TEST(RemoteTransport, ARepeatedCallIsOneSendAndOneReceiveAndAllocatesNothing) {
 std::string error_of_session(const Program& program, Board& board) {
   return error_of([&] {
     Instance instance(program, {.transport = &board.near.transport});
-    EXPECT_EQ(add_one(instance), 1);
+    EXPECT_EQ(count_once(instance), 1);
     instance.set_state(0, view_of(floats({5, 6})));
     EXPECT_THAT(values_of(instance.state(0)), ElementsAre(5, 6));
   });
@@ -189,14 +190,14 @@ TEST(RemoteTransport, ABrokenLineIsMendedByItsOwner) {
   TalliedHeap heap;
   Board board;
   Instance instance(remote_sum(heap), {.transport = &board.near.transport});
-  EXPECT_EQ(add_one(instance), 1);
+  EXPECT_EQ(count_once(instance), 1);
   board.stop();
-  EXPECT_THAT(error_of([&] { add_one(instance); }), HasSubstr("the worker closed the connection"));
+  EXPECT_THAT(error_of([&] { count_once(instance); }), HasSubstr("the worker closed the connection"));
   board.near.on_reconnect = [] { return false; };
   EXPECT_THAT(error_of([&] { instance.reset(); }), HasSubstr("cannot be reached again"));
   board.near.on_reconnect = [&] { return board.start(), true; };
   instance.reset();
-  EXPECT_EQ(add_one(instance), 1);
+  EXPECT_EQ(count_once(instance), 1);
 }
 
 TEST(RemoteTransport, AClaimedSizeTakesNoMemoryUntilItsBytesArrive) {
