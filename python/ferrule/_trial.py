@@ -185,7 +185,7 @@ def open_trial(
     delegates: DelegateSettings,
     threads: int,
 ) -> Iterator[Trial]:
-    """`source` is compiled unless there is a `program`, or it is one. Local workers last as long as the trial."""
+    """`source` is compiled unless there is a `program`, or it is one. Local workers end with the trial."""
     options = as_options(**compile_options)
     models = [] if isinstance(source, Program) else as_models(source)
     if program is None and not models:
