@@ -48,7 +48,8 @@ struct NarrowEnd {
   size_t most_bytes = SIZE_MAX;
   size_t sends = 0;
   size_t receives = 0;
-  std::function<void(std::byte* data)> on_receive = nullptr;
+  /// Called once.
+  std::function<void(std::span<std::byte> received)> on_receive = nullptr;
   std::function<bool()> on_reconnect = [] { return true; };
   const ferrule_transport transport{
       .send =
@@ -64,7 +65,8 @@ struct NarrowEnd {
             const ptrdiff_t got =
                 end.line.transport().receive(&end.line, data, std::min(bytes, end.most_bytes), timeout_ms);
             if (got > 0 && end.on_receive)
-              std::exchange(end.on_receive, nullptr)(static_cast<std::byte*>(data));
+              std::exchange(end.on_receive,
+                            nullptr)({static_cast<std::byte*>(data), static_cast<size_t>(got)});
             return got;
           },
       .context = this,
@@ -200,18 +202,48 @@ TEST(RemoteTransport, ABrokenLineIsMendedByItsOwner) {
   EXPECT_EQ(count_once(instance), 1);
 }
 
+/// Changes a message's header, and makes its checksums hold again.
+void forge(std::span<std::byte> message, const std::function<void(remote::Header&)>& change) {
+  remote::Header header;
+  std::memcpy(&header, message.data(), sizeof(header));
+  header.payload_checksum = static_cast<uint32_t>(checksum(message.subspan(sizeof(header))));
+  change(header);
+  const auto sealed = remote::bytes_of_value(header).first(offsetof(remote::Header, header_checksum));
+  header.header_checksum = static_cast<uint32_t>(checksum(sealed));
+  std::memcpy(message.data(), &header, sizeof(header));
+}
+
+TEST(RemoteTransport, BothSidesRecoverFromAnyForgedByteOfACall) {
+  TalliedHeap heap;
+  Board board;
+  Instance instance(remote_sum(heap), {.transport = &board.near.transport});
+  // Past these fields lies the payload's size, and a larger one only makes the reader wait.
+  const size_t fields = offsetof(remote::Header, payload_bytes);
+  const size_t tensor_bytes = 24;
+  size_t errors = 0;
+  for (NarrowEnd* reader : {&board.near, &board.far}) {
+    for (size_t place = offsetof(remote::Header, code); place < fields + tensor_bytes; ++place) {
+      for (const std::byte bits : {std::byte{1}, std::byte{0x80}, std::byte{0xFF}}) {
+        reader->on_receive = [&](std::span<std::byte> message) {
+          message[place < fields ? place : place - fields + sizeof(remote::Header)] ^= bits;
+          forge(message, [](remote::Header& /*header*/) {});
+        };
+        errors += error_of([&] { count_once(instance); }).empty() ? 0 : 1;
+        instance.reset();
+        ASSERT_EQ(count_once(instance), 1) << place;
+      }
+    }
+  }
+  EXPECT_GT(errors, 2 * 3 * 16) << "at least each change of a tensor's type and shape";
+}
+
 TEST(RemoteTransport, AClaimedSizeTakesNoMemoryUntilItsBytesArrive) {
   TalliedHeap heap;
   Board board;
   Instance instance(remote_sum(heap), {.transport = &board.near.transport});
   heap.largest = 0;
-  board.near.on_receive = [&](std::byte* data) {
-    remote::Header header;
-    std::memcpy(&header, data, sizeof(header));
-    header.payload_bytes = uint64_t{1} << 31;
-    const auto sealed = remote::bytes_of_value(header).first(offsetof(remote::Header, header_checksum));
-    header.header_checksum = static_cast<uint32_t>(checksum(sealed));
-    std::memcpy(data, &header, sizeof(header));
+  board.near.on_receive = [&](std::span<std::byte> message) {
+    forge(message, [](remote::Header& header) { header.payload_bytes = uint64_t{1} << 31; });
     board.stop();
   };
   EXPECT_THAT(error_of([&] { instance.state(0); }), HasSubstr("closed the connection"));
