@@ -53,6 +53,7 @@ bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_o
   ferrule_instance_options for_delegates = options;
   for_delegates.arena = arena_;
   for_delegates.pool = pool_;
+  for_delegates.keep_denormals = keeps_denormals ? 1 : 0;
   Hold hold;
   return take(hold, true, status) && sizes_.init(*method_, allocator_, status) &&
          signature_.init(*method_, allocator_, status) &&

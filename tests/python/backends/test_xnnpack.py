@@ -83,6 +83,7 @@ TAKEN = [
     (SIGNAL, "ConvTranspose<strides=[4], pads=[2, 2]>(x, w6x5x8, w5)"),
     (IMAGE, "ConvTranspose<strides=[2, 3], output_padding=[1, 2], group=3>(x, w6x2x3x2)"),
     (SIGNAL, "p = MatMul(x, w19x7) y = Add(w7, p)"),
+    (VOLUME, "MatMul(x, w3x4)"),
     ("float[19] x", "MatMul(x, w19x1)"),
     ("float[3, 5] x", "Gemm<transA=1, transB=1, alpha=0.5>(x, w7x3, w5x7)"),
     (IMAGE, "MaxPool<kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1>(x)"),
@@ -199,6 +200,18 @@ def test_shapes_may_change_from_call_to_call(threads):
     sizes = [(1, 8, 8), (1, 8, 8), (3, 31, 17), (0, 5, 5), (2, 1, 1), (1, 64, 3), (1, 8, 8)]
     calls = [noise(CHANGING, N=n, H=h, W=w) for n, h, w in sizes]
     assert_calls_agree(ferrule.compile(CHANGING, place=EVERY_NODE), CHANGING, *calls, threads=threads)
+
+
+@pytest.mark.parametrize("inputs", [1, 3, 4, 9])
+def test_threads_may_share_the_outputs_of_a_dense_layer(inputs):
+    model = model_of(f"float[2, {inputs}] x", f"MatMul(x, w{inputs}x70)")
+    assert_calls_agree(ferrule.compile(model, place=EVERY_NODE), model, threads=4)
+
+
+def test_denormals_are_kept_where_the_model_counts_on_them():
+    model = model_of(SIGNAL, "k = Constant<value_float=1e-37>() r = Relu(x) a = Add(r, k) y = Log(a)")
+    model.graph.node[0].attribute[0].f = 1e-40
+    assert_calls_agree(ferrule.compile(model, place=WHEREVER_IT_CAN), model)
 
 
 def test_the_same_model_gives_the_same_bytes():

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from support import reference_session, run_reference
 
@@ -44,7 +45,11 @@ class Chain:
     def add(self, operator, *operands, **attributes):
         name = f"v{len(self.nodes)}"
         node = helper.make_node(operator, [self.x, *operands], [name], **attributes)
-        y = run_reference(reference_session(self.model([name], [*self.nodes, node])), self.inputs)[name]
+        try:
+            y = run_reference(reference_session(self.model([name], [*self.nodes, node])), self.inputs)[name]
+        except Fail:
+            # Its shape inference and its kernels can disagree on a pool in ceil mode.
+            return
         if 0 < y.size < 50_000:
             self.nodes.append(node)
             self.shapes[name], self.x = y.shape, name

@@ -213,6 +213,8 @@ class NodeLowering {
                   order);
   }
 
+  /// As a convolution of one tap. On several threads, the fully connected node of Debian 12's XNNPACK gives
+  /// wrong results on some processors unless the inputs come in fours.
   void lower_dense(const Node& node) {
     const Value x = node.input(0);
     const Value weights = node.input(1);
@@ -222,11 +224,16 @@ class NodeLowering {
     const Order order =
         with_innermost(keeps_order ? layouts_.order_of(x) : row_major(y.shape().size()), y.rank() - 1);
     const Order transposed = with_innermost(row_major(weights.shape().size()), weights.rank() - 2);
+    const auto as_pixels = [](const Shape& shape) {
+      return shape.size() == 4 ? shape : Shape{1, 1, product({shape.begin(), shape.end() - 1}), shape.back()};
+    };
+    const int rows = read_operand(x, order);
     const std::vector<int> inputs{
-        read_operand(x, order),
-        layouts_.read_weight(weights, transposed, {weights.extent(-1), weights.extent(-2)}),
+        blob_.reshaped(rows, as_pixels(blob_.shape(rows))),
+        layouts_.read_weight(weights, transposed, {weights.extent(-1), 1, 1, weights.extent(-2)}),
         read_bias(bias, weights.extent(-1))};
-    layouts_.hold(y, blob_.add(Kind::Dense, inputs, stored_shape(y.shape(), order)), order);
+    const Shape shape = as_pixels(stored_shape(y.shape(), order));
+    layouts_.hold(y, blob_.add(Kind::Conv, inputs, shape, windowed({Window{}})), order);
   }
 
   /// `before` and `padded` follow the value's axes.

@@ -47,21 +47,29 @@ bool SubgraphInstance::prepare(std::span<const ferrule_tensor> inputs, std::span
   const blob::Subgraph& stored = subgraph_.stored();
   if (inputs.size() != stored.input_count() || outputs.size() != stored.outputs()->size())
     return damaged(status, "an XNNPACK subgraph has the wrong number of inputs or outputs");
-  if (!verdict_ || !shapes_.are_bound_to(inputs)) {
-    verdict_.reset();
+  const bool is_built = verdict_ && shapes_.are_bound_to(inputs);
+  Verdict verdict = is_built ? *verdict_ : shapes_.bind(inputs);
+  verdict_.reset();
+  if (verdict == Verdict::kDamaged || !has_sizes_of(outputs))
+    return damaged(status, "the shapes in an XNNPACK subgraph do not fit together");
+  // XNNPACK always flushes denormals.
+  if (cpu_options_.keep_denormals != 0) verdict = Verdict::kNeedsCpu;
+  if (!is_built) {
     for (Stage& stage : stages_) stage.clear();
-    const Verdict verdict = shapes_.bind(inputs);
-    if (verdict == Verdict::kDamaged)
-      return damaged(status, "the shapes in an XNNPACK subgraph do not fit together");
     if (verdict == Verdict::kFits && !(place_tensors(status) && build_stages(status))) return false;
-    verdict_ = verdict;
   }
+  verdict_ = verdict;
+  return true;
+}
+
+bool SubgraphInstance::has_sizes_of(std::span<const ferrule_tensor> outputs) const {
   for (uint32_t i = 0; i < outputs.size(); ++i) {
     int64_t count = 1;
     for (const int64_t extent : std::span(outputs[i].shape, outputs[i].rank))
       count = saturating_mul(count, extent);
-    if (outputs[i].dtype != FERRULE_FLOAT32 || count != shapes_.of(stored.outputs()->Get(i)).count())
-      return damaged(status, "an output of an XNNPACK subgraph has the wrong size");
+    if (outputs[i].dtype != FERRULE_FLOAT32 ||
+        count != shapes_.of(subgraph_.stored().outputs()->Get(i)).count())
+      return false;
   }
   return true;
 }

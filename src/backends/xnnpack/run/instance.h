@@ -30,6 +30,7 @@ class SubgraphInstance final : public DelegateInstance {
     void operator()(ferrule_instance* instance) const { ferrule_instance_destroy(instance); }
   };
 
+  bool has_sizes_of(std::span<const ferrule_tensor> outputs) const;
   bool place_tensors(Status& status);
   bool build_stages(Status& status);
   bool run_cpu_form(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> outputs,

@@ -21,11 +21,6 @@ bool broadcast_to(const Extents& a, const Extents& b, const Extents& y) {
   return a.rank == y.rank && b.rank == y.rank;
 }
 
-Extents with_last(Extents extents, int64_t last) {
-  extents.values[extents.rank - 1] = last;
-  return extents;
-}
-
 }  // namespace
 
 int64_t Extents::count() const {
@@ -114,9 +109,6 @@ bool Shapes::has_sound_shapes(const blob::Node& node) {
   switch (node.kind()) {
     case Kind::PRelu:
       return is_image && x == y && operand(node, 1) == Extents{{channels}, 1};
-    case Kind::Dense:
-      return with_last(x, outputs) == y && operand(node, 1) == Extents{{outputs, channels}, 2} &&
-             operand(node, 2) == Extents{{outputs}, 1};
     case Kind::Conv:
     case Kind::Deconv:
       return is_image && channels % node.groups() == 0 && outputs % node.groups() == 0 &&

@@ -159,8 +159,6 @@ class Definition {
         return xnn_define_softmax(graph_, a, y, 0);
       case Kind::PRelu:
         return xnn_define_prelu(graph_, a, b, y, 0);
-      case Kind::Dense:
-        return xnn_define_fully_connected(graph_, -INFINITY, INFINITY, a, b, c, y, 0);
       case Kind::GlobalAverage:
         return xnn_define_global_average_pooling_2d(graph_, -INFINITY, INFINITY, a, y, 0);
       case Kind::ResizeHalfPixel:

@@ -10,7 +10,7 @@ namespace {
 
 using blob::Kind;
 
-bool has_weights(Kind kind) { return kind >= Kind::PRelu && kind <= Kind::Dense; }
+bool has_weights(Kind kind) { return kind >= Kind::PRelu && kind <= Kind::Deconv; }
 
 uint32_t operand_count(Kind kind) {
   if (kind <= Kind::Max || kind == Kind::PRelu) return 2;
