@@ -9,6 +9,7 @@ from types import ModuleType
 
 from ferrule._bench import bench
 from ferrule._check import CheckReport, check
+from ferrule._devices import devices
 from ferrule._native import Error, available_isas
 from ferrule._native import version as __version__
 from ferrule._program import CompileWarning, Instance, Program, compile, load
@@ -24,6 +25,7 @@ __all__ = [
     "bench",
     "check",
     "compile",
+    "devices",
     "load",
 ]
 

@@ -7,6 +7,7 @@
 #include "bindings.h"
 #include "tools/backend_report.h"
 #include "tools/benchmark.h"
+#include "tools/devices.h"
 #include "tools/samples.h"
 #include "tools/wording.h"
 #include "worker/local_worker.h"
@@ -99,6 +100,7 @@ void bind_tools(nb::module_& module) {
   module.def("duration_text",
              [](double microseconds) { return to_python(tools::duration_text(microseconds)); });
   module.def("remote_depth", &worker::remote_depth);
+  module.def("devices_json", [] { return to_python(tools::devices_json()); });
   module.def("table_text", &table_text);
 }
 

@@ -220,6 +220,15 @@ void define_verbs(CLI::App& app, Request& request) {
   bench.flag("--json", request.json, "Print JSON");
 }
 
+void define_devices(CLI::App& app, Request& request) {
+  CLI::App& verb =
+      *app.add_subcommand("devices", "List the CPU's instruction sets, and the GPUs that --device picks");
+  verb.footer("Examples:\n  ferrule devices\n  ferrule devices --json")->callback([&request] {
+    request.verb = Verb::kDevices;
+  });
+  verb.add_flag("--json", request.json, "Print JSON");
+}
+
 void define_worker(CLI::App& app, Request& request) {
   CLI::App& verb = *app.add_subcommand("worker", "Run the remote parts of other runtimes' programs");
   verb.footer(kWorkerExamples)->callback([&request] { request.verb = Verb::kWorker; });
@@ -262,6 +271,7 @@ std::optional<Request> parse_arguments(int count, const char* const* arguments) 
   Request request;
   define_verbs(app, request);
   define_worker(app, request);
+  define_devices(app, request);
   try {
     app.parse(count, arguments);
   } catch (const CLI::Success& asked) {

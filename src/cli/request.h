@@ -19,7 +19,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kWorker };
+enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kWorker, kDevices };
 
 /// As they were typed.
 struct CompileFlags {

@@ -16,6 +16,7 @@
 #include "cli/delegates.h"
 #include "ferrule/backends.h"
 #include "tools/benchmark.h"
+#include "tools/devices.h"
 #include "tools/option_fit.h"
 #include "tools/progress.h"
 #include "tools/samples.h"
@@ -246,6 +247,9 @@ void perform(const Request& request) {
       return request.against.empty() ? bench_verb(request) : hand_over(request);
     case Verb::kWorker:
       return worker_verb(request);
+    case Verb::kDevices:
+      std::cout << (request.json ? tools::devices_json() : tools::devices_text());
+      return;
     case Verb::kCheck:
       hand_over(request);
   }
