@@ -7,6 +7,13 @@ from onnx import helper, numpy_helper
 import ferrule
 from support import assert_agrees, reference_session, run_reference
 
+VALIDATION = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+}
+VALIDATION_ERROR = "Validation Error"
+"""How each of their findings begins, on standard output."""
+
 
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).uniform(-2, 2, shape).astype(np.float32)
