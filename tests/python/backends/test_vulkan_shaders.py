@@ -39,6 +39,7 @@ def test_dense_layers_and_matrix_products():
         (5, 3, 7),
         (31, 17, 63),
         (33, 47, 65),
+        (61, 35, 125),
         (64, 16, 128),
         (2, 9000, 3),
     ]:
@@ -46,6 +47,7 @@ def test_dense_layers_and_matrix_products():
         g.output("Relu", g.step("Gemm", x, noise(k, n), noise(n)))
         g.output("MatMul", x, g.step("Transpose", g.input(noise(n, k, seed=1))))
     g.output("MatMul", g.input(noise(2, 1, 9, 5)), g.input(noise(3, 5, 11)))
+    g.output("MatMul", g.input(noise(2, 1, 30, 5)), g.input(noise(3, 5, 61)))
     g.output("MatMul", g.input(noise(4, 0)), g.input(noise(0, 9)))
     g.check()
 
@@ -53,13 +55,15 @@ def test_dense_layers_and_matrix_products():
 def test_convolutions():
     g = Graph()
     x = g.input(noise(2, 6, 11, 13))
-    for outputs, groups in [(70, 1), (5, 1), (18, 2), (6, 3), (6, 6), (12, 6)]:
+    for outputs, groups in [(62, 1), (122, 2), (5, 1), (18, 2), (6, 3), (6, 6), (12, 6)]:
         for window in [{}, {"strides": [2, 3], "pads": [1, 0, 2, 3]}, {"dilations": [2, 3], "pads": [4] * 4}]:
             g.output("Conv", x, noise(outputs, 6 // groups, 3, 2), noise(outputs), group=groups, **window)
             g.output("ConvTranspose", x, noise(6, outputs // groups, 3, 2), group=groups, **window)
     g.output("Conv", g.input(noise(1, 20, 50)), noise(20, 1, 5), group=20, pads=[4, 0])
     g.output("Conv", g.input(noise(1, 3, 5, 6, 7)), noise(9, 3, 2, 3, 2), strides=[2, 1, 2], pads=[1] * 6)
     g.output("Conv", x, g.input(noise(34, 3, 2, 3)), group=2)
+    g.output("Conv", x, noise(6, 1, 1, 1), group=6)
+    g.output("Conv", x, noise(63, 6, 1, 1))
     residual = g.input(noise(2, 9, 11, 13))
     before = g.step("Add", g.step("Conv", x, noise(9, 6, 1, 1), noise(9)), residual)
     g.output("Add", g.step("PRelu", before, noise(9, 1, 1)), residual)

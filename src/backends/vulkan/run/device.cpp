@@ -71,7 +71,8 @@ VkPipeline Device::pipeline(const Variant& variant, Status& status) {
                                         .pCode = code.data()};
   VkShaderModule module = VK_NULL_HANDLE;
   if (!create(vk_.vkCreateShaderModule, source, module, "load a shader", status)) return VK_NULL_HANDLE;
-  constexpr VkSpecializationMapEntry kEntries[] = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}};
+  constexpr VkSpecializationMapEntry kEntries[] = {{0, 0, 4},  {1, 4, 4},  {2, 8, 4},
+                                                   {3, 12, 4}, {4, 16, 4}, {5, 20, 4}};
   const VkSpecializationInfo constants{std::size(kEntries), kEntries, sizeof(variant.constants),
                                        variant.constants.data()};
   const VkComputePipelineCreateInfo info{

@@ -7,6 +7,8 @@ namespace {
 /// The slots of shaders/product.glsl.
 enum Slot : size_t { kY, kA, kB, kBias, kSlope, kBefore, kAfter };
 
+enum class Windows { kNone, kForward, kTransposed };
+
 constexpr size_t kChannels = 4;
 
 struct Product {
@@ -22,8 +24,7 @@ struct Product {
   int64_t b_panel_stride = 0;
   /// Each column reads its own channel of A.
   bool is_depthwise = false;
-  bool has_windows = false;
-  bool is_transposed = false;
+  Windows windows = Windows::kNone;
   fb::Activation activation;
 };
 
@@ -33,30 +34,55 @@ int64_t count_of(const std::vector<Axis>& axes) {
   return count;
 }
 
-void describe(const Product& product, Dispatch& dispatch) {
-  constexpr int64_t kTileRows = 32;
-  constexpr int64_t kTileColumns = 64;
+/// The outputs that one thread of the direct shader computes, or one group of the tiled one.
+struct Block {
+  uint32_t rows;
+  uint32_t columns;
+  bool is_tile = false;
+};
+
+Block block_for(const Product& product, int64_t rows, int64_t depth) {
+  constexpr Block kTile{32, 64, true};
   // Up to here one thread sums a row soon enough, and accurately enough.
   constexpr int64_t kMostDirectDepth = 8192;
-  const int64_t batch = count_of(product.batch);
+  const int64_t columns = product.columns;
+  if (product.is_depthwise) return {1, 4};
+  const bool fills_tiles =
+      4 * rows * columns > 3 * round_up(rows, kTile.rows) * round_up(columns, kTile.columns);
+  if (fills_tiles || depth > kMostDirectDepth) return kTile;
+  return rows < 4 ? Block{1, 1} : Block{4, columns < 4 ? 1U : 8U};
+}
+
+void describe(const Product& product, Dispatch& dispatch) {
   const int64_t rows = count_of(product.rows);
   const int64_t depth = saturating_mul(product.taps, product.channels);
-  const bool is_direct =
-      product.is_depthwise || ((rows < 4 || product.columns < 8) && depth <= kMostDirectDepth);
+  const Block block = block_for(product, rows, depth);
   const auto has = [&](Slot slot) { return dispatch.operands[slot].present(); };
-  dispatch.variant = {is_direct ? Shader::kProductDirect : Shader::kProductTiled,
-                      {costly_bit(false, product.activation.kind()), product.has_windows,
-                       dispatch.operands[kB].is_half_panels}};
+  dispatch.variant = {
+      block.is_tile ? Shader::kProductTiled : Shader::kProductDirect,
+      {costly_bit(false, product.activation.kind()), static_cast<uint32_t>(product.windows),
+       dispatch.operands[kB].is_half_panels, block.rows, block.columns, product.is_depthwise}};
   dispatch.parameters.rank = dispatch.add_axes(product.batch);
   const int row_rank = dispatch.add_axes(product.rows);
   dispatch.set_arguments(rows, product.columns, depth, row_rank, product.channels, product.a_stride,
-                         product.b_stride, product.b_column_stride, product.b_panel_stride,
-                         product.is_depthwise, product.is_transposed, has(kBias), has(kSlope), has(kBefore),
-                         has(kAfter), product.activation.kind(), product.activation.alpha(),
-                         product.activation.beta());
-  const int64_t tiles = batch * ceil_div(rows, kTileRows) * ceil_div(product.columns, kTileColumns);
-  if (is_direct) return dispatch.set_threads(dispatch.operands[kY].count());
-  dispatch.set_groups(tiles, tiles);
+                         product.b_stride, product.b_column_stride, product.b_panel_stride, has(kBias),
+                         has(kSlope), has(kBefore), has(kAfter), product.activation.kind(),
+                         product.activation.alpha(), product.activation.beta());
+  const int64_t blocks =
+      count_of(product.batch) * ceil_div(rows, block.rows) * ceil_div(product.columns, block.columns);
+  if (block.is_tile) return dispatch.set_groups(blocks, blocks);
+  dispatch.set_threads(blocks);
+}
+
+/// Whether each output reads just the input at its own place, as a dense layer's does.
+bool is_pointwise(const Step& step) {
+  for (uint32_t i = 0; i < 3; ++i) {
+    const fb::Window& window = *step.as<fb::Conv>().windows()->Get(i);
+    if (window.size() != 1 || window.stride() != 1 || step.sizes[i] != 0 ||
+        step.inputs[0].shape[i + 1] != step.output.shape[i + 1])
+      return false;
+  }
+  return true;
 }
 
 Axis row_axis(const Dispatch& dispatch, size_t index) {
@@ -130,13 +156,14 @@ Dispatch plan_conv(const Step& step) {
       .channels = channels,
       .b_panel_stride = weights.strides[1],
       .is_depthwise = is_depthwise,
-      .has_windows = true,
-      .is_transposed = conv.transposed(),
       .activation = *conv.epilogue()->activation()};
   for (size_t axis = 0; axis < kChannels; ++axis) product.rows.push_back(row_axis(dispatch, axis));
   for (const fb::Window* window : *conv.windows())
     product.taps = saturating_mul(product.taps, window->size());
-  add_windows(step, *conv.windows(), conv.transposed(), product.rows, dispatch);
+  if (!is_pointwise(step)) {
+    product.windows = conv.transposed() ? Windows::kTransposed : Windows::kForward;
+    add_windows(step, *conv.windows(), conv.transposed(), product.rows, dispatch);
+  }
   describe(product, dispatch);
   return dispatch;
 }

@@ -28,7 +28,7 @@ enum class Shader {
 /// What a pipeline is made from: a shader and its specialisation constants.
 struct Variant {
   Shader shader;
-  std::array<uint32_t, 3> constants{};
+  std::array<uint32_t, 6> constants{};
 
   friend auto operator<=>(const Variant&, const Variant&) = default;
 };

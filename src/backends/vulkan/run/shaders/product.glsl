@@ -3,37 +3,35 @@
 // The first `rank` axes are the batch's, and the next `row_rank` the rows'.
 #define ARGUMENTS \
   int rows; int columns; int depth; int row_rank; int channels; int a_stride; \
-  int b_stride; int b_column_stride; int b_panel_stride; int a_column_stride; bool is_transposed; \
+  int b_stride; int b_column_stride; int b_panel_stride; \
   bool has_bias; bool has_slope; bool has_before; bool has_after; int activation; float alpha; float beta;
 #include "common.glsl"
 #include "functions.glsl"
 #include "windows.glsl"
 
-layout(constant_id = 1) const bool kHasWindows = false;
+const int kNoWindows = 0, kForward = 1, kTransposed = 2;
+layout(constant_id = 1) const int kWindows = kNoWindows;
 layout(constant_id = 2) const bool kHasHalfWeights = false;
 
 Tracks locate_row(Tracks batch, int row) { return walk(batch, row, rank, rank + row_rank); }
 
-// How far a tap lies from its window's first.
-ivec3 reach_of(int tap) {
-  const int line = tap / WINDOW_SIZES.z;
-  const int plane = line / WINDOW_SIZES.y;
-  return ivec3(plane, line - plane * WINDOW_SIZES.y, tap - line * WINDOW_SIZES.z) * DILATIONS;
+// A row's corner, then its place in A. Rows past the last repeat it.
+ivec4 source_of(Tracks batch, int row) {
+  const Tracks at = locate_row(batch, min(row, rows - 1));
+  return ivec4(at.high.xyz, at.low.y);
 }
 
-// Whether the tap is inside the image, and if so its offset there.
-bool find_tap(ivec3 corner, ivec3 reach, out int offset) {
-  offset = 0;
-  if (!kHasWindows) return true;
-  ivec3 point = corner + reach;
+float a_at(ivec4 source, ivec3 reach, int channel) {
+  if (kWindows == kNoWindows) return REAL(in0, source.w + channel * a_stride);
+  ivec3 point = source.xyz + reach;
   bool is_hit = true;
-  if (is_transposed) {
-    const ivec3 spread = corner - reach;
+  if (kWindows == kTransposed) {
+    const ivec3 spread = source.xyz - reach;
     point = max(spread, 0) / WINDOW_STRIDES;
     is_hit = point * WINDOW_STRIDES == spread;
   }
-  offset = offset_in_image(point);
-  return is_hit && all(lessThan(uvec3(point), uvec3(IMAGE_EXTENTS)));
+  is_hit = is_hit && all(lessThan(uvec3(point), uvec3(IMAGE_EXTENTS)));
+  return is_hit ? REAL(in0, source.w + offset_in_image(point) + channel) : 0.0;
 }
 
 int offset_of_column(int column) { return (column >> 4) * b_panel_stride + (column & 15) * b_column_stride; }

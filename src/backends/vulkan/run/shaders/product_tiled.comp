@@ -7,15 +7,11 @@ const int kTileDepth = 16;
 shared vec4 a_tile[8 * kTileDepth];
 shared vec4 b_tile[kTileDepth * 16];
 
-// A row's corner, then its place in A.
-ivec4 source_of(Tracks batch, int row) {
-  const Tracks at = locate_row(batch, min(row, rows - 1));
-  return ivec4(at.high.xyz, at.low.y);
-}
-
-float a_at(ivec4 source, ivec3 reach, int channel) {
-  int offset;
-  return find_tap(source.xyz, reach, offset) ? REAL(in0, source.w + offset + channel * a_stride) : 0.0;
+// How far a tap lies from its window's first.
+ivec3 reach_of(int tap) {
+  const int line = tap / WINDOW_SIZES.z;
+  const int plane = line / WINDOW_SIZES.y;
+  return ivec3(plane, line - plane * WINDOW_SIZES.y, tap - line * WINDOW_SIZES.z) * DILATIONS;
 }
 
 void main() {
@@ -38,9 +34,9 @@ void main() {
   for (int begin = 0; begin < depth; begin += kTileDepth) {
     vec4 a = vec4(0);
     if (begin + across < depth && first_row < rows) {
-      const int tap = kHasWindows ? (begin + across) / channels : 0;
+      const int tap = kWindows != kNoWindows ? (begin + across) / channels : 0;
       const int channel = begin + across - tap * channels;
-      const ivec3 reach = kHasWindows ? reach_of(tap) : ivec3(0);
+      const ivec3 reach = kWindows != kNoWindows ? reach_of(tap) : ivec3(0);
       a = vec4(a_at(sources[0], reach, channel), a_at(sources[1], reach, channel), a_at(sources[2], reach, channel),
                a_at(sources[3], reach, channel));
     }
