@@ -12,8 +12,8 @@ class XnnpackCompiler final : public CompileBackend {
  public:
   std::string name() const override { return "xnnpack"; }
   std::optional<std::string> refusal(const ir::Node& node) const override { return refusal_of(node); }
-  /// A call costs about a microsecond. Each byte at a subgraph's edges is copied and checked once.
-  TransferCost transfer_cost() const override { return {.flops_per_call = 20'000, .flops_per_byte = 2}; }
+  /// On a core of some 25 GFLOP/s, a call took 0.15 us, and copying a byte at an edge 0.04 to 0.2 ns.
+  TransferCost transfer_cost() const override { return {.flops_per_call = 4'000, .flops_per_byte = 2}; }
 
   CompiledSubgraph compile(ir::Graph& subgraph) const override {
     passes::remove_dead_nodes(subgraph);
