@@ -59,16 +59,20 @@ void Assignment::find_takers(Entry& entry, const Placement& placement) {
   for (const ir::Block& region : node.regions) {
     for_each_node(region, [&](const ir::Node& inner) {
       const Pin* pin = placement.pin_of(inner);
-      if (pin != nullptr && pin->backend != nullptr && !pin->is_wish && !is_bookkeeping(inner)) refuse_pin(inner, *pin, *stays);
+      if (pin != nullptr && pin->backend != nullptr && !pin->is_wish && !is_bookkeeping(inner))
+        refuse_pin(inner, *pin, *stays);
     });
   }
 
   const Pin* pin = placement.pin_of(node);
   entry.is_pinned = pin != nullptr;
   for (const CompileBackend* backend : backends_) {
-    const bool is_preferred = std::ranges::count(placement.preferred, backend, &std::shared_ptr<const CompileBackend>::get) > 0;
+    const bool is_preferred =
+        std::ranges::count(placement.preferred, backend, &std::shared_ptr<const CompileBackend>::get) > 0;
     if (pin != nullptr ? pin->backend.get() != backend : !is_preferred) {
-      if (is_preferred) entry.refusals[backend] = "--place puts it on " + (pin->backend != nullptr ? pin->backend->name() : "cpu");
+      if (is_preferred)
+        entry.refusals[backend] =
+            "--place puts it on " + (pin->backend != nullptr ? pin->backend->name() : "cpu");
       continue;
     }
     const std::optional<std::string> refusal = stays ? stays : backend->refusal(node);
@@ -107,7 +111,10 @@ void Assignment::link(const ir::Graph& graph) {
 }
 
 size_t Assignment::owner_index(const Entry& entry) const {
-  return entry.takers.empty() ? 0 : static_cast<size_t>(std::ranges::find(backends_, entry.takers.front()) - backends_.begin()) + 1;
+  return entry.takers.empty()
+             ? 0
+             : static_cast<size_t>(std::ranges::find(backends_, entry.takers.front()) - backends_.begin()) +
+                   1;
 }
 
 void Assignment::schedule() {
@@ -131,7 +138,8 @@ std::vector<Assignment::Fragment> Assignment::fragments_of(const std::vector<siz
     for (size_t next = 0; next < fragment.size(); ++next) {
       const Entry& entry = entries_[fragment[next]];
       for (const auto* neighbours : {&entry.producers, &entry.users})
-        std::ranges::copy_if(*neighbours, std::back_inserter(fragment), [&](size_t each) { return left.erase(each) > 0; });
+        std::ranges::copy_if(*neighbours, std::back_inserter(fragment),
+                             [&](size_t each) { return left.erase(each) > 0; });
     }
   }
   return fragments;
@@ -139,7 +147,9 @@ std::vector<Assignment::Fragment> Assignment::fragments_of(const std::vector<siz
 
 double Assignment::surplus_flops(const Fragment& fragment, const TransferCost& cost) const {
   const size_t turn = entries_[fragment.front()].turn;
-  const auto is_elsewhere = [&](size_t entry) { return entry == entries_.size() || entries_[entry].turn != turn; };
+  const auto is_elsewhere = [&](size_t entry) {
+    return entry == entries_.size() || entries_[entry].turn != turn;
+  };
   std::set<size_t> seen;
   double flops = 0;
   double bytes = 0;
@@ -153,7 +163,8 @@ double Assignment::surplus_flops(const Fragment& fragment, const TransferCost& c
   }
   for (const size_t member : fragment) {
     for (const ir::Value input : entries_[member].node->inputs)
-      bytes += input && input.constant() == nullptr && seen.insert(input.id()).second ? typical_bytes(input) : 0;
+      bytes +=
+          input && input.constant() == nullptr && seen.insert(input.id()).second ? typical_bytes(input) : 0;
   }
   return flops - bytes * cost.flops_per_byte;
 }
@@ -175,7 +186,8 @@ bool Assignment::postpone(const Fragment& fragment) {
 void Assignment::give_up(const Fragment& fragment) {
   for (const size_t member : fragment) {
     Entry& entry = entries_[member];
-    entry.refusals[entry.takers.front()] = "its part of the graph has too little work to pay for the transfer";
+    entry.refusals[entry.takers.front()] =
+        "its part of the graph has too little work to pay for the transfer";
     entry.takers.erase(entry.takers.begin());
     entry.not_before = 0;
   }
@@ -206,7 +218,8 @@ bool Assignment::improve() {
         has_postponed = true;
       }
     }
-    if (!is_called_anyway && surplus < cost.flops_per_call) too_small.insert(too_small.end(), paying.begin(), paying.end());
+    if (!is_called_anyway && surplus < cost.flops_per_call)
+      too_small.insert(too_small.end(), paying.begin(), paying.end());
   }
   // What has been postponed may yet make a small subgraph large enough.
   if (has_postponed) return true;
@@ -231,7 +244,8 @@ std::vector<BackendReport::Refusal> Assignment::refusals_of(const CompileBackend
   std::vector<BackendReport::Refusal> refusals;
   for (const Entry& entry : entries_) {
     const auto found = entry.refusals.find(&backend);
-    if (found != entry.refusals.end() && (entry.takers.empty() || entry.is_pinned || owner_index(entry) > place))
+    if (found != entry.refusals.end() &&
+        (entry.takers.empty() || entry.is_pinned || owner_index(entry) > place))
       refusals.push_back({origin_of(*entry.node), found->second});
   }
   return refusals;

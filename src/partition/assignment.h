@@ -8,8 +8,9 @@
 
 namespace ferrule {
 
-/// Gives each node of a graph's body an owner, and a turn in which it runs. Owners take turns in a fixed order,
-/// and a node's inputs come from its own turn or earlier ones, so the turns are subgraphs with no cycle.
+/// Gives each node of a graph's body an owner, and a turn in which it runs. Owners take turns in a fixed
+/// order, and a node's inputs come from its own turn or earlier ones, so the turns are subgraphs with no
+/// cycle.
 class Assignment {
  public:
   /// Fails if a node is pinned to a backend that cannot take it.

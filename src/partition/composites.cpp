@@ -9,7 +9,8 @@ namespace ferrule {
 namespace {
 
 /// Tries the decomposition in a graph of its own.
-bool takes_parts(const CompileBackend& backend, const ir::Graph& graph, const ir::Node& node, const ir::Evaluator& evaluator) {
+bool takes_parts(const CompileBackend& backend, const ir::Graph& graph, const ir::Node& node,
+                 const ir::Evaluator& evaluator) {
   if (!node.regions.empty() || node.op->has_effect()) return false;
   ir::Graph trial;
   trial.share_dimensions_with(graph);
@@ -19,7 +20,9 @@ bool takes_parts(const CompileBackend& backend, const ir::Graph& graph, const ir
     copy.op = node.op;
     for (const ir::Value input : node.inputs) {
       const bool is_constant = input && input.constant() != nullptr;
-      copy.inputs.push_back(is_constant ? builder.constant(*input.constant()) : input ? trial.add_input("", input.type()) : input);
+      copy.inputs.push_back(is_constant ? builder.constant(*input.constant())
+                            : input     ? trial.add_input("", input.type())
+                                        : input);
     }
     for (const ir::Value output : node.outputs) copy.outputs.push_back(trial.new_value(output.type(), &copy));
     for (const ir::Value part : node.op->decompose(copy)) trial.add_output("", part);
@@ -28,11 +31,13 @@ bool takes_parts(const CompileBackend& backend, const ir::Graph& graph, const ir
   passes::remove_dead_nodes(trial);
   return std::ranges::all_of(trial.body.nodes, [&](const ir::Node* part) {
     return part->as<ir::Check>() != nullptr ||
-           (part->regions.empty() && (!backend.refusal(*part) || takes_parts(backend, trial, *part, evaluator)));
+           (part->regions.empty() &&
+            (!backend.refusal(*part) || takes_parts(backend, trial, *part, evaluator)));
   });
 }
 
-bool is_better_in_parts(const ir::Graph& graph, const ir::Node& node, const Placement& placement, const ir::Evaluator& evaluator) {
+bool is_better_in_parts(const ir::Graph& graph, const ir::Node& node, const Placement& placement,
+                        const ir::Evaluator& evaluator) {
   const Pin* pin = placement.pin_of(node);
   for (const auto& backend : pin != nullptr ? std::vector{pin->backend} : placement.preferred) {
     if (backend == nullptr || !backend->refusal(node)) return false;

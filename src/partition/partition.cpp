@@ -11,13 +11,15 @@ namespace {
 
 /// The backend that every node is meant for, if there is one and it takes whole graphs.
 const CompileBackend* taker_of_all(const ir::Graph& graph, const Placement& placement) {
-  const CompileBackend* const first = placement.preferred.empty() ? nullptr : placement.preferred.front().get();
+  const CompileBackend* const first =
+      placement.preferred.empty() ? nullptr : placement.preferred.front().get();
   std::set<const CompileBackend*> choices;
   for_each_node(graph.body, [&](const ir::Node& node) {
     if (is_bookkeeping(node)) return;
     const Pin* pin = placement.pin_of(node);
     const CompileBackend* choice = pin != nullptr ? pin->backend.get() : first;
-    choices.insert(choice != nullptr && choice->takes_whole_graphs() && !choice->refusal(node) ? choice : nullptr);
+    choices.insert(choice != nullptr && choice->takes_whole_graphs() && !choice->refusal(node) ? choice
+                                                                                               : nullptr);
   });
   const bool shares_state = std::ranges::any_of(graph.states, [&](const ir::StatePair& pair) {
     return placement.shared_states.contains(graph.input_names[pair.input]);
@@ -44,7 +46,8 @@ class Reports {
   }
 
   /// What a backend's own backends took is counted as theirs, under a name such as remote:vulkan.
-  void add_subgraph(const std::string& name, const BackendReport& work, const std::vector<BackendReport>& inner) {
+  void add_subgraph(const std::string& name, const BackendReport& work,
+                    const std::vector<BackendReport>& inner) {
     of(name).subgraphs += work.subgraphs;
     if (inner.empty()) add_work(of(name), work);
     for (const BackendReport& part : inner) {
@@ -56,7 +59,8 @@ class Reports {
 
   std::vector<BackendReport> finish() {
     of("cpu");
-    std::stable_partition(all_.begin(), all_.end(), [](const BackendReport& each) { return each.name != "cpu"; });
+    std::stable_partition(all_.begin(), all_.end(),
+                          [](const BackendReport& each) { return each.name != "cpu"; });
     return std::move(all_);
   }
 
@@ -73,7 +77,8 @@ class Reports {
 
 }  // namespace
 
-std::vector<BackendReport> partition(ir::Graph& graph, const Placement& placement, const ir::Evaluator& evaluator) {
+std::vector<BackendReport> partition(ir::Graph& graph, const Placement& placement,
+                                     const ir::Evaluator& evaluator) {
   if (placement.backends().empty()) return {};
   Reports reports;
   for (const CompileBackend* backend : placement.backends()) reports.of(backend->name());
@@ -99,7 +104,9 @@ std::vector<BackendReport> partition(ir::Graph& graph, const Placement& placemen
     if (owner == nullptr) {
       reports.add_subgraph("cpu", work[i], {});
     } else {
-      reports.add_subgraph(owner->name(), work[i], delegate(graph, turns[i].nodes, *owner, static_cast<int>(i), placement.shared_states));
+      reports.add_subgraph(
+          owner->name(), work[i],
+          delegate(graph, turns[i].nodes, *owner, static_cast<int>(i), placement.shared_states));
     }
   }
   return reports.finish();

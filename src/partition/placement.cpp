@@ -48,7 +48,8 @@ std::vector<const CompileBackend*> Placement::backends() const {
 
 const Pin* Placement::pin_of(const ir::Node& node) const {
   const ir::Origin origin = node.origin != nullptr ? *node.origin : ir::Origin();
-  const auto found = std::find_if(pins.rbegin(), pins.rend(), [&](const Pin& pin) { return pin.matches(origin); });
+  const auto found =
+      std::find_if(pins.rbegin(), pins.rend(), [&](const Pin& pin) { return pin.matches(origin); });
   return found != pins.rend() ? &*found : nullptr;
 }
 

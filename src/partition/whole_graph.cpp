@@ -17,7 +17,8 @@ class Outside {
     for (const ir::StatePair& pair : graph.states) {
       is_state_input[pair.input] = is_state_output[pair.output] = true;
       op_.states.push_back({graph.input_names[pair.input], graph.output_names[pair.output],
-                            graph.body.parameters[pair.input].type(), graph.body.results[pair.output].type()});
+                            graph.body.parameters[pair.input].type(),
+                            graph.body.results[pair.output].type()});
     }
     for (size_t i = 0; i < is_state_input.size(); ++i) {
       if (is_state_input[i]) continue;
@@ -48,8 +49,8 @@ class Outside {
     const bool is_early = std::ranges::all_of(op_.types, [&](const ir::Type& type) {
       return std::ranges::all_of(type.shape, [&](const ir::Size& extent) { return is_given(extent); });
     });
-    const ir::Values outputs =
-        is_early ? builder.add(std::make_shared<Delegated>(op_), graph.body.parameters) : call_then_fetch(builder);
+    const ir::Values outputs = is_early ? builder.add(std::make_shared<Delegated>(op_), graph.body.parameters)
+                                        : call_then_fetch(builder);
     for (size_t i = 0; i < outputs.size(); ++i) graph.add_output(output_names_[i], outputs[i]);
   }
 
@@ -63,7 +64,8 @@ class Outside {
   ir::Values call_then_fetch(ir::Builder& builder) {
     DelegatedOutputs fetch;
     op_.late_outputs = static_cast<int>(op_.types.size());
-    fetch.types = std::exchange(op_.types, {{DType::kInt64, {op_.late_outputs, static_cast<int64_t>(kMaxRank)}}});
+    fetch.types =
+        std::exchange(op_.types, {{DType::kInt64, {op_.late_outputs, static_cast<int64_t>(kMaxRank)}}});
     const ir::Value extents = builder.add_one(op_, builder.graph().body.parameters);
     for (size_t i = 0; i < fetch.types.size(); ++i) {
       ir::Shape& shape = fetch.types[i].shape;
@@ -72,7 +74,8 @@ class Outside {
         ir::ReadSize read;
         read.dimension = builder.graph().new_dimension(shape[axis].to_string(), {0, shape[axis].range().max});
         shape[axis] = read.dimension;
-        builder.add_one(read, {slice(pick(extents, 0, static_cast<int64_t>(i)), 0, static_cast<int64_t>(axis), 1)});
+        builder.add_one(read,
+                        {slice(pick(extents, 0, static_cast<int64_t>(i)), 0, static_cast<int64_t>(axis), 1)});
       }
     }
     return builder.add(std::make_shared<DelegatedOutputs>(fetch), {extents});
