@@ -37,17 +37,17 @@ def minilm_calls():
     return calls
 
 
-def assert_calls_agree(instance, name):
+def assert_calls_agree(instance, name, calls=CALLS):
     case, state = folder_case(name), {}
-    for inputs, expected in reference_calls(name):
+    for inputs, expected in reference_calls(name)[:calls]:
         outputs = instance.run(inputs | state)
         assert_agrees(outputs, expected, case.tolerance)
         state = {into: outputs[source] for source, into in case.state.items()}
 
 
-def assert_calls_agree_with_state_kept(instance, name):
+def assert_calls_agree_with_state_kept(instance, name, calls=CALLS):
     case = folder_case(name)
-    for inputs, expected in reference_calls(name):
+    for inputs, expected in reference_calls(name)[:calls]:
         outputs = instance.run(
             {key: value for key, value in inputs.items() if key not in case.state.values()}
         )

@@ -1,7 +1,10 @@
 import pytest
 from vulkan_support import VALIDATION, VALIDATION_ERROR
+from workers import worker
 
 import ferrule
+
+BACKENDS = ["xnnpack", "vulkan", "remote"]
 
 
 def pytest_collection_finish():
@@ -19,3 +22,17 @@ def pytest_runtest_makereport():
     if report.passed and VALIDATION_ERROR in report.capstdout:
         report.outcome, report.longrepr = "failed", report.capstdout
     return report
+
+
+@pytest.fixture(scope="module")
+def shared_worker():
+    with worker() as running:
+        yield running
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request, monkeypatch):
+    """Each backend's name, and for `remote` a worker that the environment names."""
+    if request.param == "remote":
+        monkeypatch.setenv("FERRULE_REMOTE", request.getfixturevalue("shared_worker").address)
+    return request.param

@@ -1,0 +1,53 @@
+"""Real models agree with ONNX Runtime on each backend."""
+
+import pytest
+
+import ferrule
+from model_references import CALLS, assert_calls_agree, assert_calls_agree_with_state_kept, minilm_calls
+from real_models import FOLDER_MODELS, every_folder_model, folder_case, minilm_case
+from support import assert_agrees, available
+
+pytestmark = pytest.mark.filterwarnings("ignore:the backend .* took nothing")
+
+MODELS = every_folder_model() or FOLDER_MODELS
+IMAGE_MODELS = ["fastestdet", "ppocr_cls", "ppocr_rec", "vittrack", "yolox_nano", "yunet"]
+
+
+def share_of(backend, program):
+    return program.summary()["backends"].get(backend, {}).get("flops_share", 0)
+
+
+def fixed_shapes(case):
+    return {name: port["shape"] for name, port in case.ports.items()}
+
+
+def plan_of(program):
+    summary = program.summary()
+    return summary["placement"], summary["methods"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_agrees_as_it_comes_and_with_all_that_can_be_delegated(name, backend):
+    case = available(folder_case, name)
+    plain = ferrule.compile(case.path, backend=backend)
+    pinned = ferrule.compile(
+        case.path, shapes=fixed_shapes(case), state=case.state, place={"*": f"{backend}?"}
+    )
+    assert backend != "remote" or share_of(backend, plain) == 1
+    assert backend in pinned.summary()["backends"]
+    # Without state, only a second call differs from the first, and on lavapipe one can take seconds.
+    assert_calls_agree_with_state_kept(pinned.instance(), name, CALLS if case.state else 2)
+    if plan_of(plain) != plan_of(pinned):
+        assert_calls_agree(plain.instance(), name, CALLS if case.state else 1)
+
+
+@pytest.mark.parametrize("name", IMAGE_MODELS)
+def test_a_backend_takes_most_of_an_image_model_unpinned(name, backend):
+    case = available(folder_case, name)
+    assert share_of(backend, ferrule.compile(case.path, shapes=fixed_shapes(case), backend=backend)) > 0.5
+
+
+def test_minilm_compiled_once_agrees_at_several_sizes(backend):
+    instance = ferrule.compile(available(minilm_case).path, backend=backend).instance()
+    for inputs, expected in minilm_calls()[1:4]:
+        assert_agrees(instance.run(inputs), expected)
