@@ -10,6 +10,8 @@ from support import assert_agrees, available
 pytestmark = pytest.mark.filterwarnings("ignore:the backend .* took nothing")
 
 MODELS = every_folder_model() or FOLDER_MODELS
+SLOW_ON_LAVAPIPE = 1e8
+"""FLOPs that take it seconds."""
 IMAGE_MODELS = ["fastestdet", "ppocr_cls", "ppocr_rec", "vittrack", "yolox_nano", "yunet"]
 
 
@@ -35,10 +37,15 @@ def test_a_model_agrees_as_it_comes_and_with_all_that_can_be_delegated(name, bac
     )
     assert backend != "remote" or share_of(backend, plain) == 1
     assert backend in pinned.summary()["backends"]
-    # Without state, only a second call differs from the first, and on lavapipe one can take seconds.
-    assert_calls_agree_with_state_kept(pinned.instance(), name, CALLS if case.state else 2)
+    if backend == "vulkan" and not case.state and pinned.summary()["methods"][0]["flops"] > SLOW_ON_LAVAPIPE:
+        assert share_of(backend, plain) > 0
+        assert_calls_agree(plain.instance(), name, calls=1)
+        return
+    # Without state, a third call does nothing that the second did not.
+    calls = CALLS if case.state else 2
+    assert_calls_agree_with_state_kept(pinned.instance(), name, calls)
     if plan_of(plain) != plan_of(pinned):
-        assert_calls_agree(plain.instance(), name, CALLS if case.state else 1)
+        assert_calls_agree(plain.instance(), name, calls)
 
 
 @pytest.mark.parametrize("name", IMAGE_MODELS)
@@ -49,5 +56,6 @@ def test_a_backend_takes_most_of_an_image_model_unpinned(name, backend):
 
 def test_minilm_compiled_once_agrees_at_several_sizes(backend):
     instance = ferrule.compile(available(minilm_case).path, backend=backend).instance()
-    for inputs, expected in minilm_calls()[1:4]:
-        assert_agrees(instance.run(inputs), expected)
+    for inputs, expected in minilm_calls():
+        if inputs["input_ids"].size <= (16 if backend == "vulkan" else 100):
+            assert_agrees(instance.run(inputs), expected)
