@@ -216,7 +216,7 @@ def compile(
         backend: A backend, or several in order of preference. By default "cpu".
         place: Maps a pattern, for source nodes' names or operators, to their backend. The last match decides.
         fallback: Also stores the CPU's form, for when a backend cannot start.
-        precision: The precision of the arithmetic. By default "fp32".
+        precision: By default "fp32". With "fp16" the vulkan backend stores its weights in 16 bits.
         optimize: False leaves out every optional rewrite, to help find a fault.
     """
     options = as_options(

@@ -55,7 +55,8 @@ Dispatches plan_reduce(const Step& step) {
   // A few long rows would leave most of a device idle, so they are reduced in parts first.
   constexpr int64_t kLeastShare = 4096;
   const int64_t parts = std::min(whole.total / kLeastShare, View::kScratchWords / y.count());
-  if (parts < 2) return {plan_pass(whole, x, y)};
+  // The parts take an axis of their own.
+  if (parts < 2 || x.rank == kMaxRank) return {plan_pass(whole, x, y)};
   Reduction first{whole.kind, whole.kept, whole.reduced, whole.total, ceil_div(whole.total, parts), 1};
   Reduction second{whole.kind, whole.kept, {{parts, {0, 1}}}, parts, parts, whole.divisor};
   int64_t stride = parts;
