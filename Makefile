@@ -50,7 +50,7 @@ lint: configure
 	"$(BIN)/ruff" format --check
 	"$(BIN)/ruff" check
 	"$(BIN)/mypy"
-	cmake --build --preset release --target ferrule_schemas
+	cmake --build --preset release --target ferrule_schemas ferrule_shaders
 	"$(BIN)/python" scripts/tidy.py build/release
 
 setup:

@@ -2,12 +2,12 @@
 
 import json
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+from random_models import random_case
 from vulkan_support import Graph, compile_whole, noise
 
 import ferrule
@@ -17,7 +17,6 @@ from support import (
     ACCUMULATE,
     AFFINE,
     LOOKUP,
-    ROOT,
     STATE,
     affine,
     assert_agrees,
@@ -30,9 +29,6 @@ from support import (
     run_reference,
     save_model,
 )
-
-sys.path.append(str(ROOT / "tests" / "python" / "compiler"))
-from random_models import random_case
 
 SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:30").split(":")))
 NO_DRIVER = {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
@@ -88,16 +84,10 @@ def test_weights_that_float16_cannot_hold_stay_whole(scale):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_graph_agrees_with_the_reference(seed):
     case = random_case(seed)
-    # Pins keep small fragments from going back to the CPU. One that Vulkan cannot take is an error.
-    options = {"dims": case.dims, "state": case.state, "backend": "vulkan"}
-    pins = {}
-    for op in sorted({node.op_type for node in case.model.graph.node}):
-        try:
-            ferrule.compile(case.model, place={op: "vulkan"}, **options)
-            pins[op] = "vulkan"
-        except ferrule.Error as error:
-            assert "cannot take it" in str(error) or "matches no node" in str(error)
-    instance = ferrule.compile(case.model, place=pins, **options).instance()
+    # The pin keeps small fragments from going back to the CPU.
+    instance = ferrule.compile(
+        case.model, dims=case.dims, state=case.state, place={"*": "vulkan?"}
+    ).instance()
     for index in [*range(len(case.calls)), 0]:
         inputs, reference = dict(case.calls[index]), case.references[index]
         if case.state:
