@@ -93,9 +93,9 @@ class VerbFlags {
                  "Pin nodes by name or operator; the last match wins");
     flag("--fallback", flags.fallback, "Also store the CPU's form, for when a backend cannot start")
         ->group("Compile flags");
-    parsed("--precision", "P", "fp32, or fp16 for the weights on vulkan",
-           [&flags](const std::string& name) { flags.precision = name; })
-        ->group("Compile flags");
+    parsed("--precision", "P", "fp32, or fp16 for the weights on vulkan", [&flags](const std::string& name) {
+      flags.precision = name;
+    })->group("Compile flags");
     flag("--no-optimize", flags.no_optimize, "Leave out optional rewrites, to find a fault")
         ->group("Compile flags");
   }
