@@ -18,6 +18,7 @@ target_compile_definitions(ferrule_internal INTERFACE FERRULE_VERSION="${PROJECT
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
   set(platform bare_metal)
+  target_compile_definitions(ferrule_internal INTERFACE FERRULE_BARE_METAL)
 else()
   set(platform posix)
   find_package(Threads REQUIRED GLOBAL)
@@ -42,6 +43,15 @@ add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJEC
 add_library(ferrule::runtime ALIAS ferrule_runtime)
 target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ferrule_runtime PUBLIC $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
+
+# Seeing the whole core, the linker drops the paths for threads, pages and files, and merges equal functions. The
+# objects also hold ordinary code, for tools that know nothing of this.
+if(platform STREQUAL "bare_metal" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  foreach(part ferrule_base ferrule_instances ferrule_remote)
+    target_compile_options(${part} PRIVATE -flto -ffat-lto-objects)
+  endforeach()
+  target_link_options(ferrule_runtime INTERFACE -flto -flto-partition=one)
+endif()
 
 # ---- ferrule::backends ----
 

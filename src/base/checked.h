@@ -39,3 +39,13 @@ constexpr int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 
 }  // namespace ferrule
+
+// GCC takes a checked product for one instruction, where a microcontroller needs some 200 bytes each time.
+#if defined(FERRULE_BARE_METAL) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wattributes"
+namespace ferrule {
+[[gnu::noinline]] int64_t saturating_mul(int64_t a, int64_t b);
+}
+#pragma GCC diagnostic pop
+#endif

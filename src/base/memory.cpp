@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace ferrule {
 
@@ -16,6 +17,20 @@ bool Bytes::allocate(const Allocator& allocator, uint64_t size, Status& status) 
     return status.fail(FERRULE_OUT_OF_MEMORY, "out of memory: cannot allocate ", size, " bytes");
   swap(fresh);
   return true;
+}
+
+bool ArrayStorage::allocate_zeros(const Allocator& allocator, size_t count, Status& status,
+                                  size_t element_bytes) {
+  if (!bytes_.allocate(allocator, uint64_t{count} * element_bytes, status)) return false;
+  std::memset(bytes_.data(), 0, bytes_.size());
+  size_ = count;
+  return true;
+}
+
+void* allocate_object(const Allocator& allocator, size_t bytes, Status& status) {
+  void* memory = allocator.allocate(allocator.context, bytes, kAlignment);
+  if (memory == nullptr) status.fail(FERRULE_OUT_OF_MEMORY, "out of memory");
+  return memory;
 }
 
 }  // namespace ferrule

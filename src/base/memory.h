@@ -46,9 +46,19 @@ class Bytes {
   size_t size_ = 0;
 };
 
+/// The part of an Array whose code all types of element share.
+class ArrayStorage {
+ protected:
+  [[nodiscard]] bool allocate_zeros(const Allocator& allocator, size_t count, Status& status,
+                                    size_t element_bytes);
+
+  Bytes bytes_;
+  size_t size_ = 0;
+};
+
 /// Value-initialised elements, allocated once.
 template <class T>
-class Array {
+class Array : ArrayStorage {
  public:
   Array() = default;
   Array(const Array&) = delete;
@@ -56,9 +66,9 @@ class Array {
   ~Array() { std::destroy(begin(), end()); }
 
   [[nodiscard]] bool allocate(const Allocator& allocator, size_t count, Status& status) {
-    if (!bytes_.allocate(allocator, uint64_t{count} * sizeof(T), status)) return false;
-    size_ = count;
-    std::uninitialized_value_construct(begin(), end());
+    if (!allocate_zeros(allocator, count, status, sizeof(T))) return false;
+    if constexpr (!std::is_trivially_default_constructible_v<T>)
+      std::uninitialized_value_construct(begin(), end());
     return true;
   }
 
@@ -67,19 +77,16 @@ class Array {
   T* begin() const { return data(); }
   T* end() const { return data() + size_; }
   T& operator[](size_t index) const { return data()[index]; }
-
- private:
-  Bytes bytes_;
-  size_t size_ = 0;
 };
+
+/// Aligned to kAlignment. Null on failure.
+void* allocate_object(const Allocator& allocator, size_t bytes, Status& status);
 
 /// Makes a T(allocator, arguments...). For destroy(), T gives that allocator back from allocator().
 template <class T, class... Arguments>
 T* create(const Allocator& allocator, Status& status, Arguments&&... arguments) {
-  void* memory = allocator.allocate(allocator.context, sizeof(T), kAlignment);
-  if (memory != nullptr) return new (memory) T(allocator, std::forward<Arguments>(arguments)...);
-  status.fail(FERRULE_OUT_OF_MEMORY, "out of memory");
-  return nullptr;
+  void* memory = allocate_object(allocator, sizeof(T), status);
+  return memory != nullptr ? new (memory) T(allocator, std::forward<Arguments>(arguments)...) : nullptr;
 }
 
 template <class T>

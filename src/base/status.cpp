@@ -15,30 +15,40 @@ ferrule_code Status::report(ferrule_status* out) const {
   return code_;
 }
 
-void Status::append(std::string_view text) {
+[[gnu::noinline]] Status& Status::restart(ferrule_code code, const char* text) {
+  code_ = code;
+  length_ = 0;
+  return append(text);
+}
+
+[[gnu::noinline]] Status& Status::append(const char* text) { return append(std::string_view(text)); }
+
+Status& Status::append(std::string_view text) {
   size_t count = std::min(text.size(), sizeof(message_) - 1 - length_);
   // A message that is cut short must still be UTF-8.
   while (count > 0 && count < text.size() && (static_cast<uint8_t>(text[count]) & 0xC0) == 0x80) --count;
   std::copy_n(text.data(), count, message_ + length_);
   length_ += count;
   message_[length_] = '\0';
+  return *this;
 }
 
-void Status::append(Printable text) {
+Status& Status::append(Printable text) {
   const size_t longest = text.may_shorten ? 300 : sizeof(message_);
   write_printable({text.text.data(), std::min(text.text.size(), longest)},
                   [this](std::string_view piece) { append(piece); });
-  if (text.text.size() > longest) append("...");
+  return append(text.text.size() > longest ? "..." : "");
 }
 
-void Status::append(Quoted text) { add("\"", Printable{text.text}, "\""); }
+Status& Status::append(Quoted text) { return append("\"").append(Printable{text.text}).append("\""); }
 
-void Status::append(ShapeText shape) {
+Status& Status::append(ShapeText shape) {
   if (shape.extents.empty()) append("scalar");
   for (size_t axis = 0; axis < shape.extents.size(); ++axis) add(axis > 0 ? "x" : "", shape.extents[axis]);
+  return *this;
 }
 
-void Status::append_number(uint64_t magnitude, bool negative) {
+Status& Status::append_number(uint64_t magnitude, bool negative) {
   char digits[21];
   size_t first = sizeof(digits);
   do {
@@ -46,7 +56,7 @@ void Status::append_number(uint64_t magnitude, bool negative) {
     magnitude /= 10;
   } while (magnitude != 0);
   if (negative) digits[--first] = '-';
-  append(std::string_view(digits + first, sizeof(digits) - first));
+  return append(std::string_view(digits + first, sizeof(digits) - first));
 }
 
 }  // namespace ferrule

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <type_traits>
 
 #include "base/dtype.h"
 #include "ferrule/types.h"
@@ -31,25 +32,27 @@ class Status {
 
   /// Always false, so that a caller can write `return status.fail(...)`.
   template <class... Parts>
-  [[gnu::cold]] bool fail(ferrule_code code, const Parts&... parts) {
-    code_ = code;
-    length_ = 0;
-    message_[0] = '\0';
-    return add(parts...);
+  [[gnu::always_inline]] bool fail(ferrule_code code, const Parts&... parts) {
+    return restart(code, "").add(parts...);
+  }
+  template <size_t kLength, class... Parts>
+  [[gnu::always_inline]] bool fail(ferrule_code code, const char (&first)[kLength], const Parts&... parts) {
+    return restart(code, first).add(parts...);
   }
 
   /// Appends to the message. Always false.
   template <class... Parts>
-  bool add(const Parts&... parts) {
-    (append(parts), ...);
+  [[gnu::always_inline]] bool add(const Parts&... parts) {
+    // A chain of calls takes less code than a function for each list of types.
+    [[maybe_unused]] Status* self = this;
+    ((self = &self->append(parts)), ...);
     return false;
   }
 
   /// Puts context before the message. Always false.
   template <class... Parts>
-  [[gnu::cold]] bool within(const Parts&... parts) {
-    const Status inner = *this;
-    return fail(code_, parts..., ": ", inner.message());
+  [[gnu::always_inline]] bool within(const Parts&... parts) {
+    return put_before<std::decay_t<const Parts>...>(parts...);
   }
 
   ferrule_code code() const { return code_; }
@@ -59,18 +62,27 @@ class Status {
   ferrule_code report(ferrule_status* out) const;
 
  private:
-  void append(std::string_view text);
-  void append(Printable text);
-  void append(Quoted text);
-  void append(ShapeText shape);
-  void append(DType dtype) { append(name_of(dtype)); }
-  void append_number(uint64_t magnitude, bool negative);
+  [[gnu::cold]] Status& restart(ferrule_code code, const char* text);
+  Status& append(const char* text);
+  Status& append(std::string_view text);
+  Status& append(Printable text);
+  Status& append(Quoted text);
+  Status& append(ShapeText shape);
+  Status& append(DType dtype) { return append(name_of(dtype)); }
+  Status& append_number(uint64_t magnitude, bool negative);
 
   template <std::integral T>
-  void append(T number) {
+  Status& append(T number) {
     const bool negative = number < T{0};
     const auto bits = static_cast<uint64_t>(number);
-    append_number(negative ? 0 - bits : bits, negative);
+    return append_number(negative ? 0 - bits : bits, negative);
+  }
+
+  /// Never inlined, so that its copy is on the stack only while it runs.
+  template <class... Parts>
+  [[gnu::cold, gnu::noinline]] bool put_before(Parts... parts) {
+    const Status inner = *this;
+    return fail(code_, parts..., ": ", inner.message());
   }
 
   ferrule_code code_ = FERRULE_OK;

@@ -39,7 +39,7 @@ bool is_row_major(std::span<const int64_t> shape, const int64_t* byte_strides, s
 
 void copy_to_row_major(const void* from, std::span<const int64_t> shape, const int64_t* byte_strides,
                        size_t element_bytes, void* to) {
-  if (std::find(shape.begin(), shape.end(), 0) != shape.end()) return;
+  if (std::ranges::find(shape, 0) != shape.end()) return;
   const size_t rank = join_inner_axes(shape, byte_strides, element_bytes);
   copy_runs(static_cast<const std::byte*>(from), shape.first(rank), byte_strides, element_bytes,
             static_cast<std::byte*>(to));

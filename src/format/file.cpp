@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "format/header.h"
+#include "platform/platform.h"
 
 namespace ferrule {
 namespace {
@@ -11,7 +12,9 @@ namespace {
 constexpr uint64_t kSmallWeights = 16 << 20;
 
 bool read_header(std::span<const std::byte> bytes, FileHeader& header, Status& status) {
-  if (const char* impostor = describe_impostor(bytes)) return status.fail(FERRULE_INVALID_FILE, impostor);
+  // A microcontroller gets no downloads, and has better uses for the room.
+  if (const char* impostor = platform::kIsBareMetal ? nullptr : describe_impostor(bytes))
+    return status.fail(FERRULE_INVALID_FILE, impostor);
   if (!has_magic(bytes)) {
     return status.fail(FERRULE_INVALID_FILE,
                        "this is not a .fer file: make one from a model with `ferrule compile`");

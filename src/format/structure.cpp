@@ -20,7 +20,7 @@ bool is_in_or_none(int64_t index, const flatbuffers::Vector<T>* list) {
 
 template <class T, class Predicate>
 bool all(const flatbuffers::Vector<T>* list, Predicate holds) {
-  return std::all_of(list->begin(), list->end(), holds);
+  return std::ranges::all_of(*list, holds);
 }
 
 /// FlatBuffers' verifier aligns only the length of a list, not its elements.

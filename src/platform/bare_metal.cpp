@@ -1,22 +1,14 @@
-// A machine with a C library but no files, threads or clock.
-#include <malloc.h>
-
-#include <cstdlib>
-
+// A machine with no heap, files, threads or clock.
 #include "platform/platform.h"
 
 namespace ferrule::platform {
 namespace {
 
-void* allocate(void* /*context*/, size_t bytes, size_t alignment) { return memalign(alignment, bytes); }
-
-void release(void* /*context*/, void* memory, size_t /*bytes*/) { std::free(memory); }
-
-constexpr Allocator kDefaultAllocator{allocate, release, nullptr};
+constexpr Allocator kNoAllocator{};
 
 }  // namespace
 
-const Allocator& default_allocator() { return kDefaultAllocator; }
+const Allocator& default_allocator() { return kNoAllocator; }
 
 const char* environment_variable(const char* /*name*/) { return nullptr; }
 

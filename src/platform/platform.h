@@ -11,6 +11,13 @@
 
 namespace ferrule::platform {
 
+#ifdef FERRULE_BARE_METAL
+inline constexpr bool kIsBareMetal = true;
+#else
+inline constexpr bool kIsBareMetal = false;
+#endif
+
+/// On bare metal there is none, and its functions are null.
 const Allocator& default_allocator();
 
 /// Null if it is not set.

@@ -10,7 +10,7 @@ namespace ferrule {
 
 /// Runs `body(status)` unless one of the caller's `pointers` is null, and reports how it went.
 template <class Body, class... Pointers>
-ferrule_code guarded(ferrule_status* out, Body body, Pointers*... pointers) {
+[[gnu::always_inline]] inline ferrule_code guarded(ferrule_status* out, Body body, Pointers*... pointers) {
   Status status;
   if (((pointers == nullptr) || ...)) {
     status.fail(FERRULE_INVALID_ARGUMENT, "an argument is NULL");
@@ -36,7 +36,7 @@ template <class T, class Init>
 bool hand_out(T** out, const Allocator& allocator, Status& status, Init init) {
   *out = nullptr;
   if (allocator.allocate == nullptr || allocator.release == nullptr)
-    return status.fail(FERRULE_INVALID_ARGUMENT, "the allocator lacks a function");
+    return status.fail(FERRULE_INVALID_ARGUMENT, "give an allocator that has both of its functions");
   Owned<T> object(create<T>(allocator, status));
   if (object == nullptr || !init(*object)) return false;
   *out = object.release();

@@ -100,7 +100,7 @@ bool Buffers::resolve(int tensor, cpu::Operand& operand, int64_t& byte_offset, S
   for (size_t axis = 0; axis < operand.rank; ++axis)
     operand.shape[axis] = sizes[at(view.shape(), static_cast<int64_t>(axis))];
   const auto is_extent = [](int64_t extent) { return extent >= 0 && extent <= kMaxElements; };
-  if (!std::all_of(operand.shape, operand.shape + operand.rank, is_extent) ||
+  if (!std::ranges::all_of(operand.shape, operand.shape + operand.rank, is_extent) ||
       operand.count() > kMaxElements) {
     return status.fail(FERRULE_INVALID_ARGUMENT, "these inputs lead to a tensor of the impossible shape ",
                        ShapeText{operand.extents()});

@@ -107,8 +107,7 @@ bool Executor::start_delegates(const ferrule_program& program, ferrule_instance_
     if (!delegate.init(*loaded, info, step, options, program.instance_allocator(), status))
       return blame(i, status);
   }
-  return std::all_of(delegates_.begin(), delegates_.end(),
-                     [](const Delegate& each) { return each.backend() != nullptr; }) ||
+  return std::ranges::all_of(delegates_, [](const Delegate& each) { return each.backend() != nullptr; }) ||
          damaged(status, "a delegate has no step");
 }
 
@@ -135,8 +134,9 @@ bool Executor::want_bounds() {
           operand->dtype = DType{at(method_->tensors(), tensor)->dtype()};
           for (const int size : *at(method_->tensors(), tensor)->shape())
             operand->shape[operand->rank++] = bound(size);
-          is_bounded = is_bounded && std::all_of(operand->shape, operand->shape + kMaxRank,
-                                                 [](int64_t extent) { return extent <= kMaxElements; });
+          is_bounded =
+              is_bounded && std::ranges::all_of(operand->shape, operand->shape + kMaxRank,
+                                                [](int64_t extent) { return extent <= kMaxElements; });
         }
         ++operand;
       }

@@ -22,8 +22,8 @@ bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
 }
 
 bool needs_denormals(const fb::Method& method) {
-  return std::any_of(method.origin()->begin(), method.origin()->end(),
-                     [](const fb::Property* property) { return text(property->key()) == kDenormalsKey; });
+  return std::ranges::any_of(
+      *method.origin(), [](const fb::Property* property) { return text(property->key()) == kDenormalsKey; });
 }
 
 bool has_room(const ferrule_buffer& buffer, const fb::Port& port, int64_t bytes, Status& status) {

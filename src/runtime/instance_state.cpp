@@ -14,10 +14,9 @@ bool InstanceCore::init_states(Status& status) {
     State& state = states_[i];
     state.stored = listed->Get(i);
     if (listed != method_->states()) {
-      state.stored =
-          *std::find_if(method_->states()->begin(), method_->states()->end(), [&](const fb::State* each) {
-            return text(each->current()->name()) == text(listed->Get(i)->current()->name());
-          });
+      state.stored = *std::ranges::find_if(*method_->states(), [&](const fb::State* each) {
+        return text(each->current()->name()) == text(listed->Get(i)->current()->name());
+      });
     }
     if (state.stored->delegate() >= 0) continue;
     state.slot = state_->find(text(state.stored->current()->name()));
@@ -101,8 +100,8 @@ bool InstanceCore::place_state(State& state, Status& status) {
 }
 
 bool InstanceCore::place_states(Status& status) {
-  return std::all_of(states_.begin(), states_.end(),
-                     [&](State& state) { return state.slot == nullptr || place_state(state, status); });
+  return std::ranges::all_of(
+      states_, [&](State& state) { return state.slot == nullptr || place_state(state, status); });
 }
 
 bool InstanceCore::collect_state(State& state, Status& status) {
@@ -123,8 +122,8 @@ bool InstanceCore::collect_state(State& state, Status& status) {
 }
 
 bool InstanceCore::collect_states(Status& status) {
-  return std::all_of(states_.begin(), states_.end(),
-                     [&](State& state) { return state.slot == nullptr || collect_state(state, status); });
+  return std::ranges::all_of(
+      states_, [&](State& state) { return state.slot == nullptr || collect_state(state, status); });
 }
 
 void InstanceCore::settle_states(bool succeeded) {
@@ -214,8 +213,8 @@ bool InstanceCore::set_state(size_t index, const ferrule_tensor& value, Status& 
 
 bool InstanceCore::reset_delegates(Status& status) {
   const std::span<Delegate> delegates = executor_.delegates();
-  const bool succeeded = std::all_of(delegates.begin(), delegates.end(),
-                                     [&](const Delegate& each) { return each.backend()->reset(status); });
+  const bool succeeded =
+      std::ranges::all_of(delegates, [&](const Delegate& each) { return each.backend()->reset(status); });
   for (State& state : states_) {
     state.is_lost = state.slot == nullptr && !succeeded;
     state.has_value = false;

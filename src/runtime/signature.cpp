@@ -55,8 +55,8 @@ bool Signature::wrong_shape(const char* role, const fb::Port& port, std::span<co
   status.fail(FERRULE_INVALID_ARGUMENT, role, " ", Quoted{text(port.name())}, " has shape ", ShapeText{shape},
               ", but must have ");
   if (port.labels()->size() == 0) return status.add("no axes");
-  const bool has_names = std::any_of(port.shape()->begin(), port.shape()->end(),
-                                     [this](int size) { return sizes_.dimensions_of(size) != 0; });
+  const bool has_names =
+      std::ranges::any_of(*port.shape(), [this](int size) { return sizes_.dimensions_of(size) != 0; });
   for (uint32_t axis = 0; axis < port.labels()->size(); ++axis) {
     if (axis > 0) status.add(has_names ? " x " : "x");
     status.add(Printable{text(port.labels()->Get(axis))});
@@ -99,12 +99,12 @@ bool Signature::measure(const fb::Port& port, int64_t* shape, int64_t& bytes, St
 
 bool Signature::is_bounded() const {
   const auto has_bounds = [this](const fb::Port* port) {
-    return std::all_of(port->shape()->begin(), port->shape()->end(),
-                       [this](int size) { return sizes_.formula(size).max() != kInt64Max; });
+    return std::ranges::all_of(*port->shape(),
+                               [this](int size) { return sizes_.formula(size).max() != kInt64Max; });
   };
-  return std::all_of(method_->inputs()->begin(), method_->inputs()->end(), has_bounds) &&
-         std::all_of(method_->states()->begin(), method_->states()->end(),
-                     [&](const fb::State* state) { return has_bounds(state->current()); });
+  return std::ranges::all_of(*method_->inputs(), has_bounds) &&
+         std::ranges::all_of(*method_->states(),
+                             [&](const fb::State* state) { return has_bounds(state->current()); });
 }
 
 }  // namespace ferrule

@@ -4,8 +4,12 @@
 #include <bit>
 
 #include "base/checked.h"
+#include "platform/platform.h"
 
 namespace ferrule {
+
+/// Each level of a formula takes a frame of the stack.
+constexpr int kMostDepthOnSmallStacks = 100;
 
 bool SizeTable::init(const fb::Method& method, const Allocator& allocator, Status& status) {
   method_ = &method;
@@ -34,6 +38,9 @@ bool SizeTable::init(const fb::Method& method, const Allocator& allocator, Statu
       depend_on(size->b());
       if (size->op() == fb::SizeOp::Select) depend_on(size->c());
     }
+    if (platform::kIsBareMetal && entry->depth > kMostDepthOnSmallStacks)
+      return status.fail(FERRULE_UNSUPPORTED,
+                         "a size's formula is too deep for this stack: compile with --shape");
     if (entry++->depth > kMaxSizeDepth) return damaged(status, "a size's formula is nested too deeply");
   }
   return true;

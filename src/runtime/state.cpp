@@ -29,7 +29,7 @@ bool ferrule_state::init(const ferrule_program& program, Status& status) {
 
 StateSlot* ferrule_state::find(std::string_view name) const {
   StateSlot* const end = slots_.begin() + count_;
-  StateSlot* const found = std::find_if(
+  StateSlot* const found = std::ranges::find_if(
       slots_.begin(), end, [&](const StateSlot& slot) { return ferrule::text(slot.port().name()) == name; });
   return found != end ? found : nullptr;
 }

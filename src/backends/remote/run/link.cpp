@@ -67,8 +67,8 @@ Link* Link::join(const ferrule_instance_options& options, const Allocator& alloc
   if (transport == nullptr && !platform::Line::is_serial(address)) owner = options.arena;
   const Turn turn(links_lock);
   Link* link = links;
-  while (link != nullptr && (link->owner_ != owner || std::strcmp(link->address_.data(), address) != 0 ||
-                             std::strcmp(link->token_.data(), token) != 0))
+  while (link != nullptr && (link->owner_ != owner || link->address_.data() != std::string_view(address) ||
+                             link->token_.data() != std::string_view(token)))
     link = link->next_;
   if (link == nullptr) {
     Owned<Link> made(create<Link>(allocator, status));
