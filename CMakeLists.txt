@@ -6,9 +6,11 @@ option(FERRULE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP
 option(FERRULE_PYTHON "Build the Python package" OFF)
 option(FERRULE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
+set(FERRULE_KERNELS "" CACHE STRING "With FERRULE_RUNTIME_ONLY: the only kernels to link, such as Dense;Unary")
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/firmware.cmake)
 
 add_subdirectory(src)
 if(FERRULE_RUNTIME_ONLY)

@@ -199,7 +199,12 @@ void define_verbs(CLI::App& app, Request& request) {
   inspect.files("FILE", kFileHelp)->expected(1);
   inspect.method("Only this method, by name or index");
   CLI::Option* json = inspect.flag("--json", request.json, "Print JSON");
-  inspect.flag("--dot", request.dot, "Print the steps as a Graphviz graph")->excludes(json);
+  CLI::Option* dot =
+      inspect.flag("--dot", request.dot, "Print the steps as a Graphviz graph")->excludes(json);
+  CLI::Option* kernels = inspect.flag("--kernels", request.kernels, "List the kernels that loading it needs");
+  kernels->excludes(json, dot);
+  inspect.flag("--worker-kernels", request.worker_kernels, "List the kernels that its worker needs")
+      ->excludes(json, dot, kernels);
 
   VerbFlags check(app, request, Verb::kCheck, "check", "Compare a model's results with ONNX Runtime's",
                   kCheckExamples);

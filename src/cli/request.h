@@ -56,6 +56,8 @@ struct Request {
   std::string trace;
   bool json = false;
   bool dot = false;
+  bool kernels = false;
+  bool worker_kernels = false;
   bool profile = false;
   /// The flags of `worker` as they were typed, by name.
   std::map<std::string, std::string> worker;

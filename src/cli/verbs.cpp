@@ -17,6 +17,7 @@
 #include "ferrule/backends.h"
 #include "tools/benchmark.h"
 #include "tools/devices.h"
+#include "tools/needed_kernels.h"
 #include "tools/option_fit.h"
 #include "tools/progress.h"
 #include "tools/samples.h"
@@ -209,6 +210,12 @@ void inspect_verb(const Request& request) {
   const std::optional<size_t> method = chosen_method(request, program);
   if (request.dot) {
     std::cout << tools::to_dot(program, method);
+    return;
+  }
+  if (request.kernels || request.worker_kernels) {
+    for (const std::string& name :
+         request.kernels ? tools::kernels_of(program) : tools::worker_kernels_of(program))
+      std::cout << name << '\n';
     return;
   }
   tools::Summary summary = tools::summarise(program, method);

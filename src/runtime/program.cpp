@@ -24,9 +24,12 @@ bool has_kernels(const ferrule::fb::Method& method, Status& status) {
     if (step->kernel_type() == ferrule::fb::Kernel::Delegate ||
         ferrule::cpu::find_kernel(step->kernel_type()) != nullptr)
       continue;
-    return status.fail(FERRULE_UNSUPPORTED, "this runtime lacks the kernel for ",
-                       Quoted{text(step->origin())},
-                       ": upgrade Ferrule, or compile the model again with this version");
+    const char* name = ferrule::fb::EnumNameKernel(step->kernel_type());
+    const bool is_known = *name != '\0' && step->kernel_type() != ferrule::fb::Kernel::NONE;
+    return status.fail(FERRULE_UNSUPPORTED, "this runtime lacks the kernel ", is_known ? name : "",
+                       is_known ? " for " : "for ", Quoted{text(step->origin())},
+                       is_known ? ": add it to the kernels that the runtime is built with"
+                                : ": upgrade Ferrule, or compile the model again with this version");
   }
   return method.fallback() == nullptr || has_kernels(*method.fallback(), status);
 }
@@ -37,7 +40,7 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
                            Status& status) {
   const char* isa =
       options.isa != nullptr ? options.isa : ferrule::platform::environment_variable("FERRULE_ISA");
-  if (!ferrule::cpu::choose_isa(isa, isa_, status)) return false;
+  if (!ferrule::platform::kIsBareMetal && !ferrule::cpu::choose_isa(isa, isa_, status)) return false;
   bytes_ = bytes;
   if (reinterpret_cast<uintptr_t>(bytes.data()) % ferrule::kAlignment != 0) {
     if (!aligned_copy_.allocate(allocator_, bytes.size(), status)) return false;
@@ -88,8 +91,7 @@ size_t ferrule_program::delegates_before(size_t method) const {
 
 bool ferrule_program::check_kernels(Status& status) const {
   const auto* methods = file_.metadata->methods();
-  return std::all_of(methods->begin(), methods->end(),
-                     [&](auto* each) { return has_kernels(*each, status); });
+  return std::ranges::all_of(*methods, [&](auto* each) { return has_kernels(*each, status); });
 }
 
 bool ferrule_program::load_delegates(const ferrule_load_options& options, Status& status) {
@@ -101,8 +103,7 @@ bool ferrule_program::load_delegates(const ferrule_load_options& options, Status
     for (const ferrule::fb::DelegateInfo* info : *method->delegates()) {
       LoadedDelegate& loaded = *next++;
       const std::string_view name = text(info->backend());
-      const auto found =
-          std::find_if(backends.begin(), backends.end(), [&](auto* each) { return name == each->name(); });
+      const auto found = std::ranges::find_if(backends, [&](auto* each) { return name == each->name(); });
       loaded.backend = found != backends.end() ? *found : nullptr;
       if (!can_wait && !can_start(loaded.backend, name, status)) return false;
       if (loaded.backend == nullptr) continue;

@@ -1,6 +1,14 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 ferrule_core_component(ferrule_cpu_kernels ${sources})
 
+if(FERRULE_KERNELS)
+  if(NOT FERRULE_RUNTIME_ONLY)
+    message(FATAL_ERROR "FERRULE_KERNELS needs FERRULE_RUNTIME_ONLY: the compiler folds constants with every kernel")
+  endif()
+  list(JOIN FERRULE_KERNELS "," kernels)
+  set_source_files_properties(kernel_table.cpp PROPERTIES COMPILE_DEFINITIONS "FERRULE_KERNELS=${kernels}")
+endif()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Highway then compiles exactly the three tiers of isa.h, and assumes no more of them than isa.cpp checks.
   target_compile_options(ferrule_cpu_kernels PUBLIC -mssse3)
