@@ -10,7 +10,7 @@ BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev
   libsndfile1-dev libxnnpack-dev libpthreadpool-dev libvulkan-dev libvulkan-volk-dev glslang-tools \
   python3-dev python3-venv ca-certificates
 TEST_PACKAGES := libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
-CROSS_PACKAGES := gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib
+CROSS_PACKAGES := gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib qemu-system-arm
 
 CMAKE_FLAGS ?=
 ARGS ?=

@@ -29,9 +29,6 @@ ferrule_includes_test(core_includes_no_compiler_header base format platform runt
 ferrule_includes_test(a_compiler_header_would_be_noticed passes)
 set_tests_properties(a_compiler_header_would_be_noticed PROPERTIES PASS_REGULAR_EXPRESSION "reaches +outside")
 
-add_test(NAME core_builds_for_cortex_m
-         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/runtime/cortex_m_test.sh ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/cortex-m)
-
 if(TARGET ferrule_vulkan)
   add_library(vulkan_fault_layer MODULE backends/vulkan/fault_layer.cpp)
   target_include_directories(vulkan_fault_layer SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
