@@ -71,6 +71,7 @@ std::vector<BackendReport> add_optimised_method(ir::Graph& graph, const GraphOpt
   report(options, "lowering", 0.5);
   fb::MethodT& method =
       *draft.methods.emplace_back(cpu::lower(graph, draft.weights, allows(options, passes_run + 1)));
+  method.needs_denormals = graph.needs_denormals;
   method.origin = stored_properties(graph.origin);
   method.metadata = stored_properties(graph.metadata);
   store_reports(reports, method);

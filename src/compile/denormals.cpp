@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "format/denormals.h"
 #include "ir/ops.h"
 
 namespace ferrule {
@@ -30,13 +29,10 @@ bool has_denormal_attribute(const ir::Node& node) {
 }  // namespace
 
 void note_denormal_scalars(ir::Graph& graph) {
-  if (std::ranges::any_of(graph.origin, [](const auto& entry) { return entry.first == kDenormalsKey; }))
-    return;
-  bool found = false;
   for_each_node(graph.body, [&](const ir::Node& node) {
-    found = found || has_denormal_attribute(node) || std::ranges::any_of(node.inputs, is_denormal_scalar);
+    if (has_denormal_attribute(node) || std::ranges::any_of(node.inputs, is_denormal_scalar))
+      graph.needs_denormals = true;
   });
-  if (found) graph.origin.emplace_back(kDenormalsKey, "needed, so calls do not flush them");
 }
 
 }  // namespace ferrule

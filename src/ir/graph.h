@@ -156,6 +156,8 @@ class Graph {
   std::map<std::string, Timing> output_timing;
   /// By name, for integer inputs: values that the model is known to take.
   std::map<std::string, Range> input_samples;
+  /// Whether it counts on a denormal constant, which calls must then not flush.
+  bool needs_denormals = false;
   /// What the source file says of itself, and the keys and values that its author attached.
   std::vector<std::pair<std::string, std::string>> origin;
   std::vector<std::pair<std::string, std::string>> metadata;

@@ -106,6 +106,7 @@ class Cut {
 
   void build(ir::Graph& subgraph, const ir::Shape& carried) const {
     subgraph.name = graph_.name;
+    subgraph.needs_denormals = graph_.needs_denormals;
     subgraph.share_dimensions_with(graph_);
     ir::Builder builder(subgraph);
     std::map<size_t, ir::Value> copies;

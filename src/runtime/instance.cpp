@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "base/strided_copy.h"
-#include "format/denormals.h"
 #include "platform/float_mode.h"
 
 namespace ferrule {
@@ -19,11 +18,6 @@ bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
   const auto first = reinterpret_cast<uintptr_t>(a);
   const auto second = reinterpret_cast<uintptr_t>(b);
   return first < second + static_cast<uintptr_t>(b_bytes) && second < first + static_cast<uintptr_t>(a_bytes);
-}
-
-bool needs_denormals(const fb::Method& method) {
-  return std::ranges::any_of(
-      *method.origin(), [](const fb::Property* property) { return text(property->key()) == kDenormalsKey; });
 }
 
 bool has_room(const ferrule_buffer& buffer, const fb::Port& port, int64_t bytes, Status& status) {
@@ -46,7 +40,7 @@ bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_o
     if (!fallback_reason_.allocate(allocator_, reason.size() + 1, status)) return false;
     std::copy(reason.begin(), reason.end(), fallback_reason_.begin());
   }
-  const bool keeps_denormals = options.keep_denormals != 0 || needs_denormals(*method_);
+  const bool keeps_denormals = options.keep_denormals != 0 || method_->needs_denormals();
   float_mode_ = keeps_denormals ? platform::FloatMode::kStandard : platform::FloatMode::kFlushing;
   if (!borrow_or_make(program, options, status)) return false;
   // Delegates that are given the same arena never run at the same time, and so can share what they hold.

@@ -110,6 +110,7 @@ Json method_json(const MethodSummary& method) {
       {"state", state_json(method)},
       {"suggested_state", suggested_state},
       {"sample_rate", method.sample_rate == 0 ? Json() : Json(method.sample_rate)},
+      {"needs_denormals", method.needs_denormals},
       {"real_time", real_time_json(method.real_time_obstacles)},
       {"dimensions", dimensions},
       {"steps", method.steps},

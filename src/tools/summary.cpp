@@ -176,6 +176,7 @@ MethodSummary summarise_method(const Program& program, size_t index, const fb::M
                         .origin = properties_of(method.origin()),
                         .metadata = properties_of(method.metadata()),
                         .sample_rate = method.sample_rate(),
+                        .needs_denormals = method.needs_denormals(),
                         .input_timing = timings_of(items(method.inputs())),
                         .output_timing = timings_of(items(method.outputs())),
                         .state_details = state_details_of(method),

@@ -73,6 +73,7 @@ struct MethodSummary {
   Properties origin, metadata;
   /// In hertz; 0 if it is not known.
   uint32_t sample_rate = 0;
+  bool needs_denormals = false;
   /// One for each of `inputs`, `outputs` and `state`.
   std::vector<std::optional<PortTiming>> input_timing, output_timing;
   std::vector<StateSummary> state_details;

@@ -139,6 +139,8 @@ std::string method_text(const MethodSummary& method) {
   for (const auto& [kernel, steps] : method.steps_by_kernel)
     kernels.push_back(fmt::format("{} {}", steps, kernel));
   std::vector<std::vector<std::string>> facts;
+  if (method.needs_denormals)
+    facts.push_back({"floats", "denormals are kept, since the model has one as a constant"});
   if (method.sample_rate != 0) facts.push_back({"rate", fmt::format("{} Hz", method.sample_rate)});
   if (!dimensions.empty()) facts.push_back({"dims", joined(dimensions, " ")});
   facts.push_back(

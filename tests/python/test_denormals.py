@@ -31,6 +31,7 @@ def model_with(body, **constants):
 def test_a_denormal_that_guards_against_silence_is_kept(body, optimize):
     model = model_with(body, tiny=TINY, w=[[1, 2], [3, 4]])
     assert_matches_reference(model, {"x": floats([0, 0], [1, 2])}, optimize=optimize)
+    assert ferrule.compile(model, optimize=optimize).summary()["methods"][0]["needs_denormals"]
 
 
 def test_a_denormal_among_weights_is_flushed():
