@@ -33,7 +33,7 @@ test: test-packages configure
 	cmake --build --preset sanitize --target kernel_tests
 	ctest --test-dir build/sanitize --output-on-failure --no-tests=error --tests-regex '^kernel_tests'
 	$(MAKE) wheel
-	"$(BIN)/python" -m pytest
+	"$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
 
 bench: configure wheel
 	cmake --build --preset release --target kernel_bench machine_limits remote_call
