@@ -19,28 +19,32 @@ struct Release {
   }
 };
 
-/// A subgraph's part of one Instance. Tensors are dense, and aligned to their type only. No byte outside one may
-/// be touched, and no pointer to one kept past the call.
+/// A subgraph's part of one Instance. Tensors are dense, and aligned to their type only. No byte outside one
+/// may be touched, and no pointer to one kept past the call.
 class DelegateInstance {
  public:
-  /// Called before the first execute, and when shapes may have changed. The inputs have no data. `outputs` hold
-  /// the types and shapes that the plan expects. A backend that works them out itself puts its own there, which
-  /// must stay valid until the next call on this object, and the runtime compares them.
+  /// Called before the first execute, and when shapes may have changed. The inputs have no data. `outputs`
+  /// hold the types and shapes that the plan expects. A backend that works them out itself puts its own
+  /// there, which must stay valid until the next call on this object, and the runtime compares them.
   virtual bool prepare(std::span<const ferrule_tensor> inputs, std::span<ferrule_tensor> outputs,
                        Status& status) = 0;
   /// A failure with FERRULE_INVALID_ARGUMENT promises that the state is as it was.
   virtual bool execute(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> outputs,
                        Status& status) = 0;
-  /// Only for a backend that takes whole graphs. Where only running tells the outputs' sizes, the two functions
-  /// above get no outputs, and this one gives those of the last execute.
+  /// Only for a backend that takes whole graphs. Where only running tells the outputs' sizes, the two
+  /// functions above get no outputs, and this one gives those of the last execute.
   virtual bool kept_output(size_t /*index*/, ferrule_tensor& /*output*/, Status& status) {
     return status.fail(FERRULE_BACKEND_FAULT, "the backend keeps no outputs");
   }
 
-  /// State is numbered as in the subgraph. A value that is read is dense, and valid until the next call on this
-  /// object. One that is set has the right type and shape, but any strides and alignment.
-  virtual bool get_state(size_t /*slot*/, ferrule_tensor& /*value*/, Status& status) { return lacks_state(status); }
-  virtual bool set_state(size_t /*slot*/, const ferrule_tensor& /*value*/, Status& status) { return lacks_state(status); }
+  /// State is numbered as in the subgraph. A value that is read is dense, and valid until the next call on
+  /// this object. One that is set has the right type and shape, but any strides and alignment.
+  virtual bool get_state(size_t /*slot*/, ferrule_tensor& /*value*/, Status& status) {
+    return lacks_state(status);
+  }
+  virtual bool set_state(size_t /*slot*/, const ferrule_tensor& /*value*/, Status& status) {
+    return lacks_state(status);
+  }
   virtual bool reset(Status& /*status*/) { return true; }
 
   virtual void release() = 0;
@@ -49,13 +53,16 @@ class DelegateInstance {
   ~DelegateInstance() = default;
 
  private:
-  static bool lacks_state(Status& status) { return status.fail(FERRULE_BACKEND_FAULT, "the backend holds no state"); }
+  static bool lacks_state(Status& status) {
+    return status.fail(FERRULE_BACKEND_FAULT, "the backend holds no state");
+  }
 };
 
 /// A subgraph's part of a Program, which threads share.
 class DelegateProgram {
  public:
-  /// Null on failure. `options` are the caller's, whose strings last only for this call, with `threads` at least 1.
+  /// Null on failure. `options` are the caller's, whose strings last only for this call, with `threads` at
+  /// least 1.
   virtual std::unique_ptr<DelegateInstance, Release> create_instance(const ferrule_instance_options& options,
                                                                      Status& status) const = 0;
   virtual void release() = 0;
@@ -71,8 +78,8 @@ struct ferrule_backend {
   virtual const char* name() const = 0;
   /// Whether it can start on this machine at all. If not, the message says what to install.
   virtual bool probe(ferrule::Status& /*status*/) const { return true; }
-  /// `blob` is aligned to kAlignment, outlives the result, and may be damaged. Null on failure. A program may be
-  /// loaded only to be saved or inspected, so devices and other costly things wait for the first instance.
+  /// `blob` is aligned to kAlignment, outlives the result, and may be damaged. Null on failure. A program may
+  /// be loaded only to be saved or inspected, so devices and other costly things wait for the first instance.
   virtual std::unique_ptr<ferrule::DelegateProgram, ferrule::Release> load(
       std::span<const std::byte> blob, const ferrule::Allocator& allocator,
       ferrule::Status& status) const = 0;

@@ -80,7 +80,8 @@ bool Delegate::execute(const cpu::StepCall& call) {
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i].data = call.data[inputs_.size() + i];
   const bool succeeded = backend_->execute(inputs_, outputs, *call.status);
   has_run_ = has_run_ || succeeded || call.status->code() != FERRULE_INVALID_ARGUMENT;
-  return succeeded && (!has_late_outputs_ || write_extents(call.operand<int64_t>(inputs_.size()), *call.status));
+  return succeeded &&
+         (!has_late_outputs_ || write_extents(call.operand<int64_t>(inputs_.size()), *call.status));
 }
 
 bool Delegate::write_extents(int64_t* extents, Status& status) {
@@ -95,7 +96,8 @@ bool Delegate::write_extents(int64_t* extents, Status& status) {
 bool Delegate::fetch(const cpu::StepCall& call) {
   for (size_t i = 0; i < planned_.size(); ++i) {
     ferrule_tensor output{};
-    if (!backend_->kept_output(i, output, *call.status) || !is_as_planned(i, output, *call.status)) return false;
+    if (!backend_->kept_output(i, output, *call.status) || !is_as_planned(i, output, *call.status))
+      return false;
     std::copy_n(static_cast<const std::byte*>(output.data), outputs_[i].bytes, call.operand<std::byte>(i));
   }
   return true;

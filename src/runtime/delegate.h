@@ -8,11 +8,13 @@
 
 namespace ferrule {
 
-/// One delegate of an instance, as the step that calls it, and perhaps a second that fetches its late outputs.
+/// One delegate of an instance, as the step that calls it, and perhaps a second that fetches its late
+/// outputs.
 class Delegate {
  public:
   [[nodiscard]] bool init(const DelegateProgram& program, const fb::DelegateInfo& info, const fb::Step& step,
-                          const ferrule_instance_options& options, const Allocator& allocator, Status& status);
+                          const ferrule_instance_options& options, const Allocator& allocator,
+                          Status& status);
 
   /// The plan that its function takes is this object.
   cpu::Execute prepare(const fb::Step& stored, const cpu::StepSetup& step, Status& status);
