@@ -57,7 +57,6 @@ def pins(*texts):
         (["Sin=cpu", "*=cpu", "Sin=remote"], {"/first/sin", "/last/sin"}),
         (["/????/sin=remote", "Tan=remote?"], {"/last/sin"}),
     ],
-    ids=str,
 )
 def test_the_last_pin_that_matches_decides(given, remote):
     found = places(inspected(save_model("m.onnx", CHAIN), *pins(*given)))
