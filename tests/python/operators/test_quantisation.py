@@ -230,9 +230,11 @@ def test_gguf_blocks_of_any_bytes_decode_exactly(name, elements, size):
     attributes = {"format": f"gguf:{name}", "shape": [100, 2 * elements], "opset": 29}
     model, feeds = one_node("DequantizePacked", [data], **attributes)
     (expected,) = specification(model, feeds)
-    np.testing.assert_array_equal(run(model, feeds)["y"], expected)
+    # Random bytes make some scales denormal, and by default a call flushes those.
+    fed = ferrule.compile(model).instance(keep_denormals=True)
+    np.testing.assert_array_equal(fed.run(feeds)["y"], expected)
     program = ferrule.compile(one_node("DequantizePacked", [data], fed=(), **attributes)[0])
-    np.testing.assert_array_equal(program.instance().run({})["y"], expected)
+    np.testing.assert_array_equal(program.instance(keep_denormals=True).run({})["y"], expected)
     assert program.summary()["weight_bytes"] < data.nbytes + 4096
 
 
