@@ -67,6 +67,12 @@ struct CompileOptions {
   std::vector<std::pair<std::string, std::string>> place;
   bool fallback = false;  ///< also stores the CPU's form, for when a backend cannot start
   std::string precision = "fp32";
+  /// The input [batch, length] that marks padding with zeros. By default, the one with "mask" in its name.
+  std::string mask;
+  bool pack = true;  ///< false leaves out the packed form, which only PackRunner uses
+  /// "mean" or "cls": an encoder then gives one vector for each sequence, as "sentence_embedding".
+  std::string pool;
+  bool normalize = false;  ///< scales that vector to length 1
   /// Backends that `backends` may name, beside the built-in ones.
   std::vector<std::shared_ptr<const CompileBackend>> extra_backends;
   bool optimize = true;  ///< false leaves out every optional rewrite, to help find a fault

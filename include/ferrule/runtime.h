@@ -109,6 +109,8 @@ typedef struct ferrule_port {
   int64_t sample_min, sample_max;       /* for an integer input: values that the model is known to take */
   const char* source_output;            /* for a state: the output of the source model that feeds it */
   int time_axis;                        /* of an input or an output that is streamed; else -1 */
+  int batch_axis;                       /* see ferrule_batching; -1 for a port that all rows share */
+  int length_axis;                      /* of a sequence, which is 1 with a `batch_axis` of 0; else -1 */
 } ferrule_port;
 
 size_t ferrule_program_port_count(const ferrule_program* program, size_t method, ferrule_port_kind kind);
@@ -117,6 +119,32 @@ ferrule_code ferrule_program_port(const ferrule_program* program, size_t method,
 /* A miss lists the names that exist. */
 ferrule_code ferrule_program_find_port(const ferrule_program* program, size_t method, ferrule_port_kind kind,
                                        const char* name, size_t* index, ferrule_status* status);
+
+/* What the compiler has shown about running requests together. Each reason is NULL where the answer is yes,
+ * and otherwise names the node at fault. The strings belong to the program.
+ *
+ * BATCHED: if the inputs that have a `batch_axis` agree in their size there, then each row of an output
+ * depends only on that row of those inputs, and on the inputs that have no such axis. An output that has none
+ * depends on those alone.
+ *
+ * PACKED: the method has a second form, which an instance made with `packed` runs. It takes N sequences of T
+ * positions in all, and gives each what the method gives it as a batch of one, with a mask of all ones. Its
+ * inputs are the method's without the mask, and then int64 [N]: the lengths, from 1 to `max_packed_length`.
+ * An input or output [B, S, ...] with a `length_axis` is [T, ...] there, any other with a `batch_axis` is
+ * [N, ...], and the rest are unchanged. Only a method that is also batched may have its rows taken apart.
+ *
+ * IGNORES PADDING: where a row's mask is one or more ones and then only zeros, the positions under the zeros
+ * affect no output but their own positions of a sequence, so they may be left out. */
+typedef struct ferrule_batching {
+  const char* why_not_batched;
+  const char* why_not_packed;
+  const char* why_padding_matters;
+  int mask;                  /* the input [B, S] that marks padding with zeros; -1 if there is none */
+  int64_t max_packed_length; /* -1 where there is no bound */
+} ferrule_batching;
+
+ferrule_code ferrule_program_batching(const ferrule_program* program, size_t method,
+                                      ferrule_batching* batching, ferrule_status* status);
 
 /* ---- What an instance owns by default, and can borrow ---- */
 
@@ -152,6 +180,7 @@ typedef struct ferrule_instance_options {
   const char* token;   /* the worker's; NULL takes FERRULE_TOKEN */
   uint32_t timeout_ms; /* how long a worker or a device may take to answer; 0 is the backend's default */
   const ferrule_transport* transport; /* a line to a worker, in place of `remote`; it outlives the instance */
+  int packed;                         /* runs the method's packed form: see ferrule_batching */
 } ferrule_instance_options;
 
 ferrule_code ferrule_instance_create(const ferrule_program* program, const ferrule_instance_options* options,

@@ -21,6 +21,9 @@ void call(Function function, Arguments... arguments) {
   if (function(arguments..., &status) != FERRULE_OK) throw Error(status);
 }
 
+/// For a C option whose default is NULL.
+inline const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+
 template <class T>
 inline constexpr ferrule_dtype kDtypeOf = T::has_no_ferrule_dtype;
 template <>
@@ -125,6 +128,12 @@ class Program {
     return index;
   }
 
+  ferrule_batching batching(size_t method = 0) const {
+    ferrule_batching batching{};
+    detail::call(ferrule_program_batching, get(), method, &batching);
+    return batching;
+  }
+
   const ferrule_program* get() const { return program_.get(); }
 
  private:
@@ -165,13 +174,13 @@ struct InstanceOptions {
   std::string token = {};
   uint32_t timeout_ms = 0;
   const ferrule_transport* transport = nullptr;
+  bool packed = false;
 };
 
 class Instance {
  public:
   explicit Instance(const Program& program, const InstanceOptions& options = {})
       : instance_(nullptr, Deleter{program, options}) {
-    const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };
     const ferrule_instance_options plain{sizeof(plain),
                                          options.method,
                                          options.threads,
@@ -179,11 +188,12 @@ class Instance {
                                          options.arena.get(),
                                          options.state.get(),
                                          options.keep_denormals ? 1 : 0,
-                                         or_null(options.device),
-                                         or_null(options.remote),
-                                         or_null(options.token),
+                                         detail::or_null(options.device),
+                                         detail::or_null(options.remote),
+                                         detail::or_null(options.token),
                                          options.timeout_ms,
-                                         options.transport};
+                                         options.transport,
+                                         options.packed ? 1 : 0};
     ferrule_instance* instance = nullptr;
     detail::call(ferrule_instance_create, program.get(), &plain, &instance);
     instance_.reset(instance);

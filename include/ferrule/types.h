@@ -18,8 +18,9 @@ typedef enum ferrule_code {
   FERRULE_UNSUPPORTED = 3,      /* valid, but beyond this version or this machine */
   FERRULE_OUT_OF_MEMORY = 4,
   FERRULE_IO_ERROR = 5,
-  FERRULE_BUSY = 6,         /* another thread is using the object */
-  FERRULE_BACKEND_FAULT = 7 /* a delegate failed, or left the state unusable */
+  FERRULE_BUSY = 6,          /* another thread is using the object, or a queue is full */
+  FERRULE_BACKEND_FAULT = 7, /* a delegate failed, or left the state unusable */
+  FERRULE_CANCELLED = 8      /* given up before it was done, as by a runner that is closed */
 } ferrule_code;
 
 typedef struct ferrule_status {

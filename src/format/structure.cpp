@@ -158,6 +158,10 @@ class MethodCheck {
         port.labels()->size() != port.shape()->size())
       return false;
     if (port.timing() != nullptr && !is_in(port.timing()->axis(), port.shape())) return false;
+    if (!is_in_or_none(port.batch_axis(), port.shape()) ||
+        (port.length_axis() != -1 &&
+         (port.length_axis() != 1 || port.batch_axis() != 0 || port.shape()->size() < 2)))
+      return false;
     const bool is_given = kind == fb::BufferKind::Input || kind == fb::BufferKind::State;
     if (is_given && !all(port.shape(), [this](int size) {
           return at(method_.sizes(), size)->op() <= fb::SizeOp::Dimension;
@@ -237,6 +241,18 @@ bool can_stand_in(const fb::Method& fallback, const fb::Method& method) {
          has_each_once(method, fallback);
 }
 
+bool has_sound_batching(const fb::Method& method) {
+  const fb::Batching* batching = method.batching();
+  const fb::Method* packed = method.packed();
+  if (batching == nullptr) return packed == nullptr;
+  const int mask = batching->mask();
+  if (mask != -1 && (!is_in(mask, method.inputs()) || at(method.inputs(), mask)->length_axis() != 1))
+    return false;
+  if (packed == nullptr) return batching->why_not_packed() != nullptr;
+  return method.states()->size() + packed->states()->size() + packed->delegates()->size() == 0 &&
+         packed->outputs()->size() == method.outputs()->size();
+}
+
 }  // namespace
 
 bool has_sound_sizes(const fb::Method& method) {
@@ -265,10 +281,13 @@ const char* find_fault(const fb::Program& program, uint64_t weights_bytes) {
     return "a weight lies outside the file";
   if (program.methods()->size() == 0) return "it has no method";
   for (const fb::Method* method : *program.methods()) {
-    if (const char* fault = MethodCheck(program, *method).find_fault()) return fault;
-    if (method->fallback() == nullptr) continue;
-    if (const char* fault = MethodCheck(program, *method->fallback()).find_fault()) return fault;
-    if (!can_stand_in(*method->fallback(), *method)) return "a fallback differs from its method";
+    for (const fb::Method* form : {method, method->fallback(), method->packed()}) {
+      if (const char* fault = form != nullptr ? MethodCheck(program, *form).find_fault() : nullptr)
+        return fault;
+    }
+    if (method->fallback() != nullptr && !can_stand_in(*method->fallback(), *method))
+      return "a fallback differs from its method";
+    if (!has_sound_batching(*method)) return "what it says of batching is wrong";
   }
   return nullptr;
 }

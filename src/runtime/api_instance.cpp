@@ -65,7 +65,8 @@ ferrule_code ferrule_instance_create(const ferrule_program* program, const ferru
                        [&](ferrule_instance& made) { return made.init(*program, read, fallback_reason, s); });
     };
     if (make(nullptr)) return true;
-    if (read.method >= program->method_count() || program->method(read.method).fallback() == nullptr)
+    if (read.packed != 0 || read.method >= program->method_count() ||
+        program->method(read.method).fallback() == nullptr)
       return false;
     const Status reason = std::exchange(s, {});
     return make(&reason);

@@ -43,7 +43,17 @@ ferrule_port describe(const fb::Method& method, const fb::Port& port) {
   result.sample_min = port.sample_min();
   result.sample_max = port.sample_max();
   result.time_axis = port.timing() != nullptr ? port.timing()->axis() : -1;
+  result.batch_axis = port.batch_axis();    // NOLINT(bugprone-signed-char-misuse): a number, and -1 is meant.
+  result.length_axis = port.length_axis();  // NOLINT(bugprone-signed-char-misuse)
   return result;
+}
+
+ferrule_batching describe(const fb::Batching* batching) {
+  constexpr const char* kUnknown = "the compiler did not look";
+  if (batching == nullptr) return {kUnknown, kUnknown, kUnknown, -1, -1};
+  const auto reason = [](const flatbuffers::String* why) { return why != nullptr ? why->c_str() : nullptr; };
+  return {reason(batching->why_not_batched()), reason(batching->why_not_packed()),
+          reason(batching->why_padding_matters()), batching->mask(), batching->max_packed_length()};
 }
 
 template <class NameOf>
@@ -185,4 +195,14 @@ ferrule_code ferrule_program_find_port(const ferrule_program* program, size_t me
                               name_of, *index, s);
   };
   return guarded(status, body, program, name, index);
+}
+
+ferrule_code ferrule_program_batching(const ferrule_program* program, size_t method,
+                                      ferrule_batching* batching, ferrule_status* status) {
+  const auto body = [&](Status& s) {
+    if (!program->check_method(method, s)) return false;
+    *batching = ferrule::describe(program->method(method).batching());
+    return true;
+  };
+  return guarded(status, body, program, batching);
 }

@@ -33,7 +33,9 @@ bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_o
   if (!program.check_method(options.method, status)) return false;
   program_ = &program;
   method_index_ = options.method;
-  method_ = &program.method(options.method);
+  method_ =
+      options.packed != 0 ? program.packed_form(options.method, status) : &program.method(options.method);
+  if (method_ == nullptr) return false;
   if (fallback_reason != nullptr) {
     method_ = method_->fallback();
     const std::string_view reason = fallback_reason->message();

@@ -74,6 +74,12 @@ bool ferrule_program::check_method(size_t index, Status& status) const {
                                                ": the program has ", method_count());
 }
 
+const ferrule::fb::Method* ferrule_program::packed_form(size_t method, Status& status) const {
+  const ferrule::fb::Method* packed = this->method(method).packed();
+  if (packed == nullptr) status.fail(FERRULE_UNSUPPORTED, "the method has no packed form");
+  return packed != nullptr && has_kernels(*packed, status) ? packed : nullptr;
+}
+
 const ferrule::DelegateProgram* ferrule_program::delegate(size_t method, size_t index, Status& status) const {
   const LoadedDelegate& loaded = delegates_[delegates_before(method) + index];
   const std::string_view name =

@@ -38,6 +38,8 @@ struct ferrule_program {
     return *file_.metadata->methods()->Get(static_cast<uint32_t>(index));
   }
   [[nodiscard]] bool check_method(size_t index, ferrule::Status& status) const;
+  /// Null, with the reason, if there is none or this runtime cannot run it.
+  const ferrule::fb::Method* packed_form(size_t method, ferrule::Status& status) const;
   /// Null, with the reason, if its backend is missing.
   const ferrule::DelegateProgram* delegate(size_t method, size_t index, ferrule::Status& status) const;
 

@@ -56,8 +56,6 @@ void announce_request(void* context, uint32_t patience_ms) {
                              std::memory_order_relaxed);
 }
 
-const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
-
 }  // namespace
 
 void log_line(const std::string& text) { std::fputs(("worker: " + text + '\n').c_str(), stderr); }
@@ -71,9 +69,9 @@ void serve_client(platform::Line& line, const ServerOptions& options, std::span<
   ferrule_load_options load{.struct_size = sizeof(load), .allocator = &allocator};
   load.backends = ferrule_builtin_backends(&load.backend_count);
   ferrule_instance_options instance{.struct_size = sizeof(instance),
-                                    .device = or_null(options.device),
-                                    .remote = or_null(options.remote),
-                                    .token = or_null(options.remote_token)};
+                                    .device = detail::or_null(options.device),
+                                    .remote = detail::or_null(options.remote),
+                                    .token = detail::or_null(options.remote_token)};
   const ferrule_worker_options worker{.struct_size = sizeof(worker),
                                       .load = &load,
                                       .instance = &instance,

@@ -14,8 +14,6 @@ namespace {
 
 constexpr int64_t kUsualBlock = 512;
 
-const char* or_null(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
-
 size_t block_size(const Request& request, const ferrule_port& input, int axis) {
   if (request.block > 0 || axis < 0) return static_cast<size_t>(request.block);
   const int64_t most = input.max_shape[axis] < 0 ? kInt64Max : input.max_shape[axis];
@@ -95,9 +93,9 @@ Fit fit_adapter(const Request& request, const Program& program, const InstanceOp
   const ferrule_instance_options instance{.struct_size = sizeof(instance),
                                           .method = method,
                                           .threads = settings.threads,
-                                          .device = or_null(settings.device),
-                                          .remote = or_null(settings.remote),
-                                          .token = or_null(settings.token),
+                                          .device = detail::or_null(settings.device),
+                                          .remote = detail::or_null(settings.remote),
+                                          .token = detail::or_null(settings.token),
                                           .timeout_ms = settings.timeout_ms};
   const ferrule_block_adapter_options options{.instance = &instance,
                                               .input = feeds.audio,
