@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "ferrule/backends.h"
+#include "ferrule/runtime.hpp"
 #include "platform/platform.h"
 #include "tools/wording.h"
 
