@@ -1,15 +1,20 @@
 """Speech and language models from the hub agree with ONNX Runtime, compiled with no flags."""
 
-import os
-
 import numpy as np
 import onnx
-import pytest
 
 import ferrule
 from real_models import hub_file
 from sensitivity import measured_tolerance
-from support import ROOT, assert_agrees, available, parse_model, reference_session, run_program, run_reference
+from support import (
+    ROOT,
+    assert_agrees,
+    available,
+    parse_model,
+    reference_session,
+    run_reference,
+    run_with_torch,
+)
 
 
 def test_piper_voice_agrees_without_noise_and_varies_with_it():
@@ -102,12 +107,8 @@ def test_whisper_encodes_and_decodes_with_its_cache():
 
 
 def test_distilgpt2_decodes_with_its_cache_as_state(tmp_path):
-    if not os.environ.get("FERRULE_TORCH_PYTHON"):
-        pytest.skip("FERRULE_TORCH_PYTHON does not name a Python with torch and transformers")
     path = tmp_path / "distilgpt2.onnx"
-    run_program(
-        os.environ["FERRULE_TORCH_PYTHON"], ROOT / "scripts" / "export_distilgpt2.py", path, timeout=900
-    )
+    run_with_torch(ROOT / "scripts" / "export_distilgpt2.py", path)
     session = reference_session(path)
     state = {port.name.replace("past", "present"): port.name for port in session.get_inputs()[2:]}
     instance = ferrule.compile(path, state=state).instance(threads=2)
