@@ -57,6 +57,10 @@ class Options:
     place: dict[str, str]
     fallback: bool
     precision: str
+    mask: str
+    pack: bool
+    pool: str
+    normalize: bool
     optimize: bool
     rewrite_limit: int | None = None
 
@@ -197,6 +201,10 @@ def _checked_options(
     place: object = None,
     fallback: object = False,
     precision: object = "fp32",
+    mask: object = "",
+    pack: object = True,
+    pool: object = "",
+    normalize: object = False,
     optimize: object = True,
 ) -> Options:
     return Options(
@@ -211,6 +219,10 @@ def _checked_options(
         place=_as_dict(place, "place", as_name),
         fallback=bool(fallback),
         precision=as_name(precision, "precision"),
+        mask=as_name(mask, "mask"),
+        pack=bool(pack),
+        pool=as_name(pool, "pool"),
+        normalize=bool(normalize),
         optimize=bool(optimize),
     )
 

@@ -102,7 +102,8 @@ def _options_like(trial: Trial, model: Model) -> Options:
         if each["name"] in labels and each["max"] is not None
     }
     options = replace(given, shapes=shapes, dims=dims, constants=constants, state=trial.state_inputs)
-    return _placed_like(trial, options)
+    # The search is for a node of the source model, which pooling comes after.
+    return _placed_like(trial, replace(options, pool="", normalize=False, mask="", pack=False))
 
 
 class _Search:
@@ -236,8 +237,13 @@ def diagnose(trial: Trial, model: Model, calls: int, threads: int, tolerance: fl
         if not failures:
             return Diagnosis(remark="the same calls passed when they were repeated: the results vary")
         graph = read_proto(model, with_weights=False).graph
-        outputs = [*trial.output_names, *trial.state_inputs]
+        outputs = [*trial.source_outputs, *trial.state_inputs]
         reproduced = search.probe(outputs)
+        if not reproduced and trial.signature["pooling"] is not None:
+            return Diagnosis(
+                remark="cause: the pooling, or a program that is not what this model compiles to now; "
+                f"{quoted(outputs[0])} passes without it"
+            )
         nodes = [graph.node[index] for index in needed_nodes(graph, reproduced or failures)]
         if not reproduced:
             remark = (

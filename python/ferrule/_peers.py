@@ -16,6 +16,7 @@ import numpy as np
 from ferrule._arguments import Array, Model, quoted
 from ferrule._exact_products import make_weights_unsigned, may_have_products
 from ferrule._native import Error, printable
+from ferrule._pooling import pooled
 from ferrule._source_graph import needed_nodes
 from ferrule._trial import Trial
 
@@ -55,7 +56,9 @@ class Peer(ABC):
         if trial.model is None:
             raise Error(f"{self.name} cannot read a .fer program: give the model that it was compiled from")
         self._state_inputs = trial.state_inputs
-        self._outputs = list(dict.fromkeys([*trial.output_names, *self._state_inputs]))
+        self._pooling = trial.signature["pooling"]
+        self._outputs = list(dict.fromkeys([*trial.source_outputs, *self._state_inputs]))
+        self._result_names = list(dict.fromkeys([*trial.output_names, *self._state_inputs]))
         with _blamed_on(f"{self.name} cannot load the model"):
             inputs = self._load(trial.model, threads, optimize)
         self._first_feeds = trial.first_state() | _constants(trial, inputs)
@@ -77,7 +80,7 @@ class Peer(ABC):
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         with _blamed_on(f"{self.name} failed to run the model"):
             self.feed(inputs)
-            return dict(zip(self._outputs, self.step(), strict=True))
+            return dict(zip(self._result_names, self.step(), strict=True))
 
     def feed(self, inputs: Mapping[str, Array]) -> None:
         self._feeds.update(inputs)
@@ -85,6 +88,8 @@ class Peer(ABC):
     def step(self) -> Sequence[Array]:
         """One call on the inputs last fed, with no more Python around it than a user would need."""
         results = self._infer()
+        if self._pooling is not None:
+            results = [pooled(self._pooling, results[0], self._feeds), *results[1:]]
         for output, name in self._state_inputs.items():
             self._feeds[name] = results[self._outputs.index(output)]
         return results

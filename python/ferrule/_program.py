@@ -199,6 +199,10 @@ def compile(
     place: Mapping[str, str] | None = None,
     fallback: bool | None = None,
     precision: str | None = None,
+    mask: str | None = None,
+    pack: bool | None = None,
+    pool: str | None = None,
+    normalize: bool | None = None,
     optimize: bool | None = None,
 ) -> Program:
     """Compiles a model.
@@ -217,6 +221,10 @@ def compile(
         place: Maps a pattern, for source nodes' names or operators, to their backend. The last match decides.
         fallback: Also stores the CPU's form, for when a backend cannot start.
         precision: By default "fp32". With "fp16" the vulkan backend stores its weights in 16 bits.
+        mask: The input [batch, length] that marks padding. By default the one with "mask" in its name.
+        pack: False leaves out the packed form, which only `PackRunner` uses.
+        pool: "mean" or "cls". An encoder then gives one vector for each sequence, as "sentence_embedding".
+        normalize: Scales that vector to length 1.
         optimize: False leaves out every optional rewrite, to help find a fault.
     """
     options = as_options(
@@ -232,6 +240,10 @@ def compile(
         place=place,
         fallback=fallback,
         precision=precision,
+        mask=mask,
+        pack=pack,
+        pool=pool,
+        normalize=normalize,
         optimize=optimize,
     )
     return compile_models(as_models(source), options, stacklevel=2)

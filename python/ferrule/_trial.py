@@ -79,6 +79,12 @@ class Trial:
         return [port["name"] for port in self.signature["outputs"]]
 
     @property
+    def source_outputs(self) -> list[str]:
+        """The source model's name for each output, or for the value that is pooled to give it."""
+        pooling = self.signature["pooling"]
+        return self.output_names if pooling is None else [pooling["output"]]
+
+    @property
     def source_states(self) -> list[dict[str, Any]]:
         """The states that the source model has too: all but histories and the key of random draws."""
         return [port for port in self.signature["state"] if port["source_output"]]

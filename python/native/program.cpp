@@ -43,6 +43,10 @@ CompileOptions options_of(nb::handle given) {
     options.place.emplace_back(to_text(pattern), to_text(backend));
   options.fallback = nb::cast<bool>(given.attr("fallback"));
   options.precision = to_text(given.attr("precision"));
+  options.mask = to_text(given.attr("mask"));
+  options.pack = nb::cast<bool>(given.attr("pack"));
+  options.pool = to_text(given.attr("pool"));
+  options.normalize = nb::cast<bool>(given.attr("normalize"));
   options.optimize = nb::cast<bool>(given.attr("optimize"));
   if (const nb::object limit = given.attr("rewrite_limit"); !limit.is_none())
     options.rewrite_limit = nb::cast<size_t>(limit);

@@ -96,6 +96,16 @@ class VerbFlags {
     parsed("--precision", "P", "fp32, or fp16 for the weights on vulkan", [&flags](const std::string& name) {
       flags.precision = name;
     })->group("Compile flags");
+    parsed("--mask", "INPUT", "The input that marks padding (the one with mask in its name)",
+           [&flags](const std::string& name) { flags.mask = name; })
+        ->group("Compile flags");
+    flag("--no-pack", flags.no_pack, "Leave out the packed form, which only PackRunner uses")
+        ->group("Compile flags");
+    parsed("--pool", "mean|cls", "Make an encoder give one vector for each sequence",
+           [&flags](const std::string& name) { flags.pool = name; })
+        ->check(CLI::IsMember({"mean", "cls"}).description(""))
+        ->group("Compile flags");
+    flag("--normalize", flags.normalize, "Scale that vector to length 1")->group("Compile flags");
     flag("--no-optimize", flags.no_optimize, "Leave out optional rewrites, to find a fault")
         ->group("Compile flags");
   }

@@ -182,6 +182,11 @@ CompileOptions parse_compile_flags(const CompileFlags& flags) {
   if (!flags.outputs.empty()) options.outputs = flags.outputs;
   if (flags.sample_rate != 0) options.sample_rate = static_cast<uint32_t>(flags.sample_rate);
   if (flags.precision) options.precision = *flags.precision;
+  if (flags.mask == "") throw UsageError("--mask is empty");
+  if (flags.mask) options.mask = *flags.mask;
+  if (flags.no_pack) options.pack = false;
+  if (flags.pool) options.pool = *flags.pool;
+  if (flags.normalize) options.normalize = true;
   if (flags.no_optimize) options.optimize = false;
   if (flags.fallback) options.fallback = true;
   for (const std::string& text : flags.place) add_pin(text, options);

@@ -24,11 +24,13 @@ enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kWorker, kDevices };
 /// As they were typed.
 struct CompileFlags {
   std::vector<std::string> shapes, dims, constants, outputs, state, stream, backends, place;
-  std::optional<std::string> description, precision;
+  std::optional<std::string> description, precision, mask, pool;
   /// 0 if it was not given.
   int64_t sample_rate = 0;
   bool fallback = false;
   bool no_optimize = false;
+  bool no_pack = false;
+  bool normalize = false;
 };
 
 struct Request {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "import/onnx/importer.h"
+#include "import/pooling.h"
 #include "import/signature.h"
 
 namespace ferrule {
@@ -62,7 +63,10 @@ std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> so
 
   std::vector<std::unique_ptr<ir::Graph>> graphs;
   for (size_t i = 0; i < sources.size(); ++i) {
-    blaming(sources[i], [&] { graphs.push_back(build_method(*models[i], options, evaluator)); });
+    blaming(sources[i], [&] {
+      graphs.push_back(build_method(*models[i], options, evaluator));
+      append_pooling(*graphs.back(), options, evaluator);
+    });
     graphs.back()->name = names[i];
   }
   return graphs;

@@ -13,8 +13,8 @@ namespace ferrule {
 inline constexpr const char* kBlockDimension = "block";
 
 /// One graph for each source, with a unique name, and with the options that shape a signature applied:
-/// shapes, dims, constants, outputs and state. A state's input and output have the same type and rank. Each
-/// extent of an input is a constant or a dimension. An error names its file.
+/// shapes, dims, constants, outputs, state and pooling. A state's input and output have the same type and
+/// rank. Each extent of an input is a constant or a dimension. An error names its file.
 ///
 /// A streamed input has its axis in Graph::input_timing, and on that axis the length of the whole signal.
 std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> sources,

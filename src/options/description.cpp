@@ -239,6 +239,10 @@ constexpr Key kKeys[] = {
     key_for<&CompileOptions::place>("place"),
     key_for<&CompileOptions::fallback>("fallback"),
     key_for<&CompileOptions::precision>("precision"),
+    key_for<&CompileOptions::mask>("mask"),
+    key_for<&CompileOptions::pack>("pack"),
+    key_for<&CompileOptions::pool>("pool"),
+    key_for<&CompileOptions::normalize>("normalize"),
     key_for<&CompileOptions::optimize>("optimize"),
 };
 

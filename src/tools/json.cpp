@@ -9,6 +9,8 @@ namespace {
 
 Json or_null(const std::optional<int64_t>& value) { return value ? Json(*value) : Json(); }
 
+Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
+
 Json value_of(const Cost& cost) { return cost.formula.empty() ? or_null(cost.exact) : Json(cost.formula); }
 
 Json ports_json(const std::vector<ferrule_port>& ports, ferrule_port_kind kind) {
@@ -19,6 +21,8 @@ Json ports_json(const std::vector<ferrule_port>& ports, ferrule_port_kind kind) 
       shape.push_back(port.shape[axis] < 0 ? Json(port.labels[axis]) : Json(port.shape[axis]));
     }
     list.push_back({{"name", port.name}, {"dtype", ferrule_dtype_name(port.dtype)}, {"shape", shape}});
+    if (port.batch_axis >= 0) list.back()["batch_axis"] = port.batch_axis;
+    if (port.length_axis >= 0) list.back()["length_axis"] = port.length_axis;
     if (kind == FERRULE_STATE) list.back()["source_output"] = port.source_output;
   }
   return list;
@@ -62,6 +66,25 @@ Json real_time_json(const RealTimeObstacles& obstacles) {
           {"unbounded_dimensions", obstacles.unbounded_dimensions},
           {"has_unbounded_buffers", obstacles.has_unbounded_buffers},
           {"backends", obstacles.backends}};
+}
+
+Json batching_json(const BatchingSummary& batching) {
+  const auto reason = [](const std::string& why) { return why.empty() ? Json() : Json(why); };
+  return {{"axis", or_null(batching.axis)},
+          {"mask", or_null(batching.mask)},
+          {"max_packed_length", or_null(batching.max_packed_length)},
+          {"ignores_padding", batching.why_padding_matters.empty()},
+          {"why_not_batched", reason(batching.why_not_batched)},
+          {"why_not_packed", reason(batching.why_not_packed)},
+          {"why_padding_matters", reason(batching.why_padding_matters)}};
+}
+
+Json pooling_json(const std::optional<PoolingSummary>& pooling) {
+  if (!pooling) return {};
+  return {{"output", pooling->output},
+          {"pool", or_null(pooling->pool)},
+          {"mask", or_null(pooling->mask)},
+          {"normalize", pooling->normalize}};
 }
 
 Json times_json(const CallTimes& times) {
@@ -112,6 +135,10 @@ Json method_json(const MethodSummary& method) {
       {"sample_rate", method.sample_rate == 0 ? Json() : Json(method.sample_rate)},
       {"needs_denormals", method.needs_denormals},
       {"real_time", real_time_json(method.real_time_obstacles)},
+      {"batchable", method.batching.why_not_batched.empty()},
+      {"packable", method.batching.why_not_packed.empty()},
+      {"batching", batching_json(method.batching)},
+      {"pooling", pooling_json(method.pooling)},
       {"dimensions", dimensions},
       {"steps", method.steps},
       {"kernels", method.steps_by_kernel},

@@ -81,8 +81,9 @@ class Comparer {
     for (const MethodSummary& method : summary_.methods) {
       size_t kept = 0;
       for (const ferrule_port& output : method.outputs) {
-        kept += wanted.count(output.name);
-        missing.erase(output.name);
+        const std::string name = method.pooling ? method.pooling->output : output.name;
+        kept += wanted.count(name);
+        missing.erase(name);
       }
       if (kept > 0 && kept < method.outputs.size()) return false;
       for (const ferrule_port& state : method.state) missing.erase(state.source_output);
@@ -140,6 +141,34 @@ class Comparer {
            options_.precision == summary_.backends.precision;
   }
 
+  bool has_mask() const {
+    if (options_.mask.empty() || options_.constants.contains(options_.mask)) return true;
+    return find(&MethodSummary::inputs, options_.mask) != nullptr &&
+           std::ranges::all_of(summary_.methods, [&](const MethodSummary& method) {
+             const auto& mask =
+                 method.pooling && method.pooling->mask ? method.pooling->mask : method.batching.mask;
+             return port_named(method.inputs, options_.mask) == nullptr || !mask || mask == options_.mask;
+           });
+  }
+
+  bool has_packing() const {
+    return options_.pack || std::ranges::none_of(summary_.methods, [](const MethodSummary& method) {
+             return method.batching.why_not_packed.empty();
+           });
+  }
+
+  bool has_pool() const {
+    return options_.pool.empty() || std::ranges::all_of(summary_.methods, [&](const MethodSummary& method) {
+             return method.pooling && method.pooling->pool == options_.pool;
+           });
+  }
+
+  bool has_normalize() const {
+    return !options_.normalize || std::ranges::all_of(summary_.methods, [](const MethodSummary& method) {
+      return method.pooling && method.pooling->normalize;
+    });
+  }
+
  private:
   /// As reports give it.
   static std::string plain_name(std::string_view backend) {
@@ -184,6 +213,10 @@ OptionFit fit_options(const CompileOptions& options, const Program& program, siz
       {"place", comparer.has_pins()},
       {"fallback", comparer.has_fallback()},
       {"precision", comparer.has_precision()},
+      {"mask", comparer.has_mask()},
+      {"pack", comparer.has_packing()},
+      {"pool", comparer.has_pool()},
+      {"normalize", comparer.has_normalize()},
   };
   for (const auto& [keyword, is_met] : verdicts) {
     if (!is_met) fit.unmet.emplace_back(keyword);

@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "format/placement.h"
+#include "import/pooling.h"
 #include "tools/formula.h"
 #include "tools/metadata.h"
 
@@ -165,6 +166,34 @@ RealTimeObstacles real_time_obstacles_of(const fb::Method& method, const MethodS
   return obstacles;
 }
 
+BatchingSummary batching_of(const ferrule_batching& batching, const std::vector<ferrule_port>& inputs) {
+  const auto reason = [](const char* why) {
+    return why == nullptr ? "" : *why == '\0' ? "no reason is given" : why;
+  };
+  BatchingSummary summary{reason(batching.why_not_batched), reason(batching.why_not_packed),
+                          reason(batching.why_padding_matters)};
+  const auto batched = std::ranges::find_if(inputs, [](const auto& input) { return input.batch_axis >= 0; });
+  if (batched != inputs.end()) summary.axis = batched->batch_axis;
+  if (batching.mask >= 0) summary.mask = inputs.at(batching.mask).name;
+  if (batching.max_packed_length >= 0) summary.max_packed_length = batching.max_packed_length;
+  return summary;
+}
+
+/// Takes its record out of `origin`.
+std::optional<PoolingSummary> take_pooling(Properties& origin) {
+  const auto take = [&](const char* key) -> std::optional<std::string> {
+    const auto entry =
+        std::ranges::find(origin, std::string(kPoolingKeyPrefix) + key, &Properties::value_type::first);
+    if (entry == origin.end()) return std::nullopt;
+    std::string value = entry->second;
+    origin.erase(entry);
+    return value;
+  };
+  const std::optional<std::string> output = take("output");
+  if (!output) return std::nullopt;
+  return PoolingSummary{*output, take("pool"), take("mask"), take("normalize").has_value()};
+}
+
 MethodSummary summarise_method(const Program& program, size_t index, const fb::Method& method,
                                const std::vector<Formula>& sizes) {
   MethodSummary summary{.name = method.name()->str(),
@@ -182,6 +211,8 @@ MethodSummary summarise_method(const Program& program, size_t index, const fb::M
                         .state_details = state_details_of(method),
                         .suggested_state = suggest_state(program, index)};
   summary.real_time_obstacles = real_time_obstacles_of(method, summary);
+  summary.batching = batching_of(program.batching(index), summary.inputs);
+  summary.pooling = take_pooling(summary.origin);
   std::set<std::tuple<std::string_view, int64_t, int64_t>> listed;
   for (const fb::Dimension* dimension : items(method.dimensions())) {
     // Inputs that share a name but not a size have a dimension each, with the same bounds.

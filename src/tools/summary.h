@@ -60,6 +60,23 @@ struct RealTimeObstacles {
   std::vector<std::string> backends;
 };
 
+/// As ferrule_batching in runtime.h. A reason is empty where the answer is yes.
+struct BatchingSummary {
+  std::string why_not_batched, why_not_packed, why_padding_matters;
+  /// Of the first input that has one.
+  std::optional<int64_t> axis;
+  std::optional<std::string> mask;
+  std::optional<int64_t> max_packed_length;
+};
+
+/// What the options `pool` and `normalize` appended.
+struct PoolingSummary {
+  /// The value of the source model that it starts from.
+  std::string output;
+  std::optional<std::string> pool, mask;
+  bool normalize = false;
+};
+
 struct MethodSummary {
   std::string name;
   std::vector<ferrule_port> inputs, outputs, state;
@@ -79,6 +96,8 @@ struct MethodSummary {
   std::vector<StateSummary> state_details;
   RealTimeObstacles real_time_obstacles;
   std::vector<StateSuggestion> suggested_state;
+  BatchingSummary batching;
+  std::optional<PoolingSummary> pooling;
 };
 
 /// The ports' strings belong to the program.

@@ -130,6 +130,29 @@ std::string real_time_text(const RealTimeObstacles& obstacles) {
   return "not real time, since " + joined(reasons, ", and ");
 }
 
+std::string batch_text(const BatchingSummary& batching) {
+  if (!batching.why_not_batched.empty()) return "cannot be batched: " + batching.why_not_batched;
+  return "can be batched" + (batching.axis ? fmt::format(" along axis {}", *batching.axis) : "");
+}
+
+std::string pack_text(const BatchingSummary& batching) {
+  if (!batching.why_not_packed.empty()) return "cannot be packed: " + batching.why_not_packed;
+  return "can be packed, " + (batching.max_packed_length
+                                  ? fmt::format("at lengths up to {}", *batching.max_packed_length)
+                                  : "at any length");
+}
+
+std::string padding_text(const std::string& mask, const std::string& why_it_matters) {
+  return mask + ", whose padding " +
+         (why_it_matters.empty() ? "can be dropped" : "is kept: " + why_it_matters);
+}
+
+std::string pooling_text(const PoolingSummary& pooling) {
+  const char* part = !pooling.pool ? "" : pooling.pool == "cls" ? "the first position of " : "the mean of ";
+  return part + pooling.output + (pooling.mask ? " under " + *pooling.mask : "") +
+         (pooling.normalize ? ", scaled to length 1" : "");
+}
+
 std::string method_text(const MethodSummary& method) {
   std::vector<std::string> dimensions;
   for (const auto& [name, min, max] : method.dimensions) {
@@ -148,6 +171,11 @@ std::string method_text(const MethodSummary& method) {
   facts.push_back({"FLOPs ", cost_text(method.flops, "FLOP")});
   facts.push_back({"arena", cost_text(method.arena_bytes, "B")});
   facts.push_back({"calls", real_time_text(method.real_time_obstacles)});
+  const BatchingSummary& batching = method.batching;
+  facts.push_back({"batch", batch_text(batching)});
+  facts.push_back({"pack", pack_text(batching)});
+  if (batching.mask) facts.push_back({"mask", padding_text(*batching.mask, batching.why_padding_matters)});
+  if (method.pooling) facts.push_back({"pool", pooling_text(*method.pooling)});
   if (!method.suggested_state.empty())
     facts.push_back({"hint", "to keep what looks like state: " + state_flags(method.suggested_state)});
   Rows properties;
