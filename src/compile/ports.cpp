@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/given_dimensions.h"
 #include "ir/ops.h"
 
 namespace ferrule {
@@ -51,26 +52,25 @@ class InitialSizes {
  public:
   explicit InitialSizes(const ir::Graph& graph, const std::vector<bool>& is_state) : graph_(graph) {
     for (size_t i = 0; i < is_state.size(); ++i) {
-      for (const ir::Size& extent : is_state[i] ? ir::Shape() : graph.body.parameters[i].shape())
-        collect_dimensions(extent, of_inputs_);
+      if (!is_state[i]) of_inputs_.add(graph.body.parameters[i].shape());
     }
   }
 
   ir::Size find(const ir::Size& dimension, const ir::Size& next) const {
     // An input sets it on each call, so this size shows only to a caller who reads the state first.
-    if (follows_from_inputs(dimension)) return 1;
+    if (of_inputs_.determine(dimension)) return 1;
     std::optional<ir::Size> required;
     for_each_node(graph_.body, [&](const ir::Node& node) {
       const ir::Atom* condition =
           node.as<ir::Check>() != nullptr ? node.as<ir::Check>()->condition.as_atom() : nullptr;
       for (size_t side = 0;
            !required && condition != nullptr && condition->kind == ir::AtomKind::kEqual && side < 2; ++side) {
-        if (condition->operands[side] == dimension && follows_from_inputs(condition->operands[1 - side]))
+        if (condition->operands[side] == dimension && of_inputs_.determine(condition->operands[1 - side]))
           required = condition->operands[1 - side];
       }
     });
     if (required) return *required;
-    if (follows_from_inputs(next)) return next;
+    if (of_inputs_.determine(next)) return next;
     // A state that keeps its size, or takes that of what it is broadcast with, has a batch. One that grows is
     // a cache.
     const ir::Atom* atom = next.as_atom();
@@ -81,14 +81,8 @@ class InitialSizes {
   }
 
  private:
-  bool follows_from_inputs(const ir::Size& size) const {
-    std::vector<ir::Dimension> dimensions = of_inputs_;
-    collect_dimensions(size, dimensions);
-    return dimensions.size() == of_inputs_.size();
-  }
-
   const ir::Graph& graph_;
-  std::vector<ir::Dimension> of_inputs_;
+  ir::GivenDimensions of_inputs_;
 };
 
 /// Gives an appended state and its next value their places in the concatenation's buffer.

@@ -1,6 +1,7 @@
 // Hands a backend a graph as it is, and builds the small graph that calls it.
 #include <algorithm>
 
+#include "ir/given_dimensions.h"
 #include "ir/ops.h"
 #include "partition/delegated.h"
 #include "partition/subgraph.h"
@@ -23,7 +24,7 @@ class Outside {
     for (size_t i = 0; i < is_state_input.size(); ++i) {
       if (is_state_input[i]) continue;
       inputs_.emplace_back(graph.input_names[i], graph.body.parameters[i].type());
-      for (const ir::Size& extent : inputs_.back().second.shape) collect_dimensions(extent, given_);
+      given_.add(inputs_.back().second.shape);
     }
     for (size_t i = 0; i < is_state_output.size(); ++i) {
       if (is_state_output[i]) continue;
@@ -32,7 +33,7 @@ class Outside {
     }
     for_each_node(graph.body, [&](const ir::Node& node) {
       const ir::Size flops = node.op->flops(node);
-      op_.total_flops = op_.total_flops + (is_given(flops) ? flops : flops.typical());
+      op_.total_flops = op_.total_flops + (given_.determine(flops) ? flops : flops.typical());
     });
   }
 
@@ -46,21 +47,14 @@ class Outside {
     builder.set_origin(std::make_shared<ir::Origin>(origin_));
     op_.backend = backend;
     op_.take(compiled);
-    const bool is_early = std::ranges::all_of(op_.types, [&](const ir::Type& type) {
-      return std::ranges::all_of(type.shape, [&](const ir::Size& extent) { return is_given(extent); });
-    });
+    const bool is_early = std::ranges::all_of(
+        op_.types, [&](const ir::Type& type) { return given_.determine_all(type.shape); });
     const ir::Values outputs = is_early ? builder.add(std::make_shared<Delegated>(op_), graph.body.parameters)
                                         : call_then_fetch(builder);
     for (size_t i = 0; i < outputs.size(); ++i) graph.add_output(output_names_[i], outputs[i]);
   }
 
  private:
-  bool is_given(const ir::Size& size) const {
-    std::vector<ir::Dimension> dimensions = given_;
-    collect_dimensions(size, dimensions);
-    return dimensions.size() == given_.size();
-  }
-
   ir::Values call_then_fetch(ir::Builder& builder) {
     DelegatedOutputs fetch;
     op_.late_outputs = static_cast<int>(op_.types.size());
@@ -70,7 +64,7 @@ class Outside {
     for (size_t i = 0; i < fetch.types.size(); ++i) {
       ir::Shape& shape = fetch.types[i].shape;
       for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (is_given(shape[axis])) continue;
+        if (given_.determine(shape[axis])) continue;
         ir::ReadSize read;
         read.dimension = builder.graph().new_dimension(shape[axis].to_string(), {0, shape[axis].range().max});
         shape[axis] = read.dimension;
@@ -84,7 +78,7 @@ class Outside {
   ir::Origin origin_;
   std::vector<std::pair<std::string, ir::Type>> inputs_;
   std::vector<std::string> output_names_;
-  std::vector<ir::Dimension> given_;
+  ir::GivenDimensions given_;
   Delegated op_;
 };
 

@@ -78,6 +78,16 @@ def parse_model(text, opset=18):
     return onnx.parser.parse_model(header + text)
 
 
+def with_weights(text, **shapes):
+    """The model, with seeded weights of these names and shapes."""
+    model = parse_model(text)
+    random = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        weight = random.normal(0, 0.5, shape).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+    return model
+
+
 def save_model(path, model):
     """Writes a model, or its text, and returns the path."""
     Path(path).write_bytes((parse_model(model) if isinstance(model, str) else model).SerializeToString())

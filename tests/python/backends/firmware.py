@@ -7,11 +7,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import onnx
-
 import ferrule
-from support import BUILD, ROOT, command_path, parse_model, run_program
+from support import BUILD, ROOT, command_path, parse_model, run_program, with_weights
 
 FOLDER = BUILD / "firmware"
 
@@ -23,15 +20,6 @@ CORE_FUNCTIONS = [
         instance_restore_state remote_backend worker_serve
     """.split()  # noqa: SIM905
 ]
-
-
-def with_weights(text, **shapes):
-    model = parse_model(text)
-    random = np.random.default_rng(0)
-    for name, shape in shapes.items():
-        weight = random.normal(0, 0.5, shape).astype(np.float32)
-        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
-    return model
 
 
 SPOTTER = with_weights(

@@ -14,7 +14,6 @@ from firmware import (
     ram_in,
     run_image,
     serving,
-    with_weights,
 )
 from workers import worker
 
@@ -26,6 +25,7 @@ from support import (
     run_command,
     run_program,
     run_reference,
+    with_weights,
 )
 
 CALLS = 3

@@ -8,7 +8,6 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from remote_models import FIND, remote
 from workers import Cable, wait_until, worker, worker_chain
@@ -27,6 +26,7 @@ from support import (
     parse_model,
     reference_session,
     run_reference,
+    with_weights,
 )
 
 LAYERS = """
@@ -57,13 +57,6 @@ two (float[2] x, int64[1] count_in, float[2, 3] sum_in)
 
 def noise(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
-
-
-def with_weights(text, **shapes):
-    model = parse_model(text)
-    for seed, (name, shape) in enumerate(shapes.items()):
-        model.graph.initializer.append(onnx.numpy_helper.from_array(noise(*shape, seed=seed + 1), name))
-    return model
 
 
 def layers():

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/compile/lowering.h"
+#include "ir/given_dimensions.h"
 
 namespace ferrule::cpu {
 
@@ -12,13 +13,9 @@ namespace {
 
 /// Whether a size is known when the call begins.
 bool follows_from_parameters(const Graph& graph, const Shape& sizes) {
-  std::vector<Dimension> dimensions;
-  for (const Value parameter : graph.body.parameters) {
-    for (const Size& extent : parameter.shape()) collect_dimensions(extent, dimensions);
-  }
-  const size_t given = dimensions.size();
-  for (const Size& size : sizes) collect_dimensions(size, dimensions);
-  return dimensions.size() == given;
+  GivenDimensions given;
+  for (const Value parameter : graph.body.parameters) given.add(parameter.shape());
+  return given.determine_all(sizes);
 }
 
 /// `value` without the slices at its end, which must all run forward along one axis.
