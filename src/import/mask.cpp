@@ -6,8 +6,9 @@
 namespace ferrule {
 
 bool is_named_like_a_mask(std::string_view name) {
-  const auto lower = [](char letter) { return std::tolower(static_cast<unsigned char>(letter)); };
-  return !std::ranges::search(name, std::string_view("mask"), {}, lower).empty();
+  std::string lower(name);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower.find("mask") != std::string::npos;
 }
 
 std::optional<size_t> find_mask(const ir::Graph& graph, const std::string& named) {
