@@ -42,7 +42,7 @@ std::vector<std::string> rewrite_names() {
   return names;
 }
 
-void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {
+void optimise(ir::Graph& graph, const GraphOptions& options) {
   key_random_draws(graph);
   passes::remove_dead_nodes(graph);
   verify(graph, "import");
@@ -55,6 +55,10 @@ void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {
     passes::rewrite(graph, evaluate_constants, all[i].rule);
     verify(graph, all[i].name);
   }
+}
+
+void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {
+  optimise(graph, options);
   add_optimised_method(graph, options, draft);
 }
 

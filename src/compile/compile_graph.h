@@ -22,7 +22,8 @@ struct GraphOptions {
 /// Rewrites the graph as it goes.
 void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft);
 
-/// The part of that which follows the target-neutral rewrites.
+/// The two halves of that: the target-neutral rewrites, and the rest.
+void optimise(ir::Graph& graph, const GraphOptions& options);
 std::vector<BackendReport> add_optimised_method(ir::Graph& graph, const GraphOptions& options, Draft& draft);
 
 /// An ir::Evaluator. It runs the CPU's kernels on the baseline instruction set, so that a file's bytes do not

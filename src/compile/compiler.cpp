@@ -5,10 +5,11 @@
 #include <map>
 #include <new>
 
+#include "batching/batching.h"
 #include "compile/atomic_file.h"
 #include "compile/backend_choice.h"
 #include "compile/backend_reports.h"
-#include "compile/compile_graph.h"
+#include "compile/batched_method.h"
 #include "ferrule/backends.h"
 #include "format/header.h"
 #include "import/import.h"
@@ -49,6 +50,7 @@ void report_writing(Weights& weights, const CompileOptions& options) {
 void add_methods(std::span<const Source> sources, const CompileOptions& options, Draft& draft) {
   std::vector<std::unique_ptr<ir::Graph>> graphs = import_models(sources, options, evaluate_constants);
   require_matching_states(graphs);
+  batching::check_mask(options, graphs);
   const GraphOptions settings{choose_backends(options, graphs), options.optimize,
                               options.rewrite_limit.value_or(SIZE_MAX), options.on_progress};
   for (size_t i = 0; i < graphs.size(); ++i) {
@@ -56,7 +58,7 @@ void add_methods(std::span<const Source> sources, const CompileOptions& options,
       // Methods share a state by its name, which two histories must not.
       stream::convert(*graphs[i], options, graphs.size() > 1 ? graphs[i]->name + "." : "",
                       evaluate_constants);
-      add_method(*graphs[i], settings, draft);
+      add_batched_method(*graphs[i], sources[i], options, settings, draft);
       draft.methods.back()->sample_rate = options.sample_rate;
       if (options.precision != CompileOptions().precision)
         draft.methods.back()->precision = options.precision;
@@ -76,6 +78,7 @@ void add_fallbacks(std::span<const Source> sources, CompileOptions options, Draf
     options.place.clear();
     options.precision = CompileOptions().precision;
     options.on_warning = nullptr;
+    options.pack = false;
     add_methods(sources, options, draft);
   }
   for (size_t i = 0; i < draft.methods.size(); ++i) {

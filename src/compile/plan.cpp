@@ -34,8 +34,8 @@ View Plan::store(PendingWeight weight, DType dtype, const ir::Shape& shape) {
 View Plan::store(const ir::Tensor& constant, const ir::Order& order) {
   const ir::Tensor stored = constant.transposed(order);
   const int64_t bytes = stored.count() * static_cast<int64_t>(size_of(stored.dtype()));
-  return store({fb::WeightLayout::RowMajor, bytes, [stored] { return stored.dense(); }}, stored.dtype(),
-               ir::to_shape(stored.shape()))
+  return store({fb::WeightLayout::RowMajor, bytes, [stored] { return stored.dense(); }, recipe_of(stored)},
+               stored.dtype(), ir::to_shape(stored.shape()))
       .transposed(ir::inverse(order));
 }
 

@@ -31,12 +31,21 @@ std::vector<fb::Weight> write_weights(Weights& weights, FileHeader& header, Sink
 
   constexpr std::array<std::byte, kAlignment> kZeros{};
   std::map<Digest, uint64_t> offsets;
+  std::map<Digest, size_t> first_with_recipe;
   std::vector<fb::Weight> entries;
   // The source and the program are then never in memory together.
   constexpr int64_t kBytesBetweenDrops = 16 << 20;
   int64_t bytes_read = 0;
   for (PendingWeight& weight : weights) {
-    const ir::Tensor tensor = std::exchange(weight.produce, nullptr)();
+    const auto produce = std::exchange(weight.produce, nullptr);
+    const size_t first = weight.recipe
+                             ? first_with_recipe.try_emplace(*weight.recipe, entries.size()).first->second
+                             : entries.size();
+    if (first < entries.size()) {
+      entries.push_back(entries[first]);
+      continue;
+    }
+    const ir::Tensor tensor = produce();
     const std::span<const std::byte> bytes(tensor.data(), static_cast<size_t>(weight.bytes));
     const auto [place, is_new] = offsets.try_emplace(Digest::of(bytes), header.weights_bytes);
     if (is_new) {

@@ -29,6 +29,13 @@ std::unique_ptr<SourceModel> open_model(const Source& source, const CompileOptio
       source.path.empty() ? SourceFile{{}, source.bytes, {}} : SourceFile::map(source.path), std::move(warn));
 }
 
+std::unique_ptr<ir::Graph> build_graph(SourceModel& model, const CompileOptions& options,
+                                       const ir::Evaluator& evaluator) {
+  std::unique_ptr<ir::Graph> graph = build_method(model, options, evaluator);
+  append_pooling(*graph, options, evaluator);
+  return graph;
+}
+
 std::vector<std::string> method_names(std::span<const Source> sources) {
   std::set<std::string> taken;
   for (const Source& source : sources) {
@@ -63,13 +70,15 @@ std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> so
 
   std::vector<std::unique_ptr<ir::Graph>> graphs;
   for (size_t i = 0; i < sources.size(); ++i) {
-    blaming(sources[i], [&] {
-      graphs.push_back(build_method(*models[i], options, evaluator));
-      append_pooling(*graphs.back(), options, evaluator);
-    });
+    blaming(sources[i], [&] { graphs.push_back(build_graph(*models[i], options, evaluator)); });
     graphs.back()->name = names[i];
   }
   return graphs;
+}
+
+std::unique_ptr<ir::Graph> import_again(const Source& source, const CompileOptions& options,
+                                        const ir::Evaluator& evaluator) {
+  return build_graph(*open_model(source, options), options, evaluator);
 }
 
 }  // namespace ferrule

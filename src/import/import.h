@@ -21,4 +21,8 @@ std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> so
                                                       const CompileOptions& options,
                                                       const ir::Evaluator& evaluator);
 
+/// For a source that import_models() has taken, with options that may also name what only other models have.
+std::unique_ptr<ir::Graph> import_again(const Source& source, const CompileOptions& options,
+                                        const ir::Evaluator& evaluator);
+
 }  // namespace ferrule

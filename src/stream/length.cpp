@@ -15,46 +15,6 @@ int id_of(const Size& length) { return length.is_constant() ? -1 : length.as_dim
 
 }  // namespace
 
-Size Substitution::operator()(const Size& size) {
-  Size sum = size.constant();
-  for (const Term& term : size.terms()) {
-    Size value = term.coefficient;
-    for (const auto& factor : term.factors) {
-      auto known = atoms_.find(factor->digest);
-      if (known == atoms_.end()) known = atoms_.emplace(factor->digest, of_atom(*factor)).first;
-      value = value * known->second;
-    }
-    sum = sum + value;
-  }
-  return sum;
-}
-
-Size Substitution::of_atom(const Atom& atom) {
-  Shape x;
-  for (const Size& operand : atom.operands) x.push_back((*this)(operand));
-  switch (atom.kind) {
-    case AtomKind::kDimension:
-      return atom.dimension.id == dimension_ ? Size(value_) : Size(atom.dimension);
-    case AtomKind::kFloorDiv:
-      return floor_div(x[0], x[1]);
-    case AtomKind::kMin:
-      return min(x[0], x[1]);
-    case AtomKind::kMax:
-      return max(x[0], x[1]);
-    case AtomKind::kLess:
-      return less(x[0], x[1]);
-    case AtomKind::kEqual:
-      return equal(x[0], x[1]);
-    case AtomKind::kSelect:
-      return select(x[0], x[1], x[2]);
-    case AtomKind::kBroadcast:
-      break;
-  }
-  Size extent = 1;
-  for (const Size& member : x) extent = broadcast_extent(extent, member);
-  return extent;
-}
-
 SignalLength::SignalLength(const Size& length, int64_t reference, int64_t other)
     : dependent_{id_of(length)}, reference_(id_of(length), reference), other_(id_of(length), other) {}
 

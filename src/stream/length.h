@@ -1,26 +1,10 @@
 #pragma once
 
-#include <map>
 #include <set>
 
-#include "ir/graph.h"
+#include "ir/substitution.h"
 
 namespace ferrule::stream {
-
-/// Evaluates sizes with one dimension at a given value.
-class Substitution {
- public:
-  Substitution(int dimension, int64_t value) : dimension_(dimension), value_(value) {}
-
-  ir::Size operator()(const ir::Size& size);
-
- private:
-  ir::Size of_atom(const ir::Atom& atom);
-
-  int dimension_;
-  int64_t value_;
-  std::map<Digest, ir::Size> atoms_;
-};
 
 /// The length of the whole signal: a dimension, or the constant of a model that has a fixed window. Sizes are
 /// read at one long length, and compared at another to see that they do not follow it.
@@ -45,8 +29,8 @@ class SignalLength {
 
  private:
   std::set<int> dependent_;
-  Substitution reference_;
-  Substitution other_;
+  ir::Substitution reference_;
+  ir::Substitution other_;
 };
 
 }  // namespace ferrule::stream

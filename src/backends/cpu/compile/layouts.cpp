@@ -196,7 +196,10 @@ View Lowering::pack(Value weights, const Shape& shape, const Order& order) {
     if (bytes > 0) pack_panels(operand, source.data(), reinterpret_cast<float*>(panels.data()));
     return Tensor(DType::kFloat32, panel_shape, std::move(panels));
   };
-  return plan_.store({fb::WeightLayout::Panels16, bytes, produce}, DType::kFloat32, type.shape);
+  std::vector<int64_t> steps = *constant_extents(shape);
+  steps.insert(steps.end(), order.begin(), order.end());
+  return plan_.store({fb::WeightLayout::Panels16, bytes, produce, recipe_of(*weights.constant(), steps)},
+                     DType::kFloat32, type.shape);
 }
 
 }  // namespace ferrule::cpu
