@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "batching/refusal.h"
+#include "batching/links.h"
 #include "ir/ops.h"
 
 namespace ferrule::batching {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "batching/filler.h"
+#include "batching/links.h"
 #include "batching/refusal.h"
 #include "batching/uniform.h"
 #include "ir/ops/transforms.h"
@@ -42,7 +43,7 @@ class PaddingTracer {
       }
     }
     if (depends_on(node.op->sizes(), length_) && !is_sized_harmlessly(node)) refuse(node, kCountsPadding);
-    const AxisMap map = node.op->axes(node);
+    const AxisMap map = links_of(node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       for (int axis = 0; node.inputs[i] && axis < node.inputs[i].rank(); ++axis) {
         if (node.inputs[i].extent(axis) == length_ && kept_axis(map, i, axis) < 0 && !is_blind(node, i, axis))

@@ -12,17 +12,4 @@ namespace ferrule::batching {
   unsupported("{} {}", node.origin != nullptr ? node.origin->describe() : std::string(node.op->name()), what);
 }
 
-/// The output's axis that an input's axis becomes, position for position; -1 if there is none.
-inline int kept_axis(const ir::AxisMap& map, size_t input, int axis) {
-  for (const ir::AxisLink& link : map) {
-    if (link.input != static_cast<int>(input) || link.input_axis != axis) continue;
-    const ir::Window& window = link.window;
-    const bool is_one_tap = link.kind == ir::AxisLink::Kind::kWindowed && window.size == 1 &&
-                            window.stride == 1 && window.pad_before == 0 && window.pad_after == 0 &&
-                            !window.count;
-    if (link.kind == ir::AxisLink::Kind::kKept || is_one_tap) return link.output_axis;
-  }
-  return -1;
-}
-
 }  // namespace ferrule::batching

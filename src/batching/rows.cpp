@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "batching/indices.h"
+#include "batching/links.h"
 #include "batching/refusal.h"
 #include "ir/ops.h"
 
@@ -104,7 +105,8 @@ class RowTracer {
     if (const auto* gather = node.as<Gather>()) return picked(node, gather->axis, {node.input(1)});
     if (const auto* slice = node.as<Slice>(); slice != nullptr && slice->axis == of(node.input(0)).axis) {
       const Shape whole{0, extent(node.input(0), slice->axis), 1};
-      return guess_.unify(slice->sizes()) == whole ? of(node.input(0)) : (refuse(node, kMixes), Rows());
+      if (guess_.unify(slice->sizes()) != whole) refuse(node, kMixes);
+      return of(node.input(0));
     }
     if (node.as<Broadcast>() == nullptr && counts_rows(node.op->sizes())) refuse(node, kCounts);
     Rows rows = linked(node, node.inputs, node.op->axes(node));
@@ -114,10 +116,11 @@ class RowTracer {
 
   Rows from_shared(const Node& node) {
     if (!counts_rows(node.op->sizes())) return {};
-    if (node.as<Iota>() != nullptr && extent(node.output(), 0) == batch()) return {0, 1, 1};
-    for (int axis = 0; node.as<Broadcast>() != nullptr && axis < node.output().rank(); ++axis) {
+    for (int axis = 0; !node.outputs.empty() && axis < node.output().rank(); ++axis) {
       const std::optional<Size> inner = divide_exactly(extent(node.output(), axis), batch());
-      if (inner && is_repeated(node.output(), axis) && !depends_on(*inner, batch())) return {axis, *inner};
+      if (!inner || depends_on(*inner, batch())) continue;
+      if (node.as<Iota>() != nullptr) return {axis, *inner, *inner};
+      if (is_repeated(node.output(), axis)) return {axis, *inner};
     }
     refuse(node, kCounts);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "batching/links.h"
 #include "batching/refusal.h"
 #include "ir/ops.h"
 #include "ir/ops/quantize.h"
@@ -56,7 +57,7 @@ bool Stages::acts_on_tokens(const Node& node) const {
   const int axis = node.outputs.size() == 1 ? token_axis(node.output(), length_) : -1;
   const bool is_given_its_shape = node.as<Reshape>() != nullptr || node.as<Broadcast>() != nullptr;
   if (axis < 0 || (!is_given_its_shape && depends_on(node.op->sizes(), length_))) return false;
-  const AxisMap map = node.op->axes(node);
+  const AxisMap map = links_of(node);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const Value input = node.inputs[i];
     if (input && stage_of(input) != kShared && kept_axis(map, i, token_axis(input, length_)) != axis)
