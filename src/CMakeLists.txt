@@ -63,6 +63,12 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Generic")
   add_subdirectory(backends/vulkan/run)
 endif()
 
+# ---- ferrule::runners ----
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Generic")
+  add_subdirectory(runners)
+endif()
+
 # ---- ferrule::backend_api ----
 
 # For a backend outside the tree: runtime/backend.h, and with the compiler, compile/backend.h and ir/.

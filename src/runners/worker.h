@@ -1,0 +1,34 @@
+#pragma once
+
+#include "runners/arrays.h"
+#include "runners/method.h"
+
+namespace ferrule::runners {
+
+/// What one call at a time needs: instances of a runner's methods, which share an arena, a state and threads.
+class Worker {
+ public:
+  Worker(const Program& program, const InstanceOptions& options);
+
+  /// Each is made on its first use.
+  Instance& instance(const Method& method, bool packed = false);
+
+  /// One call on `inputs` as they are, from the sequence's state or else a reset one.
+  Outputs call(const Method& method, std::span<const ferrule_tensor> inputs, Sequence* sequence);
+
+  /// For the thread that holds the worker, and kept so that a call need not allocate them.
+  std::vector<ferrule_tensor> tensors;
+  InputBlock block;
+
+ private:
+  Outputs run_into_outputs(const Method& method, Instance& chosen, std::span<const ferrule_tensor> inputs);
+
+  Program program_;
+  InstanceOptions options_;
+  std::vector<std::optional<Instance>> instances_;
+  std::vector<ferrule_buffer> buffers_;
+  /// The version of a sequence that the state now equals, or 0.
+  uint64_t held_version_ = 0;
+};
+
+}  // namespace ferrule::runners
