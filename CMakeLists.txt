@@ -19,6 +19,7 @@ endif()
 
 add_subdirectory(src/tools)
 add_subdirectory(src/worker)
+add_subdirectory(src/serve)
 add_subdirectory(src/cli)
 
 if(FERRULE_PYTHON)

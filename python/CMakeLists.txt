@@ -26,6 +26,7 @@ function(ferrule_bundle target destination library_destination relative_library_
   install(TARGETS ${target} RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${destination} COMPONENT wheel)
   install(RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${library_destination} COMPONENT wheel
           PRE_INCLUDE_REGEXES "^lib(fmt|zip|sndfile|FLAC|ogg|vorbis|vorbisenc|opus|mpg123|mp3lame|XNNPACK|pthreadpool|cpuinfo)\\."
+                              "^lib(cpp-httplib|brotlicommon|brotlidec|brotlienc)\\."
           PRE_EXCLUDE_REGEXES ".*")
 endfunction()
 

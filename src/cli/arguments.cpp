@@ -60,6 +60,14 @@ constexpr const char* kWorkerExamples = R"(Examples:
 
 It prints its address, and serves until it is interrupted. The link is not encrypted.)";
 
+constexpr const char* kServeExamples = R"(Examples:
+  ferrule serve resnet.fer bert.fer --port 8000
+  ferrule serve vad.onnx --state stateN=state --const sr=16000
+  ferrule serve /mnt/models --host 0.0.0.0 --port 8080 --token-file token.txt
+
+It prints its address, and speaks the Open Inference Protocol (KServe v2) until it is interrupted.
+The link is not encrypted.)";
+
 constexpr int64_t kMostBlockSamples = int64_t{1} << 26;
 
 constexpr const char* kFileHelp = "A .fer file, or a model to compile first";
@@ -158,11 +166,16 @@ class VerbFlags {
     count("--calls", request_.calls, 1, kInt64Max, calls_help);
     count("--threads", request_.threads, 1, kMaxThreads, "Threads for each call (1)");
     count("--seed", request_.seed, 0, kInt64Max, "Of the noise (0)");
-    delegate_flags();
+    delegate_flags("--token");
   }
 
- private:
-  void delegate_flags() {
+  /// For a FlagReader.
+  CLI::Option* kept(const char* name, const char* form, const char* help) {
+    return parsed(name, form, help,
+                  [&flags = request_.server, name](const std::string& value) { flags[name] = value; });
+  }
+
+  void delegate_flags(const char* token_flag) {
     const auto setting = [&](const char* name, const char* form, std::string& value, const char* help) {
       parsed(name, form, help, [name, &value](const std::string& given) {
         if (given.empty()) throw UsageError(std::string(name) + " is empty");
@@ -171,7 +184,7 @@ class VerbFlags {
     };
     setting("--device", "N|NAME", request_.device, "A GPU that `ferrule devices` lists (the best)");
     setting("--remote", "ADDRESS", request_.remote, "A worker's: unix:PATH or tcp:HOST:PORT (a local one)");
-    setting("--token", "TOKEN", request_.token, "The worker's; FERRULE_TOKEN hides it from other users");
+    setting(token_flag, "TOKEN", request_.token, "The worker's; FERRULE_TOKEN hides it from other users");
     amount("--timeout", request_.timeout, "Seconds that a worker or a device may take to answer")
         ->each([](const std::string& given) {
           if (std::strtod(given.c_str(), nullptr) <= 0)
@@ -180,6 +193,7 @@ class VerbFlags {
         ->group("Backend flags");
   }
 
+ private:
   CLI::Option* parsed(const char* name, const char* form, const char* help,
                       const std::function<void(const std::string&)>& parse) {
     return verb_.add_option_function<std::string>(name, parse, help)->type_name(form);
@@ -235,6 +249,39 @@ void define_verbs(CLI::App& app, Request& request) {
   bench.flag("--json", request.json, "Print JSON");
 }
 
+void define_serve(CLI::App& app, Request& request) {
+  VerbFlags serve(app, request, Verb::kServe, "serve", "Serve models over HTTP", kServeExamples);
+  serve.files("FILE", ".fer files, models to compile first, or folders of them");
+  serve.kept("--host", "HOST", "The address to listen on (127.0.0.1)");
+  serve.kept("--port", "N", "0 picks a free one (8000)");
+  serve.kept("--name", "NAME", "Of the only model (its file's stem)");
+  serve.kept("--token", "T", "That clients must give as a bearer token (FERRULE_TOKEN)");
+  serve.kept("--token-file", "FILE", "The same from a file, which other users cannot see");
+  serve.method("Only this method, by name or index (all)");
+  serve.kept("--runner", "R", "light, model, host-concat, fusion or pack (what suits each model)");
+  serve.count("--threads", request.threads, 1, kMaxThreads, "Threads for each call (1)");
+  serve.kept("--workers", "N", "Calls at a time, for each model (cores / threads, up to 8)");
+  serve.kept("--max-batch", "N", "Rows or sequences in one call (the runner's choice)");
+  serve.kept("--max-tokens", "N", "Positions in one packed call (the runner's choice)");
+  serve.kept("--batch-timeout", "SECONDS", "How long a batch may wait to fill (0)");
+  serve.flag("--drop-padding", request.drop_padding, "Skip padded positions, whose outputs are then zero");
+  serve.delegate_flags("--remote-token");
+  for (CLI::Option* limit : {
+           serve.kept("--max-queue", "N", "Requests that wait, for each model (512)"),
+           serve.kept("--max-body", "SIZE", "Of a request, after inflation (64MB)"),
+           serve.kept("--max-bodies", "SIZE", "Of all requests in hand (1GB)"),
+           serve.kept("--max-header", "SIZE", "Of a request's first line and headers (16kB)"),
+           serve.kept("--max-depth", "N", "Of a request's JSON (32)"),
+           serve.kept("--max-connections", "N", "At the same time (1024)"),
+           serve.kept("--max-sequences", "N", "Open ones, for each model (1024)"),
+           serve.kept("--idle-timeout", "SECONDS", "Of a connection between requests (120)"),
+           serve.kept("--stall-timeout", "SECONDS", "For each 16kB of a request or a reply (30)"),
+           serve.kept("--sequence-timeout", "SECONDS", "Of a sequence between requests (60)"),
+           serve.kept("--drain-timeout", "SECONDS", "After SIGTERM, for a client to finish a message (5)"),
+       })
+    limit->group("Limits");
+}
+
 void define_devices(CLI::App& app, Request& request) {
   CLI::App& verb =
       *app.add_subcommand("devices", "List the CPU's instruction sets, and the GPUs that --device picks");
@@ -248,7 +295,7 @@ void define_worker(CLI::App& app, Request& request) {
   CLI::App& verb = *app.add_subcommand("worker", "Run the remote parts of other runtimes' programs");
   verb.footer(kWorkerExamples)->callback([&request] { request.verb = Verb::kWorker; });
   const auto flag = [&](const char* name, const char* form, const char* help) {
-    const auto keep = [&request, name](const std::string& value) { request.worker[name] = value; };
+    const auto keep = [&request, name](const std::string& value) { request.server[name] = value; };
     return verb.add_option_function<std::string>(name, keep, help)->type_name(form);
   };
   flag("--listen", "ADDRESS", "unix:PATH, tcp:HOST:PORT or serial:DEVICE[:BAUD]")->required();
@@ -259,7 +306,7 @@ void define_worker(CLI::App& app, Request& request) {
   flag("--device", "D", "Which GPU: a number or part of a name");
   flag("--threads", "N", "Threads for each client (1)");
   verb.add_flag_callback(
-      "--local", [&request] { request.worker["--local"]; },
+      "--local", [&request] { request.server["--local"]; },
       "For a parent: end with standard input; lift limits");
   for (CLI::Option* limit : {
            flag("--max-program", "SIZE", "Of one program (4.3GB)"),
@@ -285,6 +332,7 @@ std::optional<Request> parse_arguments(int count, const char* const* arguments) 
   app.require_subcommand(0, 1)->footer(kExamples)->group("Verbs");
   Request request;
   define_verbs(app, request);
+  define_serve(app, request);
   define_worker(app, request);
   define_devices(app, request);
   try {

@@ -19,7 +19,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kWorker, kDevices };
+enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kWorker, kServe, kDevices };
 
 /// As they were typed.
 struct CompileFlags {
@@ -61,8 +61,9 @@ struct Request {
   bool kernels = false;
   bool worker_kernels = false;
   bool profile = false;
-  /// The flags of `worker` as they were typed, by name.
-  std::map<std::string, std::string> worker;
+  bool drop_padding = false;
+  /// The flags of `worker` or `serve` as they were typed, by name.
+  std::map<std::string, std::string> server;
 };
 
 /// Nothing if the arguments asked for help or the version, which is then printed.

@@ -15,6 +15,7 @@
 #include "cli/audio/play.h"
 #include "cli/delegates.h"
 #include "ferrule/backends.h"
+#include "serve/model_files.h"
 #include "tools/benchmark.h"
 #include "tools/devices.h"
 #include "tools/needed_kernels.h"
@@ -56,16 +57,6 @@ bool is_program_file(const std::string& path) {
   return is_program(std::as_bytes(std::span(start)));
 }
 
-std::optional<size_t> chosen_method(const Request& request, const Program& program) {
-  if (request.methods.empty()) return std::nullopt;
-  const std::string& wanted = request.methods.front();
-  size_t method = 0;
-  if (ferrule_program_find_method(program.get(), wanted.c_str(), &method, nullptr) == FERRULE_OK)
-    return method;
-  method = static_cast<size_t>(parse_integer(wanted).value_or(-1));
-  return method < program.method_count() ? method : program.find_method(wanted);
-}
-
 struct Subject {
   Program program;
   /// With a program that is already compiled, `--shape` shapes the noise.
@@ -90,7 +81,9 @@ Subject open_subject(const Request& request) {
     return {compile(path, options), {}, options.sample_rate, std::move(options.constants)};
   }
 
-  const Program program = load_program(path, FERRULE_CHECK_ALL_WEIGHTS, request.verb != Verb::kInspect);
+  const Program program = request.verb == Verb::kServe
+                              ? serve::load_private_copy(path)
+                              : load_program(path, FERRULE_CHECK_ALL_WEIGHTS, request.verb != Verb::kInspect);
   const size_t method = chosen_method(request, program).value_or(0);
   tools::OptionFit fit = tools::fit_options(options, program, method);
   if (request.verb == Verb::kInspect && !fit.noise_shapes.empty() && fit.unmet.empty())
@@ -236,6 +229,18 @@ void bench_verb(const Request& request) {
 
 }  // namespace
 
+std::optional<size_t> chosen_method(const Request& request, const Program& program) {
+  if (request.methods.empty()) return std::nullopt;
+  const std::string& wanted = request.methods.front();
+  size_t method = 0;
+  if (ferrule_program_find_method(program.get(), wanted.c_str(), &method, nullptr) == FERRULE_OK)
+    return method;
+  method = static_cast<size_t>(parse_integer(wanted).value_or(-1));
+  return method < program.method_count() ? method : program.find_method(wanted);
+}
+
+Program open_program(const Request& request) { return open_subject(request).program; }
+
 void perform(const Request& request) {
   if (std::ranges::count(request.files, "") > 0 ||
       (request.verb == Verb::kCompile && request.output.empty())) {
@@ -254,6 +259,8 @@ void perform(const Request& request) {
       return request.against.empty() ? bench_verb(request) : hand_over(request);
     case Verb::kWorker:
       return worker_verb(request);
+    case Verb::kServe:
+      return serve_verb(request);
     case Verb::kDevices:
       std::cout << (request.json ? tools::devices_json() : tools::devices_text());
       return;

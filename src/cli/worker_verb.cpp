@@ -1,14 +1,9 @@
-#include <cmath>
-#include <cstdlib>
-#include <fstream>
 #include <iostream>
 
 #include "base/limits.h"
+#include "cli/flag_reader.h"
 #include "cli/verbs.h"
-#include "ferrule/remote.h"
-#include "platform/posix_address.h"
 #include "tools/wording.h"
-#include "worker/descriptor.h"
 #include "worker/server.h"
 
 namespace ferrule::cli {
@@ -16,92 +11,10 @@ namespace {
 
 constexpr int64_t kMostConnections = 4096;
 
-/// Reads the flags that were given, and leaves the other values as they are.
-class WorkerFlagReader {
- public:
-  explicit WorkerFlagReader(const std::map<std::string, std::string>& flags) : flags_(flags) {}
-
-  const std::string* find(const char* flag) const {
-    const auto found = flags_.find(flag);
-    return found != flags_.end() ? &found->second : nullptr;
-  }
-
-  void text(const char* flag, std::string& value) const {
-    if (const std::string* given = find(flag)) value = *given;
-  }
-
-  void address(const char* flag, std::string& value) const {
-    if (find(flag) == nullptr) return;
-    text(flag, value);
-    Status status;
-    if (!platform::Address().parse(value, status))
-      throw UsageError(flag + (": " + std::string(status.message())));
-  }
-
-  void count(const char* flag, int64_t most, size_t& value) const {
-    if (find(flag) == nullptr) return;
-    const int64_t given = parse_integer(*find(flag)).value_or(0);
-    if (given < 1 || given > most) refuse(flag, "a whole number from 1 to " + std::to_string(most));
-    value = static_cast<size_t>(given);
-  }
-
-  void size(const char* flag, uint64_t& bytes) const {
-    if (find(flag) == nullptr) return;
-    static const std::map<std::string, double> units = {{"", 1},     {"B", 1},    {"k", 1e3}, {"K", 1e3},
-                                                        {"kB", 1e3}, {"KB", 1e3}, {"M", 1e6}, {"MB", 1e6},
-                                                        {"G", 1e9},  {"GB", 1e9}};
-    char* end = nullptr;
-    const double number = std::strtod(find(flag)->c_str(), &end);
-    const double total = units.contains(end) ? number * units.at(end) : 0;
-    if (!(total >= 1 && total <= static_cast<double>(kMaxElements)))
-      refuse(flag, "a size, such as 500kB, 64MB or 2GB");
-    bytes = static_cast<uint64_t>(total);
-  }
-
-  void seconds(const char* flag, uint32_t& ms) const {
-    if (find(flag) == nullptr) return;
-    char* end = nullptr;
-    const double given = std::strtod(find(flag)->c_str(), &end);
-    if (*end != '\0' || !(given > 0)) refuse(flag, "a number of seconds above 0");
-    ms = static_cast<uint32_t>(std::min<double>(std::ceil(given * 1000), UINT32_MAX));
-  }
-
- private:
-  [[noreturn]] void refuse(const char* flag, const std::string& wanted) const {
-    throw UsageError(flag + (" takes " + wanted) + ", not " + tools::in_quotes(*find(flag)));
-  }
-
-  const std::map<std::string, std::string>& flags_;
-};
-
-std::string read_token_file(const std::string& path) {
-  std::ifstream file(path);
-  char line[2 * FERRULE_MAX_TOKEN_BYTES] = {};
-  file.getline(line, sizeof(line));
-  if (!file.is_open() || file.bad()) throw worker::system_error("read " + tools::printable(path));
-  std::string token = line;
-  token.erase(token.find_last_not_of(" \t\r") + 1);
-  return token;
-}
-
-std::string read_token(const WorkerFlagReader& flags) {
-  const std::string* typed = flags.find("--token");
-  const std::string* path = flags.find("--token-file");
-  if (typed != nullptr && path != nullptr) throw UsageError("give --token or --token-file, not both");
-  const char* inherited = std::getenv("FERRULE_TOKEN");
-  std::string token = typed != nullptr       ? *typed
-                      : path != nullptr      ? read_token_file(*path)
-                      : inherited != nullptr ? inherited
-                                             : "";
-  if (token.empty() && (typed != nullptr || path != nullptr)) throw UsageError("the token is empty");
-  if (token.size() > FERRULE_MAX_TOKEN_BYTES) throw UsageError("the token is longer than 256 bytes");
-  return token;
-}
-
 }  // namespace
 
 void worker_verb(const Request& request) {
-  const WorkerFlagReader flags(request.worker);
+  const FlagReader flags(request.server);
   worker::ServerOptions options;
   if (flags.find("--local") != nullptr) {
     options.ends_with_input = true;
@@ -110,7 +23,7 @@ void worker_verb(const Request& request) {
   }
   flags.address("--listen", options.listen);
   flags.address("--remote", options.remote);
-  options.remote_token = options.token = read_token(flags);
+  options.remote_token = options.token = flags.token();
   flags.text("--remote-token", options.remote_token);
   flags.text("--device", options.device);
   flags.count("--threads", kMaxThreads, options.threads);
