@@ -40,6 +40,7 @@ bench: configure wheel
 	"$(BIN)/python" bench/models.py --limits build/release/bench/kernels/machine_limits $(ARGS)
 	"$(BIN)/python" bench/decay.py
 	"$(BIN)/python" bench/streamed.py
+	"$(BIN)/python" bench/serve_soak.py
 	build/release/bench/remote_call
 	build/release/bench/kernels/kernel_bench $(KERNEL_ROUNDS) | grep _median
 	"$(BIN)/python" bench/compile_scale.py
