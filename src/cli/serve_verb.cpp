@@ -12,6 +12,7 @@
 #include "cli/verbs.h"
 #include "serve/model_files.h"
 #include "serve/server.h"
+#include "tools/backend_report.h"
 #include "tools/wording.h"
 
 namespace ferrule::cli {
@@ -129,6 +130,9 @@ void serve_verb(const Request& request) {
         delegates.emplace_back(request, program, wishes.method.value_or(most_remote_method(program)))
             .options();
     const serve::RunnerChoice choice = serve::choose_runner(program, wishes);
+    // A runner does not show its instances.
+    if (tools::summarise_backends(program).has_fallback)
+      warn_of_fallback(Instance(program, wishes.options.instance).fallback_reason());
     served.push_back(&models.emplace_back(file.name, program, choice, limits));
     std::cerr << fmt::format("{}: {}, workers: {}, {}\n", tools::printable(file.name),
                              runner_name(choice.kind), choice.options.workers, choice.note);

@@ -22,7 +22,11 @@ class ConnectionStream final : public httplib::Stream {
 
   bool is_readable() const override { return true; }
   bool is_writable() const override { return true; }
-  ssize_t read(char* data, size_t size) override { return connection_.read(data, size); }
+  ssize_t read(char* data, size_t size) override {
+    const ssize_t got = connection_.read(data, size);
+    for (ssize_t i = 0; is_in_head && i < got; ++i) hide_range_header(data[i]);
+    return got;
+  }
   ssize_t write(const char* data, size_t size) override {
     return connection_.write({data, size}) ? static_cast<ssize_t>(size) : -1;
   }
@@ -31,8 +35,21 @@ class ConnectionStream final : public httplib::Stream {
   /// The library only checks that select() could take it, which rules out all but the first 1024.
   socket_t socket() const override { return 0; }
 
+  bool is_in_head = true;
+
  private:
+  /// Renames it. The library would match its value with a recursive std::regex, which can overflow the stack.
+  void hide_range_header(char& next) {
+    constexpr std::string_view kStart = "\nrange";
+    const bool goes_on = std::tolower(static_cast<unsigned char>(next)) == kStart[matched_];
+    matched_ = goes_on ? matched_ + 1 : next == '\n' ? 1 : 0;
+    if (matched_ < kStart.size()) return;
+    next = '_';
+    matched_ = 0;
+  }
+
   Connection& connection_;
+  size_t matched_ = 0;
 };
 
 /// A request's body, which counts towards the limit on all of them for as long as it lives.
@@ -131,13 +148,16 @@ class Http::Library final : public httplib::Server {
   }
 
   void converse(Connection& connection) {
-    ConnectionStream stream(connection);
     while (connection.await_request()) {
+      ConnectionStream stream(connection);
       Exchange exchange{connection};
       current_exchange = &exchange;
       connection.allow(service_.limits().header_bytes);
       bool ignored = false;
-      process_request(stream, false, ignored, set_up);
+      process_request(stream, false, ignored, [&stream](httplib::Request& request) {
+        stream.is_in_head = false;
+        set_up(request);
+      });
       current_exchange = nullptr;
       if (!exchange.is_written) {
         ++service_.traffic().refused_requests;
@@ -151,11 +171,10 @@ class Http::Library final : public httplib::Server {
   std::atomic<bool> keeps_alive = true;
 
  private:
-  /// Leaves the library nothing to route by, and no reason to cut, compress or take apart a body.
+  /// Leaves the library nothing to route by, and no reason to compress or take apart a body.
   static void set_up(httplib::Request& request) {
     Exchange& exchange = *current_exchange;
     exchange.path = std::exchange(request.path, {});
-    request.ranges.clear();
     request.headers.erase("Accept-Encoding");
     request.headers.erase("Content-Type");
     exchange.has_unread_body =

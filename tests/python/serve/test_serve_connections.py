@@ -25,7 +25,7 @@ from servers import (
 from tritonclient.utils import InferenceServerException
 
 from serve_soak import KINDS, soak
-from support import AFFINE, command_error, command_path, floats
+from support import AFFINE, affine, command_error, command_path, floats
 
 BODY = json.dumps(AFFINE_REQUEST).encode()
 GOOD = infer_message("affine", BODY)
@@ -111,13 +111,20 @@ def test_a_message_that_cannot_be_read_ends_its_connection(server, case):
     [
         {"Content-Type": "multipart/form-data; boundary=x"},
         {"Content-Type": "application/x-www-form-urlencoded"},
-        {"Range": "bytes=" + "-," * 4000 + "0-1"},
+        {"Range": "bytes=0-1"},
+        {"rANGE": "bytes=" + "1" * 8000 + "-"},
         {"Accept-Encoding": "br, gzip"},
     ],
-    ids=["multipart", "form", "range", "accept"],
+    ids=["multipart", "form", "range", "long range", "accept"],
 )
 def test_headers_that_change_nothing(server, headers):
     assert server.infer("affine", BODY.ljust(9000), headers).data() == AFFINE_ANSWER
+
+
+def test_a_body_that_looks_like_a_header_is_left_alone(server):
+    x = np.frombuffer(b"\r\nRange: 0-1", np.float32).reshape(1, 3)
+    with server.client() as client:
+        np.testing.assert_allclose(triton_run(client, "affine", {"x": x})["y"], affine(x), rtol=1e-6)
 
 
 def test_pipelined_requests(server):

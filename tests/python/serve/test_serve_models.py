@@ -86,6 +86,13 @@ def test_a_delegate_gets_a_local_worker(folder):
         assert server.infer("affine", AFFINE_REQUEST, {"Authorization": "Bearer t"}).data() == AFFINE_ANSWER
 
 
+def test_a_fallback_is_logged(folder):
+    flags = ["--backend", "remote", "--place", "*=remote", "--fallback", "--remote", "unix:nobody.sock"]
+    with serving(save_model("affine.onnx", AFFINE), *flags) as server:
+        assert "warning: the CPU runs the program's fallback" in server.log()
+        assert server.infer("affine", AFFINE_REQUEST).data() == AFFINE_ANSWER
+
+
 def test_requests_are_merged_and_a_fixed_batch_takes_any_rows(folder):
     save_program("affine.fer", AFFINE, shapes={"x": (4, 3)})
     with (
