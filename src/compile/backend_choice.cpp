@@ -111,13 +111,6 @@ class Chooser {
   bool has_fp16_ = false;
 };
 
-Placement named_backends(const CompileOptions& options) {
-  Chooser chooser(options);
-  Placement placement = chooser.choose(options.backends, options.place);
-  chooser.check_precision();
-  return placement;
-}
-
 void require_match(const Pin& pin, const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
   std::set<std::string> operators;
   bool has_match = false;
@@ -135,11 +128,14 @@ void require_match(const Pin& pin, const std::vector<std::unique_ptr<ir::Graph>>
 
 }  // namespace
 
-void check_backend_names(const CompileOptions& options) { named_backends(options); }
+Placement choose_backends(const CompileOptions& options) {
+  Chooser chooser(options);
+  Placement placement = chooser.choose(options.backends, options.place);
+  chooser.check_precision();
+  return placement;
+}
 
-Placement choose_backends(const CompileOptions& options,
-                          const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
-  Placement placement = named_backends(options);
+Placement fit_to_graphs(Placement placement, const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
   for (const Pin& pin : placement.pins) {
     if (!pin.is_wish) require_match(pin, graphs);
   }

@@ -8,11 +8,10 @@
 
 namespace ferrule {
 
-/// Finds the backends that the options name, and checks that the graphs have what the pins' patterns ask for.
-Placement choose_backends(const CompileOptions& options,
-                          const std::vector<std::unique_ptr<ir::Graph>>& graphs);
+/// Finds the backends that the options name. It needs no graph, so a misspelt name is reported at once.
+Placement choose_backends(const CompileOptions& options);
 
-/// The part of that which needs no graph, so that a misspelt name is reported at once.
-void check_backend_names(const CompileOptions& options);
+/// Checks that the graphs have what the pins' patterns ask for, and notes the states that they share.
+Placement fit_to_graphs(Placement placement, const std::vector<std::unique_ptr<ir::Graph>>& graphs);
 
 }  // namespace ferrule

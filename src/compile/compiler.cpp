@@ -48,10 +48,11 @@ void report_writing(Weights& weights, const CompileOptions& options) {
 }
 
 void add_methods(std::span<const Source> sources, const CompileOptions& options, Draft& draft) {
+  Placement placement = choose_backends(options);
   std::vector<std::unique_ptr<ir::Graph>> graphs = import_models(sources, options, evaluate_constants);
   require_matching_states(graphs);
   batching::check_mask(options, graphs);
-  const GraphOptions settings{choose_backends(options, graphs), options.optimize,
+  const GraphOptions settings{fit_to_graphs(std::move(placement), graphs), options.optimize,
                               options.rewrite_limit.value_or(SIZE_MAX), options.on_progress};
   for (size_t i = 0; i < graphs.size(); ++i) {
     try {
@@ -89,7 +90,6 @@ void add_fallbacks(std::span<const Source> sources, CompileOptions options, Draf
 
 Draft draft_program(std::span<const Source> sources, const CompileOptions& options) {
   if (sources.empty()) fail("there is no model to compile");
-  check_backend_names(options);
   Draft draft;
   add_methods(sources, options, draft);
   warn_of_idle_backends(options, draft);

@@ -118,7 +118,7 @@ Program remote_sum(TalliedHeap& heap) {
   const ferrule_backend* const backends[] = {ferrule_remote_backend()};
   const ferrule_load_options options{
       .struct_size = sizeof(options), .allocator = &heap.allocator, .backends = backends, .backend_count = 1};
-  return model.compile({choose_backends({.backends = {"remote"}}, {})}, &options);
+  return model.compile({choose_backends({.backends = {"remote"}})}, &options);
 }
 
 double count_once(Instance& instance) { return -call(instance, {floats({1, 0})})[0]; }
