@@ -198,3 +198,42 @@ def test_a_stream_shows_its_timing_and_sums_up_its_histories(folder):
     text = run_command("inspect", "m.fer", "--description", "d.json").stdout
     assert "time axis 2, 1 for every sample, receptive field 31 samples (15.50 ms), latency 0 samples" in text
     assert text.count("\n  state ") == 1 and "the layers' histories: 4 " in text
+
+
+TOKENWISE = """
+g (int64[B, S] ids, int64[B, S] mask) => (float[B, S, 1] y) <float[3, 1] table = {1, 2, 3}> {
+    rows = Gather(table, ids)
+    y = Tanh(rows)
+}"""
+
+
+def test_batching_and_packing_are_shown_with_their_limits():
+    model = save_model("m.onnx", TOKENWISE)
+    method = method_of(TOKENWISE, dims={"S": (1, 64)})
+    assert (method["batchable"], method["packable"]) == (True, True)
+    reasons = dict.fromkeys(["why_not_batched", "why_not_packed", "why_padding_matters"])
+    facts = {"axis": 0, "mask": "mask", "max_packed_length": 64, "ignores_padding": True}
+    assert method["batching"] == facts | reasons
+    assert (method["outputs"][0]["batch_axis"], method["outputs"][0]["length_axis"]) == (0, 1)
+    text = run_command("inspect", model, "--dim", "S=1..64").stdout
+    for line in "can be batched along axis 0", "at lengths up to 64", "mask, whose padding can be dropped":
+        assert f"{line}\n" in text
+    assert "cannot be packed: " in run_command("inspect", model, "--no-pack").stdout
+    run_command("compile", model, "-o", "m.fer")
+    assert "cannot apply: pack" in run_command("inspect", "m.fer", "--no-pack", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("axis", "reason", "line"),
+    [(0, "why_not_batched", "cannot be batched: "), (1, "why_padding_matters", "padding is kept: ")],
+)
+def test_the_node_that_stands_against_batching_is_named_as_text(axis, reason, line):
+    model = parse_model(TOKENWISE.replace("Tanh", f"Softmax<axis = {axis}>"))
+    model.graph.node[1].name = HOSTILE_NAME + "culprit"
+    path = save_model("m.onnx", model)
+    (method,) = json.loads(run_command("inspect", path, "--json").stdout)["methods"]
+    assert "culprit" in method["batching"][reason]
+    assert method["batchable"] == (axis != 0)
+    text = run_command("inspect", path).stdout
+    assert any(line in each and "culprit" in each for each in text.split("\n"))
+    assert_safe_on_a_terminal(text)
