@@ -41,6 +41,7 @@ bench: configure wheel
 	"$(BIN)/python" bench/decay.py
 	"$(BIN)/python" bench/streamed.py
 	"$(BIN)/python" bench/serve_soak.py
+	"$(BIN)/python" bench/packing.py
 	build/release/bench/remote_call
 	build/release/bench/kernels/kernel_bench $(KERNEL_ROUNDS) | grep _median
 	"$(BIN)/python" bench/compile_scale.py
