@@ -72,8 +72,6 @@ void check_rank(size_t rank, const Role& role) {
   }
 }
 
-bool is_python_number(nb::handle value) { return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()); }
-
 nb::object number_as_array(nb::handle value, const Role& role, ferrule_dtype dtype) {
   const bool is_bool = PyBool_Check(value.ptr());
   const bool is_int = !is_bool && PyLong_Check(value.ptr());
@@ -99,6 +97,8 @@ void import_numpy() {
 }
 
 void require_dtype(ferrule_dtype dtype) { Py_DECREF(new_descriptor(dtype)); }
+
+bool is_python_number(nb::handle value) { return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()); }
 
 std::string Role::text() const { return kind + (' ' + tools::in_quotes(name)); }
 
@@ -200,6 +200,17 @@ void OutputArray::assign(const ferrule_tensor& value) const {
       PyArray_NewFromDescr(&PyArray_Type, new_descriptor(value.dtype), static_cast<int>(value.rank),
                            value.shape, value.byte_strides, const_cast<void*>(value.data), 0, nullptr));
   if (PyArray_CopyInto(as_numpy(array), as_numpy(view)) < 0) throw nb::python_error();
+}
+
+nb::object adopt(ferrule_dtype dtype, std::span<const int64_t> shape, std::unique_ptr<std::byte[]> data) {
+  if (data == nullptr) return OutputArray::fresh(dtype, shape).array;
+  nb::capsule owner(data.get(), [](void* bytes) noexcept { delete[] static_cast<std::byte*>(bytes); });
+  std::byte* elements = data.release();
+  nb::object array =
+      checked(PyArray_NewFromDescr(&PyArray_Type, new_descriptor(dtype), static_cast<int>(shape.size()),
+                                   shape.data(), nullptr, elements, NPY_ARRAY_WRITEABLE, nullptr));
+  if (PyArray_SetBaseObject(as_numpy(array), owner.release().ptr()) < 0) throw nb::python_error();
+  return array;
 }
 
 nb::object to_numpy(const ferrule_tensor& tensor) {

@@ -4,6 +4,7 @@
 #include <nanobind/ndarray.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -58,6 +59,11 @@ struct OutputArray {
 
 /// Throws if NumPy lacks the type.
 void require_dtype(ferrule_dtype dtype);
+
+bool is_python_number(nb::handle value);
+
+/// A row-major array that takes over `data`.
+nb::object adopt(ferrule_dtype dtype, std::span<const int64_t> shape, std::unique_ptr<std::byte[]> data);
 
 /// Both copy.
 nb::object to_numpy(const ferrule_tensor& tensor);

@@ -3,10 +3,12 @@
 
 #include <nanobind/nanobind.h>
 
+#include <chrono>
 #include <cstddef>
 #include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "ferrule/runtime.hpp"
 
@@ -37,10 +39,30 @@ inline std::span<const std::byte> span_of(const nb::bytes& bytes) {
   return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
 }
 
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // Python before 3.14 unwinds a daemon thread that wakes while the interpreter exits. From a destructor
+      // that would abort the process.
+      while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 /// `work` must touch no Python object.
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release release;
+  const ReleasedGil release;
   return work();
 }
 
@@ -49,6 +71,7 @@ void bind_program(nb::module_& module);
 void set_delegate_options(nb::handle settings, InstanceOptions& options);
 
 void bind_instance(nb::module_& module);
+void bind_runners(nb::module_& module);
 void bind_source(nb::module_& module);
 void bind_tools(nb::module_& module);
 

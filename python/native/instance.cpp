@@ -7,72 +7,11 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "ports.h"
 #include "tools/wording.h"
 
 namespace ferrule::python {
 namespace {
-
-struct Port {
-  ferrule_port info;
-  nb::object name;
-  /// The caller's array for this port, during a call.
-  nb::object given;
-};
-
-struct Ports {
-  Ports(const Program& program, size_t method, ferrule_port_kind kind) : kind(kind) {
-    for (const ferrule_port& port : program.ports(kind, method)) {
-      PyObject* name = to_python(port.name).release().ptr();
-      PyUnicode_InternInPlace(&name);
-      list.push_back({port, nb::steal(name), {}});
-    }
-  }
-
-  std::string names() const {
-    std::vector<std::string> quoted;
-    for (const Port& port : list) quoted.push_back(tools::in_quotes(port.info.name));
-    return quoted.empty() ? "none" : tools::joined(quoted, ", ");
-  }
-
-  const char* noun() const {
-    return kind == FERRULE_INPUT ? "input" : kind == FERRULE_OUTPUT ? "output" : "state";
-  }
-
-  /// Fills `given` from a dict by name, which may leave some out, or from a list of all of them in order.
-  void match(nb::handle arrays, const char* argument) {
-    if (PyDict_Check(arrays.ptr())) return match_names(arrays);
-    if (!PyList_Check(arrays.ptr()) && !PyTuple_Check(arrays.ptr())) {
-      if (nb::hasattr(arrays, "keys")) return match_names(nb::handle(&PyDict_Type)(arrays));
-      throw Error(std::string(argument) + " must be a dict by name or a list in order, but is of type " +
-                  tools::printable(Py_TYPE(arrays.ptr())->tp_name));
-    }
-    const auto count = static_cast<size_t>(PySequence_Fast_GET_SIZE(arrays.ptr()));
-    if (count != list.size()) {
-      throw Error(std::string(argument) + " is a list of " + std::to_string(count) +
-                  ", but the model needs " + std::to_string(list.size()) + ": " + names());
-    }
-    for (size_t i = 0; i < count; ++i) list[i].given = nb::borrow(PySequence_Fast_ITEMS(arrays.ptr())[i]);
-  }
-
-  void match_names(nb::handle arrays) {
-    Py_ssize_t found = 0;
-    for (Port& port : list) {
-      port.given = nb::borrow(PyDict_GetItem(arrays.ptr(), port.name.ptr()));
-      found += port.given.is_valid() ? 1 : 0;
-    }
-    if (found == PyDict_GET_SIZE(arrays.ptr())) return;
-    for (const auto& [name, array] : nb::borrow<nb::dict>(arrays)) {
-      const nb::handle key = name;
-      if (std::ranges::none_of(list, [&](const Port& port) { return port.name.equal(key); })) {
-        throw Error(std::string("the model has no ") + noun() + ' ' +
-                    tools::in_quotes(to_text(nb::str(key))) + "; it has: " + names());
-      }
-    }
-  }
-
-  ferrule_port_kind kind;
-  std::vector<Port> list;
-};
 
 bool overlap(const ferrule_buffer& a, const ferrule_buffer& b) {
   const auto a_begin = reinterpret_cast<uintptr_t>(a.data);
@@ -109,8 +48,9 @@ class BoundInstance {
         inputs_(program, method, FERRULE_INPUT),
         outputs_(program, method, FERRULE_OUTPUT),
         states_(program, method, FERRULE_STATE),
-        borrowed_(inputs_.list.size()),
-        tensors_(inputs_.list.size()),
+        borrowed_(inputs_),
+        given_outputs_(outputs_.list.size()),
+        given_states_(states_.list.size()),
         results_(outputs_.list.size()),
         buffers_(outputs_.list.size()) {
     for (const Port& output : outputs_.list) {
@@ -126,12 +66,12 @@ class BoundInstance {
 
   nb::object run(nb::handle inputs, nb::handle out) {
     const Turn turn(*this);
-    borrow_inputs(inputs);
-    if (!out.is_none()) outputs_.match(out, "out");
-    if (!has_fixed_outputs_) instance_.prepare(tensors_);
+    const std::span<const ferrule_tensor> tensors = borrowed_.borrow(inputs);
+    if (!out.is_none()) outputs_.match(out, "out", given_outputs_);
+    if (!has_fixed_outputs_) instance_.prepare(tensors);
     for (size_t i = 0; i < results_.size(); ++i) place_output(i);
     if (!out.is_none()) refuse_shared_outputs();
-    without_gil([&] { instance_.run(tensors_, buffers_); });
+    without_gil([&] { instance_.run(tensors, buffers_); });
     is_reset_ = false;
     nb::object results = checked(PyDict_New());
     for (size_t i = 0; i < results_.size(); ++i) {
@@ -152,14 +92,14 @@ class BoundInstance {
 
   void write_state(nb::handle values) {
     const Turn turn(*this);
-    states_.match(values, "the state");
+    states_.match(values, "the state", given_states_);
     std::vector<std::pair<size_t, tools::Array>> replaced;
     try {
       for (size_t i = 0; i < states_.list.size(); ++i) {
         const Port& port = states_.list[i];
-        if (!port.given.is_valid()) continue;
+        if (!given_states_[i].is_valid()) continue;
         BorrowedArray borrowed;
-        const ferrule_tensor value = borrowed.borrow(port.given, {"state", port.info.name}, &port.info);
+        const ferrule_tensor value = borrowed.borrow(given_states_[i], {"state", port.info.name}, &port.info);
         const nb::gil_scoped_release release;
         // After a delegate's fault the state cannot be read, and there is nothing to put back.
         ferrule_tensor view{};
@@ -176,7 +116,7 @@ class BoundInstance {
       throw;
     }
     is_reset_ = is_reset_ &&
-                std::ranges::none_of(states_.list, [](const Port& port) { return port.given.is_valid(); });
+                std::ranges::none_of(given_states_, [](const nb::object& given) { return given.is_valid(); });
   }
 
   void reset() {
@@ -217,10 +157,10 @@ class BoundInstance {
     Turn& operator=(const Turn&) = delete;
 
     ~Turn() {
-      for (Ports* ports : {&owner_.inputs_, &owner_.outputs_, &owner_.states_}) {
-        for (Port& port : ports->list) port.given.reset();
+      for (std::vector<nb::object>* list : {&owner_.given_outputs_, &owner_.given_states_}) {
+        for (nb::object& given : *list) given.reset();
       }
-      for (BorrowedArray& borrowed : owner_.borrowed_) borrowed.release();
+      owner_.borrowed_.release();
       for (OutputArray& result : owner_.results_) result.array.reset();
       owner_.is_busy_.store(false, std::memory_order_release);
     }
@@ -229,25 +169,14 @@ class BoundInstance {
     BoundInstance& owner_;
   };
 
-  void borrow_inputs(nb::handle inputs) {
-    inputs_.match(inputs, "inputs");
-    for (size_t i = 0; i < tensors_.size(); ++i) {
-      const Port& port = inputs_.list[i];
-      const Role role{"input", port.info.name};
-      if (!port.given.is_valid())
-        throw Error(role.text() + " is missing; the model needs: " + inputs_.names());
-      tensors_[i] = borrowed_[i].borrow(port.given, role, &port.info);
-    }
-  }
-
   void place_output(size_t index) {
     const Port& port = outputs_.list[index];
     const std::span shape(has_fixed_outputs_ ? port.info.shape : instance_.output(index).shape,
                           port.info.rank);
     OutputArray& result = results_[index];
-    if (port.given.is_valid()) {
+    if (given_outputs_[index].is_valid()) {
       const Role role{"the array for output", port.info.name};
-      result = OutputArray::reuse(port.given, port.info.dtype, role);
+      result = OutputArray::reuse(given_outputs_[index], port.info.dtype, role);
       if (is_known(shape) && !std::ranges::equal(shape, result.shape())) {
         throw Error(role.text() + " must have shape " + tools::shape_text(shape) + ", but has " +
                     tools::shape_text(result.shape()));
@@ -261,8 +190,8 @@ class BoundInstance {
   void refuse_shared_outputs() const {
     for (size_t a = 0; a < buffers_.size(); ++a) {
       for (size_t b = 0; b < a; ++b) {
-        const nb::object& given = outputs_.list[a].given;
-        if (overlap(buffers_[a], buffers_[b]) || (given.is_valid() && given.is(outputs_.list[b].given))) {
+        const nb::object& given = given_outputs_[a];
+        if (overlap(buffers_[a], buffers_[b]) || (given.is_valid() && given.is(given_outputs_[b]))) {
           throw Error("the arrays for outputs " + tools::in_quotes(outputs_.list[b].info.name) + " and " +
                       tools::in_quotes(outputs_.list[a].info.name) + " share memory");
         }
@@ -281,7 +210,7 @@ class BoundInstance {
       }
       result.assign(value);
     }
-    const nb::object& given = outputs_.list[index].given;
+    const nb::object& given = given_outputs_[index];
     return given.is_valid() ? given : result.array;
   }
 
@@ -289,8 +218,9 @@ class BoundInstance {
   Program program_;
   Instance instance_;
   Ports inputs_, outputs_, states_;
-  std::vector<BorrowedArray> borrowed_;
-  std::vector<ferrule_tensor> tensors_;
+  BorrowedInputs borrowed_;
+  /// The caller's arrays, during a call.
+  std::vector<nb::object> given_outputs_, given_states_;
   std::vector<OutputArray> results_;
   std::vector<ferrule_buffer> buffers_;
   bool has_fixed_outputs_ = true;

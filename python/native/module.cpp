@@ -38,6 +38,7 @@ void bind_all(nb::module_& module) {
   });
   bind_program(module);
   bind_instance(module);
+  bind_runners(module);
   bind_source(module);
   bind_tools(module);
 }

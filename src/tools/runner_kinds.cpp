@@ -1,0 +1,66 @@
+#include "tools/runner_kinds.h"
+
+#include <algorithm>
+
+#include "tools/wording.h"
+
+namespace ferrule::tools {
+namespace {
+
+template <class Kind>
+std::unique_ptr<Runner> new_runner(const Program& program, const RunnerOptions& options) {
+  return std::make_unique<Kind>(program, options);
+}
+
+struct RunnerRow {
+  RunnerKind kind;
+  const char* name;
+  const char* poprt_name;
+  std::unique_ptr<Runner> (*make)(const Program&, const RunnerOptions&);
+};
+
+constexpr RunnerRow kRunnerRows[] = {
+    {RunnerKind::kLight, "light", "lightRunner", new_runner<LightRunner>},
+    {RunnerKind::kModel, "model", "modelRunner", new_runner<ModelRunner>},
+    {RunnerKind::kHostConcat, "host-concat", "hostConcatRunner", new_runner<HostConcatRunner>},
+    {RunnerKind::kFusion, "fusion", "fusionRunner", new_runner<FusionRunner>},
+    {RunnerKind::kPack, "pack", "packRunner", new_runner<PackRunner>}};
+
+const RunnerRow& runner_row(RunnerKind kind) { return *std::ranges::find(kRunnerRows, kind, &RunnerRow::kind); }
+
+}  // namespace
+
+RunnerKind runner_kind(std::string_view name) {
+  std::vector<std::string> names;
+  for (const RunnerRow& row : kRunnerRows) {
+    if (name == row.name || name == row.poprt_name) return row.kind;
+    names.emplace_back(row.name);
+  }
+  throw Error("there is no runner " + in_quotes(name) + "; there are: " + joined(names, ", "));
+}
+
+const char* runner_name(RunnerKind kind) { return runner_row(kind).name; }
+
+RunnerKind suited_runner(const Program& program, size_t method) {
+  const ferrule_batching batching = program.batching(method);
+  return batching.why_not_packed == nullptr || batching.mask >= 0 ? RunnerKind::kPack : RunnerKind::kModel;
+}
+
+std::unique_ptr<Runner> make_runner(RunnerKind kind, const Program& program, const RunnerOptions& options) {
+  return runner_row(kind).make(program, options);
+}
+
+std::vector<std::pair<const char*, uint64_t>> named_counts(const RunnerStats& stats) {
+  return {{"succeeded", stats.succeeded},
+          {"failed", stats.failed},
+          {"rejected", stats.rejected},
+          {"batches", stats.batches},
+          {"packed_batches", stats.packed_batches},
+          {"rows", stats.rows},
+          {"row_capacity", stats.row_capacity},
+          {"tokens", stats.tokens},
+          {"padding_tokens", stats.padding_tokens},
+          {"queued", stats.queued}};
+}
+
+}  // namespace ferrule::tools

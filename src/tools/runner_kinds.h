@@ -1,0 +1,28 @@
+// The runners by name.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ferrule/runners.hpp"
+
+namespace ferrule::tools {
+
+enum class RunnerKind { kLight, kModel, kHostConcat, kFusion, kPack };
+
+/// Takes what `runner_name` gives, or PopRT's name for it. Throws for any other.
+RunnerKind runner_kind(std::string_view name);
+const char* runner_name(RunnerKind kind);
+
+/// A PackRunner for a method that takes sequences, and else a ModelRunner.
+RunnerKind suited_runner(const Program& program, size_t method);
+
+std::unique_ptr<Runner> make_runner(RunnerKind kind, const Program& program, const RunnerOptions& options);
+
+/// Each field, with its name.
+std::vector<std::pair<const char*, uint64_t>> named_counts(const RunnerStats& stats);
+
+}  // namespace ferrule::tools
