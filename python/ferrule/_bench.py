@@ -20,6 +20,7 @@ from ferrule._arguments import (
     as_amount,
     as_delegate_settings,
     as_int,
+    as_name,
     as_names,
     as_path,
     quoted,
@@ -260,6 +261,17 @@ def bench_trial(
     return report, text
 
 
+def _bench_runner(trial: Trial, runner: object, seconds: float, given: dict[str, object]) -> dict[str, Any]:
+    counts = {
+        name: 0 if value is None else as_int(value, name, least=0 if name == "wait_us" else 1)
+        for name, value in given.items()
+    }
+    counts["wait_us"] = min(counts["wait_us"], 2**31 - 1)
+    kind, seconds = as_name(runner, "runner"), as_amount(seconds, "seconds")
+    report: dict[str, Any] = json.loads(_native.runner_benchmark(trial.samples, kind, counts, seconds))
+    return report
+
+
 def bench(
     source: Sources | Program,
     *,
@@ -271,6 +283,12 @@ def bench(
     calls: int | None = None,
     profile: bool = False,
     trace: Path | None = None,
+    runner: str | None = None,
+    clients: int | None = None,
+    workers: int | None = None,
+    rows: int | None = None,
+    max_batch: int | None = None,
+    wait_us: int | None = None,
     seed: int = 0,
     remote: str | None = None,
     token: str | None = None,
@@ -289,20 +307,30 @@ def bench(
         calls: Times exactly this many of Ferrule's own calls instead.
         profile: Also times each step.
         trace: A file to write for Perfetto.
+        runner: Drives "light", "model", "host-concat", "fusion" or "pack" from many threads instead. `clients`,
+            `workers`, `rows`, `max_batch` and `wait_us` are as the command's flags. Failures are counted.
         remote: With `token`, `timeout` and `device`, as in `Program.instance`. Given no address, a program
             that needs a worker gets a local one.
     """
     delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
+    load = {"clients": clients, "workers": workers, "rows": rows, "max_batch": max_batch, "wait_us": wait_us}
+    if runner is None and (needless := [name for name, value in load.items() if value is not None]):
+        raise Error(f"{needless[0]} needs a runner")
+    if runner is not None and (against or profile or trace is not None):
+        raise Error("a runner cannot be timed with against, profile or trace")
     with open_trial(source, None, method, inputs, seed, compile_options, delegates, threads) as trial:
-        report, _ = bench_trial(
-            trial,
-            against=against,
-            threads=threads,
-            seconds=seconds,
-            calls=calls,
-            profile=profile,
-            trace=trace,
-        )
+        if runner is not None:
+            report = _bench_runner(trial, runner, seconds, {**load, "threads": threads, "calls": calls})
+        else:
+            report, _ = bench_trial(
+                trial,
+                against=against,
+                threads=threads,
+                seconds=seconds,
+                calls=calls,
+                profile=profile,
+                trace=trace,
+            )
     if report["fallback_reason"] is not None:
         warnings.warn(_native.fallback_warning(report["fallback_reason"]), stacklevel=2)
     return report

@@ -116,7 +116,9 @@ class Runner:
             max_tokens=_as_limit(max_tokens, "max_tokens"),
             drop_padding=bool(drop_padding),
             keep_denormals=bool(keep_denormals),
-            delegates=as_delegate_settings(remote=remote, token=token, timeout=delegate_timeout, device=device),
+            delegates=as_delegate_settings(
+                remote=remote, token=token, timeout=delegate_timeout, device=device
+            ),
         )
         self._native = _native.Runner(self.program._native, self._kind, settings)
         self._courier = Courier(self._native)
@@ -159,7 +161,9 @@ class Runner:
 
     def _checked_index(self, index: int | str | None, sequence: object) -> int | None:
         if sequence is not None and not isinstance(sequence, RunnerSequence):
-            raise Error(f"sequence must come from the runner's sequence(), but is a {type(sequence).__name__}")
+            raise Error(
+                f"sequence must come from the runner's sequence(), but is a {type(sequence).__name__}"
+            )
         if index is None:
             return None
         if self._kind != "fusion":

@@ -56,7 +56,9 @@ class FusedInputs {
       const nb::object item = items[i];
       if (is_named) names_[i] = to_text(nb::str(nb::handle(item[0])));
       const nb::object value = is_named ? nb::object(item[1]) : item;
-      const ferrule_port* port = !is_named ? port_at(i) : is_python_number(value) ? port_of(names_[i]) : nullptr;
+      const ferrule_port* port = !is_named                 ? port_at(i)
+                                 : is_python_number(value) ? port_of(names_[i])
+                                                           : nullptr;
       const Role role{"input", !is_named && port != nullptr ? port->name : names_[i].c_str()};
       inputs_.push_back({names_[i], borrowed_[i].borrow(value, role, port)});
     }
@@ -85,7 +87,8 @@ class FusedInputs {
       for (const Port& port : methods_[method].list) {
         const std::string suffix = std::string("/") + port.info.name;
         if ((name == port.info.name && index_.value_or(method) == method) ||
-            name == "graph" + std::to_string(method) + suffix || name == program_.method_name(method) + suffix)
+            name == "graph" + std::to_string(method) + suffix ||
+            name == program_.method_name(method) + suffix)
           return &port.info;
       }
     }
@@ -158,14 +161,16 @@ class BoundRunner {
   }
 
   BoundSequence new_sequence(size_t index) {
-    return with_runner_errors(
-        [&] { return BoundSequence{without_gil([&] { return runner().new_sequence(index); }), index}; });
+    return with_runner_errors([&] {
+      return BoundSequence{without_gil([&] { return runner().new_sequence(index); }), index};
+    });
   }
 
   /// A signal's exception cancels the requests that wait.
   void close(bool cancel) {
     if (is_inherited()) return;
-    std::future<void> closed = std::async(std::launch::async | std::launch::deferred, [&] { runner().close(cancel); });
+    std::future<void> closed =
+        std::async(std::launch::async | std::launch::deferred, [&] { runner().close(cancel); });
     while (without_gil([&] { return closed.wait_for(kSignalInterval); }) == std::future_status::timeout) {
       if (PyErr_CheckSignals() == 0) continue;
       without_gil([&] {
@@ -199,8 +204,9 @@ class BoundRunner {
 
   Runner& runner() {
     if (is_inherited()) {
-      throw Error("this runner was made before the process forked, and its threads stayed in the parent: "
-                  "make a new one");
+      throw Error(
+          "this runner was made before the process forked, and its threads stayed in the parent: "
+          "make a new one");
     }
     return *threaded_->runner;
   }
@@ -212,7 +218,8 @@ class BoundRunner {
     if (!index.is_none()) options.index = nb::cast<size_t>(index);
     if (sequence != nullptr) options.sequence = sequence->sequence;
     if (kind_ == tools::RunnerKind::kFusion) {
-      const FusedInputs fused(program_, inputs_, sequence != nullptr ? sequence->index : options.index, feeds);
+      const FusedInputs fused(program_, inputs_, sequence != nullptr ? sequence->index : options.index,
+                              feeds);
       return without_gil([&] { send(fused.inputs(), options); });
     }
     BorrowedInputs borrowed(inputs_.front());
@@ -243,7 +250,8 @@ PyObject* define_error(nb::module_& module, const std::string& name, const char*
 
 void bind_runners(nb::module_& module) {
   pthread_atfork(nullptr, nullptr, [] { ++forks; });
-  queue_full_error = define_error(module, "QueueFullError", "The request was turned away: try it again later.");
+  queue_full_error =
+      define_error(module, "QueueFullError", "The request was turned away: try it again later.");
   runner_closed_error =
       define_error(module, "RunnerClosedError", "The request did not run, since its runner was closed.");
 

@@ -8,6 +8,7 @@
 #include "tools/backend_report.h"
 #include "tools/benchmark.h"
 #include "tools/devices.h"
+#include "tools/runner_benchmark.h"
 #include "tools/samples.h"
 #include "tools/wording.h"
 #include "worker/local_worker.h"
@@ -63,6 +64,22 @@ nb::tuple benchmark(const Samples& samples, size_t threads, double seconds, size
   return nb::make_tuple(to_python(to_json(result)), to_python(tools::to_text(result)));
 }
 
+/// Returns the report as JSON. 0 leaves a count to the benchmark.
+nb::object runner_benchmark(const Samples& samples, nb::handle kind, const nb::dict& counts, double seconds) {
+  const auto count = [&](const char* name) { return nb::cast<size_t>(counts[name]); };
+  const tools::RunnerBenchmarkOptions options{
+      .kind = tools::runner_kind(to_text(kind)),
+      .clients = count("clients") > 0 ? count("clients") : tools::kDefaultClients,
+      .workers = std::max<size_t>(count("workers"), 1),
+      .threads = count("threads"),
+      .max_batch = count("max_batch"),
+      .timeout = std::chrono::microseconds(count("wait_us")),
+      .rows = static_cast<int64_t>(count("rows")),
+      .seconds = seconds,
+      .requests = count("calls")};
+  return to_python(to_json(without_gil([&] { return run_runner_benchmark(samples, options); })));
+}
+
 /// Returns the figures as JSON, and the histogram as text.
 nb::tuple call_figures(const nb::list& times_us) {
   std::vector<double> values;
@@ -93,6 +110,7 @@ void bind_tools(nb::module_& module) {
   module.attr("local_worker_note") = tools::kLocalWorkerNote;
   module.def("make_samples", &make_samples);
   module.def("benchmark", &benchmark);
+  module.def("runner_benchmark", &runner_benchmark);
   module.def("call_figures", &call_figures);
   module.def("fallback_warning",
              [](nb::handle reason) { return to_python(tools::fallback_warning(to_text(reason).c_str())); });

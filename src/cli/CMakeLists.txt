@@ -6,7 +6,7 @@ target_compile_options(ferrule_audio PRIVATE -O1)
 
 add_executable(ferrule_command
   arguments.cpp array_files.cpp delegates.cpp flag_reader.cpp flag_values.cpp handover.cpp main.cpp npy.cpp
-  serve_verb.cpp verbs.cpp worker_verb.cpp)
+  bench_runner.cpp serve_verb.cpp verbs.cpp worker_verb.cpp)
 set_target_properties(ferrule_command PROPERTIES OUTPUT_NAME ferrule UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_include_directories(ferrule_command SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})

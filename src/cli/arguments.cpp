@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/limits.h"
 #include "cli/request.h"
+#include "tools/runner_benchmark.h"
 #include "tools/wording.h"
 
 namespace ferrule::cli {
@@ -50,6 +51,7 @@ constexpr const char* kBenchExamples = R"(Examples:
   ferrule bench model.fer --threads 4
   ferrule bench model.fer --profile --trace trace.json
   ferrule bench model.onnx --against onnxruntime,openvino
+  ferrule bench encoder.fer --runner pack --clients 32
 
 --against needs Python with the package ferrule, and those of the peers.)";
 
@@ -70,6 +72,7 @@ The link is not encrypted.)";
 
 constexpr int64_t kMostBlockSamples = int64_t{1} << 26;
 
+constexpr const char* kPoprtGroup = "PopRT's spellings, which also ask for a runner";
 constexpr const char* kFileHelp = "A .fer file, or a model to compile first";
 
 class VerbFlags {
@@ -169,6 +172,53 @@ class VerbFlags {
     delegate_flags("--token");
   }
 
+  /// After the other flags of `bench`, and with its file not required.
+  void runner_flags() {
+    RunnerFlags& flags = request_.runner;
+    const auto own = [&](CLI::Option* option) {
+      for (const char* other : {"--against", "--profile", "--trace"}) option->excludes(other);
+      return option->each([&flags](const std::string&) { flags.is_wanted = true; })->group("Runner flags");
+    };
+    own(parsed("--runner", "KIND", "light, model, host-concat, fusion or pack",
+               [&flags](const std::string& name) {
+                 try {
+                   flags.name = tools::runner_name(tools::runner_kind(name));
+                 } catch (const Error& error) {
+                   throw UsageError(error.what());
+                 }
+               }));
+    const auto both = [&](const char* name, const char* poprt_name, int64_t& value, int64_t least,
+                          int64_t most, const char* help) {
+      CLI::Option* option = own(count(name, value, least, most, help));
+      own(count(poprt_name, value, least, most, ""))
+          ->description(std::string("As ") + name)
+          ->excludes(option)
+          ->group(kPoprtGroup);
+    };
+    both("--clients", "--numThreads", flags.clients, 1, tools::kMostClients,
+         "Threads that send requests (8)");
+    both("--rows", "--batchSize", flags.rows, 1, INT32_MAX, "In each request");
+    both("--max-batch", "--maxValidNum", flags.max_batch, 0, INT32_MAX,
+         "The most rows or sequences in one call");
+    both("--wait-us", "--packTimeout", flags.timeout_us, 0, INT32_MAX,
+         "Microseconds that a batch may wait to fill (0)");
+    own(count("--workers", flags.workers, 1, kMaxThreads, "Calls that run at once (1)"));
+    own(text("-o", "FILE.npz", request_.output, "Save one request's inputs and outputs"));
+
+    const auto poprt = [&](CLI::Option* option) { return own(option)->group(kPoprtGroup); };
+    poprt(list("--popef", "FILE", request_.files, "In place of FILE"))->expected(1)->excludes("FILE");
+    poprt(count("--iteration", request_.calls, 1, kInt64Max, "As --calls: requests in all"))
+        ->excludes("--calls");
+    poprt(list("--index", "N", request_.methods, "As --method"))->expected(1)->excludes("--method");
+    poprt(parsed("--maskName", "INPUT", "The input that marks padding",
+                 [&flags](const std::string& name) { flags.mask = name; }));
+    poprt(parsed("--dynamicInputName", "INPUT", "An input that must be a sequence",
+                 [&flags](const std::string& name) { flags.dynamic_input = name; }));
+    verb_.parse_complete_callback([&request = request_] {
+      if (request.files.empty()) throw CLI::RequiredError("FILE");
+    });
+  }
+
   /// For a FlagReader.
   CLI::Option* kept(const char* name, const char* form, const char* help) {
     return parsed(name, form, help,
@@ -238,7 +288,7 @@ void define_verbs(CLI::App& app, Request& request) {
 
   VerbFlags bench(app, request, Verb::kBench, "bench", "Time a model, alone or beside other engines",
                   kBenchExamples);
-  bench.files("FILE", kFileHelp)->expected(1);
+  bench.files("FILE", kFileHelp)->expected(1)->required(false);
   bench.calling("Time this many calls, however long they take");
   bench.amount("--seconds", request.seconds, "How long to time each engine for (1)");
   bench.list("--against", "PEER,...", request.against, "Time these side by side")
@@ -247,6 +297,7 @@ void define_verbs(CLI::App& app, Request& request) {
   bench.flag("--profile", request.profile, "Show each step's time, share, GFLOP/s and source node");
   bench.text("--trace", "FILE.json", request.trace, "Write a trace for ui.perfetto.dev");
   bench.flag("--json", request.json, "Print JSON");
+  bench.runner_flags();
 }
 
 void define_serve(CLI::App& app, Request& request) {

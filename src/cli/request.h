@@ -33,6 +33,20 @@ struct CompileFlags {
   bool normalize = false;
 };
 
+/// Those of `bench` that drive a runner.
+struct RunnerFlags {
+  /// Any one of them asks for a runner.
+  bool is_wanted = false;
+  /// Empty or 0 leaves one to the verb.
+  std::string name;
+  int64_t clients = 0;
+  int64_t workers = 1;
+  int64_t rows = 0;
+  int64_t max_batch = 0;
+  int64_t timeout_us = 0;
+  std::optional<std::string> mask, dynamic_input;
+};
+
 struct Request {
   Verb verb = Verb::kRun;
   std::vector<std::string> files;
@@ -61,6 +75,7 @@ struct Request {
   bool kernels = false;
   bool worker_kernels = false;
   bool profile = false;
+  RunnerFlags runner;
   bool drop_padding = false;
   /// The flags of `worker` or `serve` as they were typed, by name.
   std::map<std::string, std::string> server;

@@ -13,6 +13,7 @@
 #include "base/dtype.h"
 #include "cli/array_files.h"
 #include "cli/audio/play.h"
+#include "cli/bench_runner.h"
 #include "cli/delegates.h"
 #include "ferrule/backends.h"
 #include "serve/model_files.h"
@@ -77,6 +78,7 @@ Subject open_subject(const Request& request) {
   const std::string& path = request.files.front();
   CompileOptions options = compile_options(request);
   if (!is_program_file(path)) {
+    if (request.runner.mask) options.mask = *request.runner.mask;
     const tools::ProgressLine progress(options);
     return {compile(path, options), {}, options.sample_rate, std::move(options.constants)};
   }
@@ -220,6 +222,7 @@ void inspect_verb(const Request& request) {
 
 void bench_verb(const Request& request) {
   const Trial trial(request);
+  if (request.runner.is_wanted) return bench_runner(request, trial.samples);
   const tools::Benchmark benchmark =
       run_benchmark(trial.samples, {static_cast<size_t>(request.threads), request.seconds,
                                     static_cast<size_t>(request.calls), request.profile, request.trace});

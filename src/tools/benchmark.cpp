@@ -192,20 +192,15 @@ std::string to_text(const Benchmark& benchmark) {
   const CallTimes& times = benchmark.times;
   const std::string backends =
       joined(benchmark.backends, ", ") + (benchmark.fallback_reason.empty() ? "" : ", as a fallback");
-  const std::string figures =
-      table_text({{"method", fmt::format("{}, {}, {} thread{}", benchmark.method, benchmark.isa,
-                                         benchmark.threads, benchmark.threads == 1 ? "" : "s")},
-                  {"runs on", backends},
-                  {"inputs", joined(inputs, " ")},
-                  {"calls", fmt::format("{}, after {} to warm up", times.calls, benchmark.warmup_calls)},
-                  {"median", duration_text(times.median_us)},
-                  {"p99", duration_text(times.p99_us)},
-                  {"p99.9", times.p999_us ? duration_text(*times.p999_us)
-                                          : fmt::format("needs {} calls", kFewestCallsForP999)},
-                  {"worst", duration_text(times.max_us)},
-                  {"calls/s", fmt::format("{:.1f}", times.calls_per_second)}},
-                 "<<") +
-      '\n' + histogram_text(times);
+  std::vector<std::vector<std::string>> rows = {
+      {"method", fmt::format("{}, {}, {} thread{}", benchmark.method, benchmark.isa, benchmark.threads,
+                             benchmark.threads == 1 ? "" : "s")},
+      {"runs on", backends},
+      {"inputs", joined(inputs, " ")},
+      {"calls", fmt::format("{}, after {} to warm up", times.calls, benchmark.warmup_calls)}};
+  for (std::vector<std::string>& row : percentile_rows(times)) rows.push_back(std::move(row));
+  rows.push_back({"calls/s", fmt::format("{:.1f}", times.calls_per_second)});
+  const std::string figures = table_text(rows, "<<") + '\n' + histogram_text(times);
   return benchmark.is_profiled ? profile_text(benchmark.profile) + '\n' + figures : figures;
 }
 

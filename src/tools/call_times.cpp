@@ -51,6 +51,14 @@ CallTimes CallTimes::of(std::vector<double> times_us) {
   return times;
 }
 
+std::vector<std::vector<std::string>> percentile_rows(const CallTimes& times) {
+  return {{"median", duration_text(times.median_us)},
+          {"p99", duration_text(times.p99_us)},
+          {"p99.9", times.p999_us ? duration_text(*times.p999_us)
+                                  : "needs " + std::to_string(kFewestCallsForP999) + " calls"},
+          {"worst", duration_text(times.max_us)}};
+}
+
 std::string histogram_text(const CallTimes& times) {
   const size_t fullest = std::ranges::max(times.histogram, {}, &HistogramBin::calls).calls;
   std::vector<std::vector<std::string>> rows = {{"from", "to", "calls"}};

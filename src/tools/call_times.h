@@ -35,6 +35,8 @@ struct CallTimes {
 /// By nearest rank. It reorders `values`.
 double quantile(std::vector<double>& values, size_t thousandths);
 
+/// From the median to the worst, for `table_text`.
+std::vector<std::vector<std::string>> percentile_rows(const CallTimes& times);
 std::string histogram_text(const CallTimes& times);
 std::string to_json(const CallTimes& times);
 

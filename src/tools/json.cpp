@@ -2,6 +2,7 @@
 #include "tools/json.h"
 
 #include "tools/benchmark.h"
+#include "tools/runner_benchmark.h"
 #include "tools/summary.h"
 
 namespace ferrule::tools {
@@ -198,6 +199,31 @@ std::string to_json(const Benchmark& benchmark) {
                                  {"node", step.origin}});
   }
   return json_text(report, 2);
+}
+
+std::string to_json(const RunnerBenchmark& benchmark) {
+  const RunnerBenchmarkOptions& options = benchmark.options;
+  Json stats = Json::object();
+  for (const auto& [name, count] : named_counts(benchmark.stats)) stats[name] = count;
+  Json latency = benchmark.latency ? times_json(*benchmark.latency) : Json();
+  if (benchmark.latency) latency.erase("calls_per_second");
+  return json_text(
+      {{"runner", runner_name(options.kind)},
+       {"method", benchmark.method},
+       {"isa", benchmark.isa},
+       {"clients", options.clients},
+       {"workers", options.workers},
+       {"threads", options.threads},
+       {"fallback_reason", benchmark.fallback_reason.empty() ? Json() : Json(benchmark.fallback_reason)},
+       {"requests", benchmark.requests},
+       {"failed", benchmark.failed},
+       {"first_error", benchmark.failed == 0 ? Json() : Json(benchmark.first_error)},
+       {"seconds", benchmark.seconds},
+       {"requests_per_second", benchmark.latency ? benchmark.latency->calls_per_second : 0.0},
+       {"batch_fill", benchmark.batch_fill()},
+       {"stats", stats},
+       {"latency", latency}},
+      2);
 }
 
 std::string to_trace(const std::vector<CallEvents>& calls) {

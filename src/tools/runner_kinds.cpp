@@ -26,7 +26,21 @@ constexpr RunnerRow kRunnerRows[] = {
     {RunnerKind::kFusion, "fusion", "fusionRunner", new_runner<FusionRunner>},
     {RunnerKind::kPack, "pack", "packRunner", new_runner<PackRunner>}};
 
-const RunnerRow& runner_row(RunnerKind kind) { return *std::ranges::find(kRunnerRows, kind, &RunnerRow::kind); }
+constexpr std::pair<const char*, uint64_t RunnerStats::*> kRunnerCounts[] = {
+    {"succeeded", &RunnerStats::succeeded},
+    {"failed", &RunnerStats::failed},
+    {"rejected", &RunnerStats::rejected},
+    {"batches", &RunnerStats::batches},
+    {"packed_batches", &RunnerStats::packed_batches},
+    {"rows", &RunnerStats::rows},
+    {"row_capacity", &RunnerStats::row_capacity},
+    {"tokens", &RunnerStats::tokens},
+    {"padding_tokens", &RunnerStats::padding_tokens},
+    {"queued", &RunnerStats::queued}};
+
+const RunnerRow& runner_row(RunnerKind kind) {
+  return *std::ranges::find(kRunnerRows, kind, &RunnerRow::kind);
+}
 
 }  // namespace
 
@@ -50,17 +64,17 @@ std::unique_ptr<Runner> make_runner(RunnerKind kind, const Program& program, con
   return runner_row(kind).make(program, options);
 }
 
+RunnerStats counts_since(const RunnerStats& earlier, RunnerStats later) {
+  for (const auto& [name, count] : kRunnerCounts) {
+    if (count != &RunnerStats::queued) later.*count -= earlier.*count;
+  }
+  return later;
+}
+
 std::vector<std::pair<const char*, uint64_t>> named_counts(const RunnerStats& stats) {
-  return {{"succeeded", stats.succeeded},
-          {"failed", stats.failed},
-          {"rejected", stats.rejected},
-          {"batches", stats.batches},
-          {"packed_batches", stats.packed_batches},
-          {"rows", stats.rows},
-          {"row_capacity", stats.row_capacity},
-          {"tokens", stats.tokens},
-          {"padding_tokens", stats.padding_tokens},
-          {"queued", stats.queued}};
+  std::vector<std::pair<const char*, uint64_t>> counts;
+  for (const auto& [name, count] : kRunnerCounts) counts.emplace_back(name, stats.*count);
+  return counts;
 }
 
 }  // namespace ferrule::tools

@@ -22,6 +22,9 @@ RunnerKind suited_runner(const Program& program, size_t method);
 
 std::unique_ptr<Runner> make_runner(RunnerKind kind, const Program& program, const RunnerOptions& options);
 
+/// What was counted between two readings.
+RunnerStats counts_since(const RunnerStats& earlier, RunnerStats later);
+
 /// Each field, with its name.
 std::vector<std::pair<const char*, uint64_t>> named_counts(const RunnerStats& stats);
 

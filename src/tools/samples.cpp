@@ -58,7 +58,9 @@ Samples::Samples(Program program, SampleRequest request)
   }
   for (auto& [name, shape] : request.shapes) {
     byte_count(FERRULE_UINT8, shape);
-    inputs_[program_.find_port(FERRULE_INPUT, name, method())].shape = std::move(shape);
+    Input& input = inputs_[program_.find_port(FERRULE_INPUT, name, method())];
+    input.shape = std::move(shape);
+    input.is_shaped_by_user = true;
   }
   std::stable_partition(request.given.begin(), request.given.end(),
                         [](const NamedArray& given) { return !given.name.empty(); });
@@ -163,7 +165,16 @@ void Samples::try_shapes(Instance& instance) const {
   instance.run(views_of(inputs(0)));
 }
 
-std::vector<Array> Samples::inputs(uint64_t call) const {
+std::vector<Shape> Samples::shapes() const {
+  std::vector<Shape> shapes;
+  shapes.reserve(inputs_.size());
+  for (const Input& input : inputs_) shapes.push_back(input.shape);
+  return shapes;
+}
+
+std::vector<Array> Samples::inputs(uint64_t call) const { return inputs(call, shapes()); }
+
+std::vector<Array> Samples::inputs(uint64_t call, std::span<const Shape> shapes) const {
   std::vector<Array> arrays;
   for (const Input& input : inputs_) {
     // A scalar such as a sample rate may decide which sizes are accepted, so it stays as the search had it.
@@ -171,7 +182,7 @@ std::vector<Array> Samples::inputs(uint64_t call) const {
         !picked_shapes_.empty() && input.port.rank == 0 && !is_float(static_cast<DType>(input.port.dtype));
     arrays.push_back(input.given
                          ? *input.given
-                         : noise_array(input.port, input.shape,
+                         : noise_array(input.port, shapes[arrays.size()],
                                        {seed_, seed_ >> 32, is_held ? 0 : call, uint64_t{arrays.size()}}));
   }
   return arrays;

@@ -29,12 +29,19 @@ class Samples {
 
   /// The inputs of a call, in order. The noise depends on the seed and on `call`, and its shape on neither.
   std::vector<Array> inputs(uint64_t call) const;
+  /// The same, with other shapes for the noise.
+  std::vector<Array> inputs(uint64_t call, std::span<const Shape> shapes) const;
+  std::vector<Shape> shapes() const;
+  bool is_given(size_t input) const { return inputs_[input].given.has_value(); }
+  bool has_given_shape(size_t input) const { return is_given(input) || inputs_[input].is_shaped_by_user; }
   /// An instance whose state is where a sequence of calls starts.
   Instance instance(size_t threads) const;
   void restart(Instance& instance) const;
 
   const Program& program() const { return program_; }
   size_t method() const { return options_.method; }
+  const InstanceOptions& instance_options() const { return options_; }
+  uint64_t seed() const { return seed_; }
   const std::vector<NamedArray>& given_state() const { return given_state_; }
   /// A printable line on what the user might not expect: noise among real inputs, and sizes that were picked.
   std::string note() const;
@@ -45,6 +52,7 @@ class Samples {
     std::optional<Array> given;
     /// -1 for a size that is still to be picked.
     Shape shape;
+    bool is_shaped_by_user = false;
   };
 
   void take(NamedArray given);
