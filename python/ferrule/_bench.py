@@ -307,8 +307,8 @@ def bench(
         calls: Times exactly this many of Ferrule's own calls instead.
         profile: Also times each step.
         trace: A file to write for Perfetto.
-        runner: Drives "light", "model", "host-concat", "fusion" or "pack" from many threads instead. `clients`,
-            `workers`, `rows`, `max_batch` and `wait_us` are as the command's flags. Failures are counted.
+        runner: Drives "light", "model", "host-concat", "fusion" or "pack" from many threads instead, and
+            counts failures. `clients`, `workers`, `rows`, `max_batch` and `wait_us` are as the flags.
         remote: With `token`, `timeout` and `device`, as in `Program.instance`. Given no address, a program
             that needs a worker gets a local one.
     """

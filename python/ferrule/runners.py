@@ -131,7 +131,10 @@ class Runner:
         """Waits for the outputs. `feeds` is as for `Instance.run`, and `index` picks a fused model."""
         method = self._checked_index(index, sequence)
         # Only the main thread gets signals, so the others can wait in a way that none ends.
-        if self._kind == "light" or threading.current_thread() is not threading.main_thread():
+        if (
+            self._kind in ("light", "host-concat")
+            or threading.current_thread() is not threading.main_thread()
+        ):
             return self._native.run(feeds, method, sequence)
         return self._native.submit(feeds, method, sequence).take()
 

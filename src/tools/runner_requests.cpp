@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
 #include <random>
 
 #include "base/dtype.h"
@@ -52,13 +51,20 @@ void set_rows(const Samples& samples, std::span<const ferrule_port> ports, int64
                   batching.why_not_batched != nullptr ? ": " + printable(batching.why_not_batched) : ""));
 }
 
+bool may_be_one_row(const Samples& samples, std::span<const ferrule_port> ports) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].batch_axis >= 0 && samples.has_given_shape(i)) return false;
+  }
+  return samples.program().batching(samples.method()).why_not_batched == nullptr;
+}
+
 struct LengthRange {
   int64_t shortest = 1;
+  /// Negative if the lengths are not to vary.
   int64_t longest = -1;
 };
 
-/// Nothing if the lengths cannot vary.
-std::optional<LengthRange> length_range(const Samples& samples, std::span<const ferrule_port> ports) {
+LengthRange length_range(const Samples& samples, std::span<const ferrule_port> ports) {
   const ferrule_batching batching = samples.program().batching(samples.method());
   LengthRange range;
   const auto limit = [&](int64_t bound) {
@@ -68,7 +74,7 @@ std::optional<LengthRange> length_range(const Samples& samples, std::span<const 
     const ferrule_port& port = ports[i];
     if (port.length_axis < 0) continue;
     const bool is_fixed = port.shape[port.length_axis] >= 0;
-    if (samples.has_given_shape(i) || (is_fixed && batching.mask < 0)) return std::nullopt;
+    if (samples.has_given_shape(i) || (is_fixed && batching.mask < 0)) return {};
     if (!is_fixed) range.shortest = std::max(range.shortest, port.min_shape[port.length_axis]);
     limit(port.max_shape[port.length_axis]);
   }
@@ -83,13 +89,9 @@ std::optional<LengthRange> length_range(const Samples& samples, std::span<const 
 std::vector<RunnerRequest> make_runner_requests(const Samples& samples, int64_t rows, bool vary_lengths) {
   const std::vector<ferrule_port> ports = samples.program().ports(FERRULE_INPUT, samples.method());
   const ferrule_batching batching = samples.program().batching(samples.method());
-  const int mask = batching.mask;
-  bool has_given_rows = false;
-  for (size_t i = 0; i < ports.size(); ++i)
-    has_given_rows |= ports[i].batch_axis >= 0 && samples.has_given_shape(i);
   std::vector<Shape> shapes = samples.shapes();
-  const std::optional<LengthRange> lengths = vary_lengths ? length_range(samples, ports) : std::nullopt;
-  if (rows == 0 && lengths && batching.why_not_batched == nullptr && !has_given_rows) rows = 1;
+  const LengthRange lengths = vary_lengths ? length_range(samples, ports) : LengthRange();
+  if (rows == 0 && vary_lengths && may_be_one_row(samples, ports)) rows = 1;
   if (rows > 0) set_rows(samples, ports, rows, shapes);
 
   std::mt19937_64 bits(samples.seed());
@@ -97,14 +99,14 @@ std::vector<RunnerRequest> make_runner_requests(const Samples& samples, int64_t 
   for (size_t bytes = 0; requests.size() < kMostDistinctRequests && bytes < kMostRequestBytes;) {
     const uint64_t draw = bits() >> 1;
     for (size_t i = 0; i < ports.size(); ++i) {
-      if (!lengths || ports[i].length_axis < 0) continue;
+      if (lengths.longest < 0 || ports[i].length_axis < 0) continue;
 
       shapes[i][static_cast<size_t>(ports[i].length_axis)] =
-          lengths->shortest + static_cast<int64_t>(draw) % (lengths->longest - lengths->shortest + 1);
+          lengths.shortest + static_cast<int64_t>(draw) % (lengths.longest - lengths.shortest + 1);
     }
     RunnerRequest request = samples.inputs(requests.size(), shapes);
-    if (mask >= 0 && !samples.is_given(static_cast<size_t>(mask)))
-      fill_with_ones(request[static_cast<size_t>(mask)]);
+    const auto mask = static_cast<size_t>(batching.mask);
+    if (batching.mask >= 0 && !samples.is_given(mask)) fill_with_ones(request[mask]);
     for (const Array& array : request) bytes += array.bytes.size();
     requests.push_back(std::move(request));
   }
