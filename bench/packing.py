@@ -30,7 +30,7 @@ SPINNING_SECONDS = 0.25
 def draw_sequences(seed: int) -> list[Array]:
     random = np.random.default_rng(seed)
     lengths = np.clip(np.rint(random.lognormal(np.log(24), 0.8, REQUESTS)), 1, 256).astype(int)
-    return [random.integers(0, MINILM_VOCABULARY, length) for length in lengths]
+    return [random.integers(0, MINILM_VOCABULARY, int(length)) for length in lengths]
 
 
 def padded(sequences: Sequence[Array]) -> dict[str, Array]:
@@ -81,12 +81,14 @@ def measure(threads: int, rounds: int, seed: int) -> bool:
         packed, _, single, *_ = (work() for work in ways.values())
         times = np.array([[seconds_of(work) for work in ways.values()] for _ in range(rounds)])
 
-    print(f"{REQUESTS} requests, {sum(map(len, sequences))} tokens, {threads} threads; medians of {rounds} rounds.")
+    print(f"{REQUESTS} requests, {sum(map(len, sequences))} tokens, {threads} threads; medians of {rounds}.")
     print(f"{'':<36}{'requests/s':>12}{'PackRunner is':>15}{'spread':>16}")
     for name, seconds in zip(ways, times.T, strict=True):
         ratios = seconds / times[:, 0]
         spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
-        print(f"{name:<36}{REQUESTS / statistics.median(seconds):>12.0f}{np.median(ratios):>14.2f}x{spread:>16}")
+        print(
+            f"{name:<36}{REQUESTS / statistics.median(seconds):>12.0f}{np.median(ratios):>14.2f}x{spread:>16}"
+        )
     error = max(np.abs(a - b).max() / (1 + np.abs(b).max()) for a, b in zip(packed, single, strict=True))
     print(f"Error beside single requests: {error:.1e}, {'ok' if error <= TOLERANCE else 'WRONG'}")
     return bool(error <= TOLERANCE)

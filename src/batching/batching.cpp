@@ -46,9 +46,18 @@ Guess find_rows(const Graph& graph, std::vector<Guess> guesses, Findings& findin
 /// `guess` is as for_one_sequence() needs it.
 void examine_lengths(const Graph& graph, const Guess& guess, const CompileOptions& options,
                      const Evaluator& evaluator, Findings& findings) {
+  const auto specialise = [&](std::optional<size_t> full_mask) {
+    Single single = for_one_sequence(graph, guess, full_mask, evaluator);
+    // Only now is a formula such as min(length, 512) seen to be the length.
+    for (size_t i = 0; i < findings.outputs.size(); ++i) {
+      if (findings.outputs[i].batch == 0 && token_axis(single.graph->body.results[i], single.length) == 1)
+        findings.outputs[i].length = 1;
+    }
+    return single;
+  };
   findings.why_padding_matters = attempt([&] {
     if (!findings.mask) unsupported("no input is known to be a mask: name one with --mask");
-    const Single single = for_one_sequence(graph, guess, std::nullopt, evaluator);
+    const Single single = specialise(std::nullopt);
     prove_padding_ignored(single, *findings.mask, evaluator);
     for (size_t i = 0; i < findings.outputs.size(); ++i) {
       if (findings.outputs[i].length < 0 && depends_on(single.graph->body.results[i].shape(), single.length))
@@ -58,7 +67,7 @@ void examine_lengths(const Graph& graph, const Guess& guess, const CompileOption
   });
   findings.why_not_packed = attempt([&] {
     if (!options.pack) unsupported("it was compiled with --no-pack");
-    const Single single = for_one_sequence(graph, guess, findings.mask, evaluator);
+    const Single single = specialise(findings.mask);
     findings.packed = pack(single, findings.inputs, findings.outputs, findings.mask, evaluator);
     findings.max_packed_length = single.length.range().max;
   });

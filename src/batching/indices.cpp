@@ -42,6 +42,17 @@ std::optional<Size> largest_within(Value x, Substitution& sizes, int steps) {
   return binary->kind == BinaryKind::kMul ? std::optional(*a * *b) : std::nullopt;
 }
 
+int counting_axis_of(const Tensor& constant) {
+  const Tensor stored = constant.compact();
+  const auto longest = std::ranges::max_element(stored.shape());
+  if (!is_index_type(stored.dtype()) || stored.count() < 2 || *longest != stored.count()) return -1;
+  const std::vector<int64_t> values = stored.integers();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] != static_cast<int64_t>(i)) return -1;
+  }
+  return static_cast<int>(longest - stored.shape().begin());
+}
+
 }  // namespace
 
 bool passes_indices(const Node& node) {
@@ -57,6 +68,7 @@ int counting_axis(Value x) {
   std::vector<const Node*> path;
   for (; x.node() != nullptr && passes_indices(*x.node()); x = x.node()->input(0)) path.push_back(x.node());
   int axis = x.made_by<Iota>() != nullptr ? 0 : -1;
+  if (x.constant() != nullptr) axis = counting_axis_of(*x.constant());
   for (size_t i = path.size(); axis >= 0 && i-- > 0;) axis = kept_axis(path[i]->op->axes(*path[i]), 0, axis);
   return axis;
 }

@@ -21,7 +21,8 @@ AxisMap links_of(const Node& node) {
       if (index.extent(axis) != 1) map.push_back({input, axis, lead + axis});
     }
     const int counted = counting_axis(index);
-    if (counted >= 0 && index.extent(counted) == data.extent(input - 1)) map.push_back({0, input - 1, lead + counted});
+    if (counted >= 0 && index.extent(counted) == data.extent(input - 1))
+      map.push_back({0, input - 1, lead + counted});
   }
   return map;
 }

@@ -192,27 +192,32 @@ class RowTracer {
     const int indexed = static_cast<int>(indices.size());
     int rank = 0;
     for (const Value index : indices) rank = std::max(rank, index.rank());
-    const bool picks_rows = source.axis >= first && source.axis < first + indexed;
     if (source.step != 0) refuse(node, kTellsApart);
 
     Values operands = indices;
+    operands.push_back(data);
     AxisMap map;
+    for (int axis = 0; axis < data.rank(); ++axis) {
+      if (axis < first || axis >= first + indexed)
+        map.push_back({indexed, axis, axis < first ? axis : axis + rank - indexed});
+    }
     for (int i = 0; i < indexed; ++i) {
       const Value index = indices[static_cast<size_t>(i)];
-      if (picks_rows && source.axis == first + i) {
+      const int lead = first + rank - index.rank();
+      if (source.axis == first + i) {
+        const int counted = counting_axis(index);
+        if (counted >= 0 && extent(index, counted) == extent(data, source.axis)) {
+          map.push_back({indexed, source.axis, lead + counted});
+          operands[static_cast<size_t>(i)] = {};
+          continue;
+        }
         if (!stays_in_its_row(index, data)) refuse(node, kMixes);
+        operands.back() = {};
+        std::erase_if(map, [&](const AxisLink& link) { return link.input == indexed; });
       } else if (of(index).step != 0) {
         refuse(node, kTellsApart);
       }
-      for (int axis = 0; axis < index.rank(); ++axis)
-        map.push_back({i, axis, first + rank - index.rank() + axis});
-    }
-    if (!picks_rows) {
-      operands.push_back(data);
-      for (int axis = 0; axis < data.rank(); ++axis) {
-        if (axis < first || axis >= first + indexed)
-          map.push_back({indexed, axis, axis < first ? axis : axis + rank - indexed});
-      }
+      for (int axis = 0; axis < index.rank(); ++axis) map.push_back({i, axis, lead + axis});
     }
     return linked(node, operands, map);
   }

@@ -47,14 +47,16 @@ LAYERS = {
     "norm": Layer("y = LayerNormalization(x, scale)"),
     "flat_dense": Layer("""rows_shape = Constant<value = int64[2] {-1, 4}>() flat = Reshape(x, rows_shape)
         product = Gemm(flat, w) whole = Shape(x) y = Reshape(product, whole)"""),
-    "time_major": Layer("""turned = Transpose<perm = [1, 0, 2]>(x) rows_shape = Constant<value = int64[2] {-1, 4}>()
+    "time_major": Layer("""turned = Transpose<perm = [1, 0, 2]>(x) rows_shape = Constant<value =
+        int64[2] {-1, 4}>()
         flat = Reshape(turned, rows_shape) product = Gemm(flat, w) whole = Shape(turned)
         back = Reshape(product, whole) y = Transpose<perm = [1, 0, 2]>(back)"""),
     "positions": Layer("rows = Slice(table, axis0, length, axis0) y = Add(x, rows)"),
     "counted_positions": Layer("""counts = CumSum(mask, scalar1) places = Sub(counts, scalar1)
         rows = Gather(table, places) y = Add(x, rows)"""),
     "positions_from_the_end": Layer(
-        """start = Neg(length) rows = Slice(table, start, far, axis0) y = Add(x, rows)""", ignores_padding=False
+        """start = Neg(length) rows = Slice(table, start, far, axis0) y = Add(x, rows)""",
+        ignores_padding=False,
     ),
     "additive_attention": Layer(attention(lowering(-10000))),
     "weakly_masked_attention": Layer(attention(lowering(-2)), ignores_padding=False),
@@ -67,7 +69,8 @@ LAYERS = {
     ),
     "causal_attention": Layer(
         attention("""n = Squeeze(length) steps = Range(scalar0, n, scalar1) column = Unsqueeze(steps, axis1)
-            is_past = LessOrEqual(steps, column) is_real = Cast<to = 9>(key_mask) is_seen = And(is_past, is_real)
+            is_past = LessOrEqual(steps, column) is_real = Cast<to = 9>(key_mask)
+        is_seen = And(is_past, is_real)
             masked = Where(is_seen, scores, lowest)""")
     ),
     "unmasked_attention": Layer(attention("masked = Identity(scores)"), ignores_padding=False),
@@ -81,7 +84,8 @@ LAYERS = {
     "scaled_by_length": Layer("n = Cast<to = 1>(length) y = Div(x, n)", ignores_padding=False),
     "conditioned": Layer("extra = Unsqueeze(condition, axis1) y = Mul(x, extra)"),
     "recurrent": Layer(
-        """turned = Transpose<perm = [1, 0, 2]>(x) steps = RNN<hidden_size = 4, direction = "reverse">(turned, cell, cell)
+        """turned = Transpose<perm = [1, 0, 2]>(x) steps = RNN<hidden_size = 4,
+        direction = "reverse">(turned, cell, cell)
         alone = Squeeze(steps, axis1) y = Transpose<perm = [1, 0, 2]>(alone)""",
         ignores_padding=False,
     ),
@@ -111,26 +115,33 @@ HEADS = {
     "flat_pick": Layer(
         """n = Squeeze(batch) rows = Range(scalar0, n, scalar1) starts = Mul(rows, length)
         place = ArgMax<axis = 1, keepdims = 0>(ids) places = Add(starts, place)
-        rows_shape = Constant<value = int64[2] {-1, 4}>() flat = Reshape(x, rows_shape) y = Gather(flat, places)""",
+        rows_shape = Constant<value = int64[2] {-1, 4}>() flat = Reshape(x, rows_shape)
+        y = Gather(flat, places)""",
         ignores_padding=False,
     ),
     "flat_pick_before": Layer(
-        """n = Squeeze(batch) rows = Range(scalar0, n, scalar1) starts = Mul(rows, length) places = Sub(starts, scalar1)
-        rows_shape = Constant<value = int64[2] {-1, 4}>() flat = Reshape(x, rows_shape) y = Gather(flat, places)""",
+        """n = Squeeze(batch) rows = Range(scalar0, n, scalar1) starts = Mul(rows, length)
+        places = Sub(starts, scalar1)
+        rows_shape = Constant<value = int64[2] {-1, 4}>() flat = Reshape(x, rows_shape)
+        y = Gather(flat, places)""",
         keeps_rows_apart=False,
         ignores_padding=False,
     ),
 }
 
-CONSTANTS = """float one = {1}, float lowest = {-1e9}, int64 scalar0 = {0}, int64 scalar1 = {1}, int64[1] axis0 = {0},
-    int64[1] axis1 = {1}, int64[1] axis2 = {2}, int64[1] last = {-1}, int64[1] far = {1000}, int64[1] before = {-1000}"""
+CONSTANTS = """float one = {1}, float lowest = {-1e9}, int64 scalar0 = {0}, int64 scalar1 = {1},
+        int64[1] axis0 = {0},
+    int64[1] axis1 = {1}, int64[1] axis2 = {2}, int64[1] last = {-1}, int64[1] far = {1000},
+        int64[1] before = {-9223372036854775807}"""
 
 
 def renamed(layer, number, result):
     """The layer's text, with names of its own for what it makes, and for its nodes."""
     names = {name: f"{name}_{number}" for name in re.findall(r"(\w+) = [A-Z]", layer.text)}
     names |= {"x": f"x_{number}", "y": result}
-    text = re.sub(r"\b[a-z]\w*\b(?! = [-\[\d\"]| = int| = float)", lambda word: names.get(word[0], word[0]), layer.text)
+    text = re.sub(
+        r"\b[a-z]\w*\b(?! = [-\[\d\"]| = int| = float)", lambda word: names.get(word[0], word[0]), layer.text
+    )
     return re.sub(r"(\w+) = [A-Z]", r'["\1"] \g<0>', text)
 
 
@@ -138,7 +149,8 @@ def sequence_model(layers, head, batch="B", length="S"):
     results = [f"x_{i + 1}" for i in range(len(layers))] + ["y"]
     body = "\n".join(renamed(layer, i, results[i]) for i, layer in enumerate([*layers, head]))
     return with_weights(
-        f"""sequences (int64[{batch}, {length}] ids, int64[{batch}, {length}] mask, float[{batch}, {WIDTH}] condition)
+        f"""sequences (int64[{batch}, {length}] ids, int64[{batch}, {length}] mask,
+        float[{batch}, {WIDTH}] condition)
             => (y) <{CONSTANTS}> {{
             batch = Shape<end = 1>(ids)
             length = Shape<start = 1>(ids)

@@ -44,7 +44,12 @@ def assert_each_as_alone(model, program, requests):
     drops = not (found["why_padding_matters"] or found["why_not_packed"])
     for feeds, got, reference in zip(requests, answers, references, strict=True):
         mask = feeds["mask"]
-        if drops and got["y"].ndim == 3 and is_plain(mask) and (len(mask) == 1 or not found["why_not_batched"]):
+        if (
+            drops
+            and got["y"].ndim == 3
+            and is_plain(mask)
+            and (len(mask) == 1 or not found["why_not_batched"])
+        ):
             reference["y"][mask == 0] = 0
         assert_agrees(got, reference)
     return stats
@@ -64,7 +69,9 @@ def test_a_layer_allows_just_what_it_should(name, optimize):
     assert found["why_not_packed"] is None
     assert (found["why_not_batched"] is None) == (layers[0].keeps_rows_apart and head.keeps_rows_apart)
     assert (found["why_padding_matters"] is None) == (layers[0].ignores_padding and head.ignores_padding)
-    assert assert_each_as_alone(model, program, mixed_requests(np.random.default_rng(0)))["packed_batches"] == 1
+    assert (
+        assert_each_as_alone(model, program, mixed_requests(np.random.default_rng(0)))["packed_batches"] == 1
+    )
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -83,7 +90,8 @@ def test_a_fixed_shape_allows_the_same(name):
     program = ferrule.compile(model)
     found = findings(program)
     is_apart = layers[0].keeps_rows_apart and head.keeps_rows_apart
-    assert (found["why_not_batched"] is None) == is_apart
+    # A size that is fixed is the same number for every row.
+    assert (found["why_not_batched"] is None) == (is_apart or name == "scaled_by_batch")
     assert (found["why_not_packed"] is None) == is_apart
     random = np.random.default_rng(0)
     assert_each_as_alone(model, program, [request(random, lengths, 6) for lengths in ([6, 6, 6], [2, 6, 1])])
@@ -102,7 +110,9 @@ def test_a_short_request_to_a_fixed_shape_is_as_if_filled_with_zeros(layer):
 
 
 def test_a_reason_names_the_node():
-    found = findings(ferrule.compile(sequence_model([LAYERS["centred"], LAYERS["batch_centred"]], HEADS["tokens"])))
+    found = findings(
+        ferrule.compile(sequence_model([LAYERS["centred"], LAYERS["batch_centred"]], HEADS["tokens"]))
+    )
     assert found["why_padding_matters"] == 'node "mean_0" (ReduceMean) reads the padding'
     assert found["why_not_batched"] == 'node "mean_1" (ReduceMean) mixes the rows of a batch'
 
