@@ -32,6 +32,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """These are imported on first use, since the backend needs the onnx package."""
-    if name in ("onnx_backend", "ort", "runners"):
+    if name in ("onnx_backend", "ort", "ray", "runners"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
