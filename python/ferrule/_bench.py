@@ -262,13 +262,10 @@ def bench_trial(
 
 
 def _bench_runner(trial: Trial, runner: object, seconds: float, given: dict[str, object]) -> dict[str, Any]:
-    counts = {
-        name: 0 if value is None else as_int(value, name, least=0 if name == "wait_us" else 1)
-        for name, value in given.items()
-    }
-    counts["wait_us"] = min(counts["wait_us"], 2**31 - 1)
+    wait = as_amount(given.pop("batch_timeout") or 0, "batch_timeout")
+    counts = {name: 0 if value is None else as_int(value, name, least=1) for name, value in given.items()}
     kind, seconds = as_name(runner, "runner"), as_amount(seconds, "seconds")
-    report: dict[str, Any] = json.loads(_native.runner_benchmark(trial.samples, kind, counts, seconds))
+    report: dict[str, Any] = json.loads(_native.runner_benchmark(trial.samples, kind, counts, seconds, wait))
     return report
 
 
@@ -288,7 +285,7 @@ def bench(
     workers: int | None = None,
     rows: int | None = None,
     max_batch: int | None = None,
-    wait_us: int | None = None,
+    batch_timeout: float | None = None,
     seed: int = 0,
     remote: str | None = None,
     token: str | None = None,
@@ -308,12 +305,18 @@ def bench(
         profile: Also times each step.
         trace: A file to write for Perfetto.
         runner: Drives "light", "model", "host-concat", "fusion" or "pack" from many threads instead, and
-            counts failures. `clients`, `workers`, `rows`, `max_batch` and `wait_us` are as the flags.
+            counts failures. `clients`, `workers`, `rows`, `max_batch` and `batch_timeout` are as the flags.
         remote: With `token`, `timeout` and `device`, as in `Program.instance`. Given no address, a program
             that needs a worker gets a local one.
     """
     delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
-    load = {"clients": clients, "workers": workers, "rows": rows, "max_batch": max_batch, "wait_us": wait_us}
+    load = {
+        "clients": clients,
+        "workers": workers,
+        "rows": rows,
+        "max_batch": max_batch,
+        "batch_timeout": batch_timeout,
+    }
     if runner is None and (needless := [name for name, value in load.items() if value is not None]):
         raise Error(f"{needless[0]} needs a runner")
     if runner is not None and (against or profile or trace is not None):

@@ -65,7 +65,8 @@ nb::tuple benchmark(const Samples& samples, size_t threads, double seconds, size
 }
 
 /// Returns the report as JSON. 0 leaves a count to the benchmark.
-nb::object runner_benchmark(const Samples& samples, nb::handle kind, const nb::dict& counts, double seconds) {
+nb::object runner_benchmark(const Samples& samples, nb::handle kind, const nb::dict& counts, double seconds,
+                            double batch_timeout) {
   const auto count = [&](const char* name) { return nb::cast<size_t>(counts[name]); };
   const tools::RunnerBenchmarkOptions options{
       .kind = tools::runner_kind(to_text(kind)),
@@ -73,7 +74,7 @@ nb::object runner_benchmark(const Samples& samples, nb::handle kind, const nb::d
       .workers = std::max<size_t>(count("workers"), 1),
       .threads = count("threads"),
       .max_batch = count("max_batch"),
-      .timeout = std::chrono::microseconds(count("wait_us")),
+      .batch_timeout = batch_timeout,
       .rows = static_cast<int64_t>(count("rows")),
       .seconds = seconds,
       .requests = count("calls")};

@@ -200,8 +200,7 @@ class VerbFlags {
     both("--rows", "--batchSize", flags.rows, 1, INT32_MAX, "In each request");
     both("--max-batch", "--maxValidNum", flags.max_batch, 0, INT32_MAX,
          "The most rows or sequences in one call");
-    both("--wait-us", "--packTimeout", flags.timeout_us, 0, INT32_MAX,
-         "Microseconds that a batch may wait to fill (0)");
+    own(amount("--batch-timeout", flags.timeout, "Seconds that a batch may wait to fill (0)"));
     own(count("--workers", flags.workers, 1, kMaxThreads, "Calls that run at once (1)"));
     own(text("-o", "FILE.npz", request_.output, "Save one request's inputs and outputs"));
 
@@ -209,6 +208,8 @@ class VerbFlags {
     poprt(list("--popef", "FILE", request_.files, "In place of FILE"))->expected(1)->excludes("FILE");
     poprt(count("--iteration", request_.calls, 1, kInt64Max, "As --calls: requests in all"))
         ->excludes("--calls");
+    poprt(count("--packTimeout", flags.timeout_us, 0, INT32_MAX, "As --batch-timeout, in microseconds"))
+        ->excludes("--batch-timeout");
     poprt(list("--index", "N", request_.methods, "As --method"))->expected(1)->excludes("--method");
     poprt(parsed("--maskName", "INPUT", "The input that marks padding",
                  [&flags](const std::string& name) { flags.mask = name; }));

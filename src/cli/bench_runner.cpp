@@ -52,7 +52,7 @@ void bench_runner(const Request& request, const tools::Samples& samples) {
                 .workers = static_cast<size_t>(flags.workers),
                 .threads = static_cast<size_t>(request.threads),
                 .max_batch = static_cast<size_t>(flags.max_batch),
-                .timeout = std::chrono::microseconds(flags.timeout_us),
+                .batch_timeout = flags.timeout + static_cast<double>(flags.timeout_us) / 1e6,
                 .rows = flags.rows,
                 .seconds = request.seconds,
                 .requests = static_cast<size_t>(request.calls)});

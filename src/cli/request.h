@@ -43,6 +43,8 @@ struct RunnerFlags {
   int64_t workers = 1;
   int64_t rows = 0;
   int64_t max_batch = 0;
+  /// One of these two at most.
+  double timeout = 0;
   int64_t timeout_us = 0;
   std::optional<std::string> mask, dynamic_input;
 };

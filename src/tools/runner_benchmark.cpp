@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <future>
 
 #include "tools/runner_requests.h"
@@ -15,6 +16,7 @@ namespace {
 using LoadClock = std::chrono::steady_clock;
 
 constexpr double kLoadWarmupShare = 0.2;
+constexpr double kLongestBatchTimeout = 1e9;
 constexpr size_t kMostTimedRequests = 10'000'000;
 
 double seconds_between(LoadClock::time_point start, LoadClock::time_point end) {
@@ -117,7 +119,8 @@ RunnerBenchmark run_runner_benchmark(const Samples& samples, const RunnerBenchma
   RunnerOptions settings{.instance = samples.instance_options(),
                          .workers = options.workers,
                          .max_batch = options.max_batch,
-                         .timeout = options.timeout};
+                         .timeout = std::chrono::microseconds(
+                             std::llround(std::min(options.batch_timeout, kLongestBatchTimeout) * 1e6))};
   settings.instance.threads = options.threads;
   const std::unique_ptr<Runner> runner = make_runner(options.kind, program, settings);
   Clients clients(

@@ -21,7 +21,8 @@ struct RunnerBenchmarkOptions {
   /// For each call of the model.
   size_t threads = 1;
   size_t max_batch = 0;
-  std::chrono::microseconds timeout{0};
+  /// In seconds.
+  double batch_timeout = 0;
   /// In each request. 0 is one sequence for a PackRunner, and else what the samples have.
   int64_t rows = 0;
   double seconds = 1;

@@ -139,7 +139,7 @@ def test_lengths_are_seeded_and_within_bounds(folder):
 def test_rows_and_the_text(folder):
     save_model("m.onnx", AFFINE)
     report, inputs, outputs = bench(
-        "m.onnx --rows 3 --clients 4 --max-batch 12 --wait-us 9000000 --calls 4 --seconds 0"
+        "m.onnx --rows 3 --clients 4 --max-batch 12 --batch-timeout 9 --calls 4 --seconds 0"
     )
     assert (report["stats"]["batches"], report["batch_fill"], inputs["x"].shape) == (1, 1, (3, 3))
     assert_agrees(outputs, {"y": affine(inputs["x"])})
