@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "runners/errors.h"
+#include "runners/padding.h"
 
 namespace ferrule::runners {
 namespace {
@@ -21,12 +22,14 @@ class Call {
     for (const Piece& piece : pieces) {
       rows_ += piece.rows;
       used_tokens_ += used_in(piece);
+      length_ = std::max(length_, piece.request->least_length);
     }
-    call_rows_ = leader_.route == Route::kBatched ? std::max(rows_, method_.rows.min) : rows_;
+    call_rows_ = is_packed_ || leader_.route == Route::kAlone ? rows_ : std::max(rows_, method_.rows.min);
   }
 
   void run() {
-    if (!is_packed_ && pieces_.size() == 1 && rows_ == leader_.rows && call_rows_ == rows_) {
+    if (!is_packed_ && pieces_.size() == 1 && rows_ == leader_.rows && call_rows_ == rows_ &&
+        length_ == leader_.call_length) {
       leader_.outputs = worker_.call(method_, leader_.inputs.tensors(), leader_.sequence.get());
       return;
     }
@@ -49,7 +52,7 @@ class Call {
   void count(RunnerStats& stats) const {
     const bool is_alone = leader_.route == Route::kAlone;
     const int64_t sequences = is_alone ? std::ssize(leader_.used) : call_rows_;
-    const int64_t tokens = is_packed_ ? used_tokens_ : sequences * leader_.call_length;
+    const int64_t tokens = is_packed_ ? used_tokens_ : sequences * length_;
     const int64_t rows = is_alone ? static_cast<int64_t>(method_.rows_in(leader_.inputs.tensors())) : rows_;
     ++stats.batches;
     stats.packed_batches += is_packed_ ? 1 : 0;
@@ -72,6 +75,9 @@ class Call {
   }
 
   bool is_flat(const ferrule_port& port) const { return is_packed_ && port.length_axis >= 0; }
+  bool is_resized(const ferrule_port& port) const {
+    return leader_.route == Route::kPadded && port.length_axis >= 0;
+  }
   bool is_left_out(size_t input) const {
     return is_packed_ && static_cast<int>(input) == method_.batching.mask;
   }
@@ -86,7 +92,9 @@ class Call {
       if (is_flat(port)) {
         block.own({nullptr, first.dtype, first.rank - 1, first.shape + 1, nullptr})[0] = used_tokens_;
       } else if (port.batch_axis >= 0) {
-        block.own(first)[port.batch_axis] = call_rows_;
+        int64_t* const shape = block.own(first);
+        shape[port.batch_axis] = call_rows_;
+        if (is_resized(port)) shape[1] = length_;
       } else {
         block.borrow(first);
       }
@@ -113,7 +121,12 @@ class Call {
     const int axis = method_.inputs[input].batch_axis;
     int64_t row = 0;
     for (const Piece& piece : pieces_) {
-      copy_along(axis, piece.request->inputs[input], piece.first, to, row, piece.rows);
+      const ferrule_tensor& from = piece.request->inputs[input];
+      if (is_resized(method_.inputs[input])) {
+        copy_resized(from, piece.first, to, row, piece.rows);
+      } else {
+        copy_along(axis, from, piece.first, to, row, piece.rows);
+      }
       row += piece.rows;
     }
     // Zeros might be a value that the model refuses, and a real row is not.
@@ -153,7 +166,7 @@ class Call {
       const ferrule_tensor& result = worker_.tensors[i];
       int64_t extents[FERRULE_MAX_RANK];
       std::ranges::copy(shape_of(result), extents + (port.rank - result.rank));
-      if (is_flat(port)) extents[1] = request.own_length;
+      if (is_flat(port) || is_resized(port)) extents[1] = request.own_length;
       if (port.batch_axis >= 0) extents[port.batch_axis] = request.rows;
       const std::span<const int64_t> shape(extents, port.rank);
       if (request.outputs.empty()) {
@@ -182,6 +195,8 @@ class Call {
                            std::byte{0});
           from += length * step;
         }
+      } else if (is_resized(port)) {
+        copy_resized(result, first_row, request.outputs[i].view(), piece.first, piece.rows);
       } else if (port.batch_axis >= 0) {
         copy_along(port.batch_axis, result, first_row, request.outputs[i].view(), piece.first, piece.rows);
       }
@@ -197,6 +212,7 @@ class Call {
   /// With those that fill a gap below the method's least.
   int64_t call_rows_ = 0;
   int64_t used_tokens_ = 0;
+  int64_t length_ = 0;
 };
 
 /// Trying again would wait out a dead device once for each half.

@@ -56,21 +56,22 @@ MaskForm read_mask(const ferrule_tensor& mask, std::vector<int64_t>& counts) {
   }
 }
 
-int64_t round_up_length(int64_t length) {
-  const auto step =
-      std::max<int64_t>(8, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length)) / 4));
-  return (length + step - 1) / step * step;
+void copy_resized(const ferrule_tensor& from, int64_t from_first, const ferrule_tensor& to, int64_t to_first,
+                  int64_t rows) {
+  const auto from_step = static_cast<int64_t>(step_bytes(from, 0));
+  const auto to_step = static_cast<int64_t>(step_bytes(to, 0));
+  const int64_t common = std::min(from_step, to_step);
+  std::byte* place = const_cast<std::byte*>(bytes_of(to)) + to_first * to_step;
+  for (int64_t row = from_first; row < from_first + rows; ++row)
+    place = std::fill_n(std::copy_n(bytes_of(from) + row * from_step, common, place), to_step - common,
+                        std::byte{0});
 }
 
-void copy_resized(const ferrule_tensor& from, const ferrule_tensor& to, std::span<const int64_t> kept) {
-  const auto step = static_cast<int64_t>(step_bytes(from, 1));
-  auto* place = const_cast<std::byte*>(bytes_of(to));
-  for (int64_t row = 0; row < from.shape[0]; ++row) {
-    const int64_t count =
-        std::min({from.shape[1], to.shape[1], kept.empty() ? INT64_MAX : kept[static_cast<size_t>(row)]});
-    place = std::copy_n(bytes_of(from) + row * from.shape[1] * step, count * step, place);
-    place = std::fill_n(place, (to.shape[1] - count) * step, std::byte{0});
-  }
+void clear_padding(Output& output, std::span<const int64_t> kept) {
+  const auto step = static_cast<int64_t>(step_bytes(output.view(), 1));
+  std::byte* row = output.data.get();
+  for (const int64_t count : kept)
+    row = std::fill_n(row + count * step, (output.shape[1] - count) * step, std::byte{0});
 }
 
 }  // namespace ferrule::runners

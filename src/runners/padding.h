@@ -15,12 +15,12 @@ enum class MaskForm {
 /// `mask` is row-major. Sets each row's count of elements that are not zero.
 MaskForm read_mask(const ferrule_tensor& mask, std::vector<int64_t>& counts);
 
-/// The next of 8, 16, 24, 32, 48, 64, 96...: few enough for requests to meet, and close enough to waste
-/// little.
-int64_t round_up_length(int64_t length);
+/// Copies rows between row-major sequences of different lengths, cutting them or filling them with zeros. The
+/// data of `to` is written.
+void copy_resized(const ferrule_tensor& from, int64_t from_first, const ferrule_tensor& to, int64_t to_first,
+                  int64_t rows);
 
-/// Copies between row-major sequences of different lengths, cutting them or filling them with zeros. With
-/// `kept`, each row is zeros after that many positions.
-void copy_resized(const ferrule_tensor& from, const ferrule_tensor& to, std::span<const int64_t> kept = {});
+/// Sets each row of a sequence to zeros after its `kept` positions.
+void clear_padding(Output& output, std::span<const int64_t> kept);
 
 }  // namespace ferrule::runners

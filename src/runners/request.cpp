@@ -1,6 +1,7 @@
 #include "runners/request.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "runners/padding.h"
 
@@ -12,7 +13,9 @@ namespace {
 constexpr int64_t kDefaultRows = 64;
 constexpr int64_t kDefaultBytes = 4 << 20;
 constexpr int64_t kDefaultPositions = 4096;
+
 constexpr int64_t kDefaultSequencesInPack = 256;
+constexpr int64_t kShortestLengthClass = 16;
 
 /// The extent on which all inputs with that kind of axis agree; else 0.
 int64_t common_extent(const Method& method, std::span<const ferrule_tensor> tensors,
@@ -70,14 +73,13 @@ void plan_sequences(Request& request, MaskForm form, const Policy& policy) {
     return;
   }
   if (method.length.is_fixed()) {
-    request.call_length = method.length.max;
+    request.call_length = request.least_length = method.length.max;
     request.drops_padding = is_trimmed;
   } else if (!method.is_packed && request.route == Route::kBatched && may_drop &&
              !has_other_varying_extents(method.inputs) && !has_other_varying_extents(method.outputs)) {
     const int64_t needed = is_trimmed ? *std::ranges::max_element(request.used) : length;
-    const int64_t longest =
-        std::min(method.length.max, std::max(length, longest_packed < 0 ? INT64_MAX : longest_packed));
-    request.call_length = std::clamp(round_up_length(needed), method.length.min, longest);
+    request.route = Route::kPadded;
+    request.least_length = std::max(needed, method.length.min);
     request.drops_padding = is_trimmed;
   }
 }
@@ -103,7 +105,8 @@ void take_inputs(Request& request, std::span<const ferrule_tensor> tensors, bool
     if (is_resized(i)) {
       std::vector<std::byte> dense(byte_count(tensors[i]));
       copy_dense(tensors[i], dense.data());
-      copy_resized({dense.data(), tensors[i].dtype, tensors[i].rank, tensors[i].shape, nullptr}, inputs[i]);
+      copy_resized({dense.data(), tensors[i].dtype, tensors[i].rank, tensors[i].shape, nullptr}, 0, inputs[i],
+                   0, tensors[i].shape[0]);
     } else if (inputs.owns(i)) {
       copy_dense(tensors[i], inputs.data(i));
     }
@@ -129,7 +132,7 @@ int64_t default_rows(const Request& request) {
     if (port.batch_axis >= 0) row_bytes += bytes;
   }
   const int64_t rows = std::min({kDefaultRows, static_cast<int64_t>(kDefaultBytes / row_bytes),
-                                 kDefaultPositions / std::max<int64_t>(request.call_length, 1)});
+                                 kDefaultPositions / std::max<int64_t>(request.least_length, 1)});
   return std::max({rows, method.rows.min, int64_t{1}});
 }
 
@@ -140,11 +143,13 @@ int64_t most_rows_with(const Request& request, const Policy& policy) {
 }
 
 bool may_differ(const Request& request, const ferrule_port& port, int axis) {
-  return axis == port.batch_axis || (request.route == Route::kPacked && axis == port.length_axis);
+  return axis == port.batch_axis || (request.route != Route::kBatched && axis == port.length_axis);
 }
 
 uint64_t hash_shapes(const Request& request) {
-  uint64_t hash = 1;
+  // Lengths meet only within a power of two, so that padding at most doubles the work.
+  const auto length = static_cast<uint64_t>(std::max(request.least_length, kShortestLengthClass));
+  uint64_t hash = request.route == Route::kPadded ? std::bit_ceil(length) : 1;
   for (size_t i = 0; i < request.method->inputs.size(); ++i) {
     const ferrule_port& port = request.method->inputs[i];
     for (int axis = 0; axis < static_cast<int>(port.rank); ++axis) {
@@ -170,7 +175,7 @@ void plan(Request& request, std::span<const ferrule_tensor> tensors, const Polic
     request.rows = rows;
   }
   request.own_length = rows > 0 ? common_extent(method, tensors, &ferrule_port::length_axis) : 0;
-  request.call_length = request.own_length;
+  request.call_length = request.least_length = request.own_length;
   if (request.own_length > 0) {
     const MaskForm form = measure_rows(request, tensors, rows);
     if (policy.packs) plan_sequences(request, form, policy);
@@ -196,18 +201,19 @@ bool can_share_call(const Request& a, const Request& b) {
 }
 
 void finish_outputs(Request& request) {
-  const bool is_resized = request.call_length != request.own_length || request.drops_padding;
   for (size_t i = 0; i < request.outputs.size(); ++i) {
     Output& output = request.outputs[i];
     const ferrule_port& port = request.method->outputs[i];
-    if (is_resized && port.length_axis >= 0 && output.shape[0] == std::ssize(request.used)) {
+    const bool is_sequence = port.length_axis >= 0 && output.shape[0] == std::ssize(request.used);
+    if (is_sequence && request.call_length != request.own_length) {
       std::vector<int64_t> shape = output.shape;
       shape[1] = request.own_length;
-      Output resized = make_output(port, shape);
-      copy_resized(output.view(), resized.view(),
-                   request.drops_padding ? request.used : std::span<const int64_t>());
-      output = std::move(resized);
+      Output cut = make_output(port, shape);
+      copy_resized(output.view(), 0, cut.view(), 0, shape[0]);
+      output = std::move(cut);
     }
+    if (is_sequence && request.drops_padding && output.shape[1] == request.own_length)
+      clear_padding(output, request.used);
     if (!request.output_prefix.empty()) output.name.insert(0, request.output_prefix);
   }
 }

@@ -11,6 +11,7 @@ namespace ferrule::runners {
 enum class Route {
   kAlone,    ///< one call, on the inputs as they are
   kBatched,  ///< its rows go into calls with others of the same shape
+  kPadded,   ///< likewise, with others of about its length: all are filled or cut to the longest
   kPacked,   ///< its rows go end to end with others, into the method's packed form
 };
 
@@ -29,6 +30,8 @@ struct Request {
   /// For sequences: its length as it came, and as it is in `inputs`.
   int64_t own_length = 0;
   int64_t call_length = 0;
+  /// The least at which it may run. That is less only for Route::kPadded.
+  int64_t least_length = 0;
   /// For each row of a sequence: how many positions are not padding.
   std::vector<int64_t> used;
   /// Whether those come first, and the outputs after them are zeros.
