@@ -1,5 +1,9 @@
 add_subdirectory(kernels)
 
+add_executable(light_runner light_runner.cpp)
+target_link_libraries(light_runner PRIVATE ferrule_internal ferrule::runners ferrule::compiler fmt::fmt)
+target_compile_options(light_runner PRIVATE -O1)
+
 # It chooses cores as Linux does.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_executable(remote_call remote_call.cpp)

@@ -20,6 +20,17 @@ target_include_directories(library_tests SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 set_source_files_properties(support/real_time.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(library_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 
+ferrule_test(runner_tests FOLDERS runners LIBRARIES ferrule::runners ferrule::compiler)
+set_target_properties(runner_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+if(FERRULE_SANITIZE_THREADS)
+  # Only code that shares data between threads. The compiler and the kernels keep the release preset's flags, so
+  # ccache already has their objects.
+  foreach(part ferrule_base ferrule_instances ferrule_remote ferrule_runners runner_tests)
+    target_compile_options(${part} PRIVATE -g1 -fsanitize=thread)
+  endforeach()
+  target_link_options(ferrule_runtime INTERFACE -fsanitize=thread)
+endif()
+
 function(ferrule_includes_test name)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} "-DFOLDERS=${ARGN}" -P ${CMAKE_CURRENT_SOURCE_DIR}/runtime/includes_test.cmake)
@@ -28,6 +39,12 @@ endfunction()
 ferrule_includes_test(core_includes_no_compiler_header base format platform runtime backends/cpu/run backends/remote/run)
 ferrule_includes_test(a_compiler_header_would_be_noticed passes)
 set_tests_properties(a_compiler_header_would_be_noticed PROPERTIES PASS_REGULAR_EXPRESSION "reaches +outside")
+
+foreach(folder runners runtime)
+  add_test(NAME ${folder}_and_private_headers COMMAND ${CMAKE_COMMAND} -DFOLDERS=${PROJECT_SOURCE_DIR}/src/${folder}
+           -DPUBLIC_ONLY=ON -P ${CMAKE_CURRENT_SOURCE_DIR}/runtime/includes_test.cmake)
+endforeach()
+set_tests_properties(runtime_and_private_headers PROPERTIES PASS_REGULAR_EXPRESSION "reaches +outside")
 
 if(TARGET ferrule_vulkan)
   add_library(vulkan_fault_layer MODULE backends/vulkan/fault_layer.cpp)

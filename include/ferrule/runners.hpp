@@ -84,7 +84,8 @@ struct RunnerStats {
   /// The requests' rows in those calls, and how many there was room for.
   uint64_t rows = 0;
   uint64_t row_capacity = 0;
-  /// For sequences: the positions that were computed, and how many of them were padding.
+  /// For sequences: the positions that were computed, and how many of them were padding. Only runners with a
+  /// queue count them.
   uint64_t tokens = 0;
   uint64_t padding_tokens = 0;
   /// Requests that wait now.

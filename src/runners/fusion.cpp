@@ -93,6 +93,15 @@ uint64_t read_index(const ferrule_tensor& tensor) {
   throw Error("input \"index\" picks a model, so it must hold one integer");
 }
 
+/// Whether it picks a model that has all the other inputs as they are named. A slash in those is then no
+/// prefix.
+bool index_fits_names(std::span<const Method> methods, const Input& index, std::span<const Input> inputs) {
+  uint64_t model = 0;
+  if (error_from([&] { model = read_index(index.tensor); }) || model >= methods.size()) return false;
+  return std::ranges::all_of(
+      inputs, [&](const Input& input) { return methods[model].has_input(input.name) == (&input != &index); });
+}
+
 void pick_by_input(std::span<const Method> methods, const Input& index, Pick& pick,
                    std::vector<Input>& inputs) {
   const bool has_own =
@@ -130,9 +139,7 @@ ModelChoice choose_model(std::span<const Method> methods, std::span<const Input>
       index = &input;
     }
   }
-  // Where it cannot be a model's own it picks first, so that names with a slash are read as that model's.
-  if (index != nullptr &&
-      std::ranges::none_of(methods, [](const Method& each) { return each.has_input(kIndexInput); }))
+  if (index != nullptr && !pick.model && index_fits_names(methods, *index, inputs))
     pick_by_input(methods, *std::exchange(index, nullptr), pick, choice.inputs);
 
   for (const Input& input : inputs) {
