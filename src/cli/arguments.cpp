@@ -176,7 +176,6 @@ class VerbFlags {
   void runner_flags() {
     RunnerFlags& flags = request_.runner;
     const auto own = [&](CLI::Option* option) {
-      for (const char* other : {"--against", "--profile", "--trace"}) option->excludes(other);
       return option->each([&flags](const std::string&) { flags.is_wanted = true; })->group("Runner flags");
     };
     own(parsed("--runner", "KIND", "light, model, host-concat, fusion or pack",
@@ -217,6 +216,8 @@ class VerbFlags {
                  [&flags](const std::string& name) { flags.dynamic_input = name; }));
     verb_.parse_complete_callback([&request = request_] {
       if (request.files.empty()) throw CLI::RequiredError("FILE");
+      if (request.runner.is_wanted && (!request.against.empty() || request.profile || !request.trace.empty()))
+        throw UsageError("a runner cannot be timed with --against, --profile or --trace");
     });
   }
 

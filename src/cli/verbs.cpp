@@ -115,6 +115,8 @@ struct Trial {
         delegates(request, subject.program, chosen_method(request, subject.program).value_or(0)),
         samples(subject.program, {delegates.options(), std::move(given), subject.noise_shapes,
                                   static_cast<uint64_t>(request.seed)}) {
+    // Such requests have other sizes than the samples.
+    if (request.inputs.empty() && (request.runner.name == "pack" || request.runner.rows > 0)) return;
     if (!samples.note().empty()) std::cerr << "note: " << samples.note() << '\n';
   }
 

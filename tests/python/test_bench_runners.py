@@ -162,7 +162,7 @@ def test_failed_requests_are_counted(folder):
         ("mul.fer --runner heavy", 2, 'no runner "heavy"'),
         ("--runner pack", 2, "FILE is required"),
         ("mul.fer --popef mul.fer", 2, "excludes"),
-        ("mul.fer --runner light --profile", 2, "excludes"),
+        ("mul.fer --runner light --profile", 2, "cannot be timed"),
         ("mul.fer --numThreads 0", 2, "--numThreads takes"),
         ("fused.fer --index 3", 1, "no method"),
         ("mul.fer --maskName other", 1, '--maskName: .*"other"'),
