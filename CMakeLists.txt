@@ -5,6 +5,7 @@ option(FERRULE_RUNTIME_ONLY "Build the runtime library and nothing else" OFF)
 option(FERRULE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FERRULE_PYTHON "Build the Python package" OFF)
 option(FERRULE_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
+option(FERRULE_SANITIZE_THREADS "Build the runners and their tests with the thread sanitizer" OFF)
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
 set(FERRULE_KERNELS "" CACHE STRING "With FERRULE_RUNTIME_ONLY: the only kernels to link, such as Dense;Unary")
 

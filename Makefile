@@ -32,17 +32,21 @@ test: test-packages configure
 	cmake --preset sanitize $(CMAKE_FLAGS)
 	cmake --build --preset sanitize --target kernel_tests
 	ctest --test-dir build/sanitize --output-on-failure --no-tests=error --tests-regex '^kernel_tests'
+	cmake --preset thread $(CMAKE_FLAGS)
+	cmake --build --preset thread --target runner_tests
+	ctest --test-dir build/thread --output-on-failure --no-tests=error --tests-regex '^runner_tests'
 	$(MAKE) wheel
 	"$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
 
 bench: configure wheel
-	cmake --build --preset release --target kernel_bench machine_limits remote_call
+	cmake --build --preset release --target kernel_bench machine_limits remote_call light_runner
 	"$(BIN)/python" bench/models.py --limits build/release/bench/kernels/machine_limits $(ARGS)
 	"$(BIN)/python" bench/decay.py
 	"$(BIN)/python" bench/streamed.py
 	"$(BIN)/python" bench/serve_soak.py
 	"$(BIN)/python" bench/packing.py
 	build/release/bench/remote_call
+	build/release/bench/light_runner
 	build/release/bench/kernels/kernel_bench $(KERNEL_ROUNDS) | grep _median
 	"$(BIN)/python" bench/compile_scale.py
 

@@ -12,8 +12,8 @@ namespace ferrule {
 namespace {
 
 constexpr double kMostAddedNs = 1000;
-constexpr int kRounds = 41;
-constexpr int kCallsInRound = 2000;
+constexpr int kRounds = 201;
+constexpr int kCallsInRound = 500;
 constexpr int64_t kShape[] = {1, 16};
 
 Program sum_of_inputs(size_t count, bool is_fixed) {
@@ -34,17 +34,12 @@ Program sum_of_inputs(size_t count, bool is_fixed) {
   return load_draft(std::move(draft), nullptr);
 }
 
-/// The median round's time for a call.
 template <class Call>
 double nanoseconds_of(const Call& call) {
-  std::vector<double> rounds(kRounds);
-  for (double& round : rounds) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < kCallsInRound; ++i) call();
-    round = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
-  }
-  std::ranges::sort(rounds);
-  return rounds[kRounds / 2] / kCallsInRound;
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < kCallsInRound; ++i) call();
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() /
+         kCallsInRound;
 }
 
 /// Prints a row, and gives what the runner adds.
@@ -59,11 +54,17 @@ double compare(size_t count, bool is_fixed) {
 
   Instance instance(program);
   LightRunner runner(program);
-  const double bare = nanoseconds_of([&] { instance.run(tensors, buffers); });
-  const double light = nanoseconds_of([&] { runner.run(inputs); });
-  fmt::print("{:>6} {:<8} {:>7.0f} ns {:>9.0f} ns {:>6.0f} ns\n", count, is_fixed ? "fixed" : "varying", bare,
-             light, light - bare);
-  return light - bare;
+  // Side by side in each round, since the machine's speed drifts by more than the difference.
+  std::vector<double> bare, added;
+  for (int round = 0; round < kRounds; ++round) {
+    bare.push_back(nanoseconds_of([&] { instance.run(tensors, buffers); }));
+    added.push_back(nanoseconds_of([&] { runner.run(inputs); }) - bare.back());
+  }
+  std::ranges::sort(bare);
+  std::ranges::sort(added);
+  fmt::print("{:>6} {:<8} {:>7.0f} ns {:>14.0f} ns\n", count, is_fixed ? "fixed" : "varying",
+             bare[kRounds / 2], added[kRounds / 2]);
+  return added[kRounds / 2];
 }
 
 }  // namespace
@@ -72,7 +73,7 @@ double compare(size_t count, bool is_fixed) {
 int main() {
   // A process with one thread takes locks and memory more cheaply than a service does.
   std::async(std::launch::async, [] {}).wait();
-  fmt::print("{:>6} {:<8} {:>10} {:>12} {:>9}\n", "inputs", "shapes", "Instance", "LightRunner", "added");
+  fmt::print("{:>6} {:<8} {:>10} {:>17}\n", "inputs", "shapes", "Instance", "LightRunner adds");
   double worst = 0;
   for (const size_t count : {1, 63}) {
     for (const bool is_fixed : {true, false}) worst = std::max(worst, ferrule::compare(count, is_fixed));

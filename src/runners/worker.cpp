@@ -45,15 +45,46 @@ Outputs Worker::call(const Method& method, std::span<const ferrule_tensor> input
   return outputs;
 }
 
+bool Worker::has_measured(const Method& method, std::span<const ferrule_tensor> inputs) const {
+  if (measured_ != &method) return false;
+  if (method.has_fixed_outputs) return true;
+  const int64_t* extent = input_extents_.data();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].rank != method.inputs[i].rank || (inputs[i].shape == nullptr && inputs[i].rank > 0))
+      return false;
+    for (const int64_t given : shape_of(inputs[i])) {
+      if (given != *extent++) return false;
+    }
+  }
+  // A state's shape counts too.
+  return !method.has_state;
+}
+
+void Worker::measure(const Method& method, Instance& chosen, std::span<const ferrule_tensor> inputs) {
+  measured_ = nullptr;
+  input_extents_.clear();
+  output_extents_.clear();
+  if (!method.has_fixed_outputs) {
+    chosen.prepare(inputs);
+    for (const ferrule_tensor& input : inputs)
+      input_extents_.insert(input_extents_.end(), input.shape, input.shape + input.rank);
+  }
+  for (size_t i = 0; i < method.outputs.size(); ++i) {
+    const int64_t* const shape = method.has_fixed_outputs ? method.outputs[i].shape : chosen.output(i).shape;
+    output_extents_.insert(output_extents_.end(), shape, shape + method.outputs[i].rank);
+  }
+  measured_ = &method;
+}
+
 Outputs Worker::run_into_outputs(const Method& method, Instance& chosen,
                                  std::span<const ferrule_tensor> inputs) {
   Outputs outputs(method.outputs.size());
   buffers_.assign(outputs.size(), {});
-  if (!method.has_fixed_outputs) chosen.prepare(inputs);
+  if (!has_measured(method, inputs)) measure(method, chosen, inputs);
+  const int64_t* extents = output_extents_.data();
   for (size_t i = 0; i < outputs.size(); ++i) {
     const ferrule_port& port = method.outputs[i];
-    const std::span<const int64_t> shape(method.has_fixed_outputs ? port.shape : chosen.output(i).shape,
-                                         port.rank);
+    const std::span<const int64_t> shape(std::exchange(extents, extents + port.rank), port.rank);
     if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) continue;
     outputs[i] = make_output(port, shape);
     buffers_[i] = {outputs[i].data.get(), byte_count(outputs[i].view())};

@@ -53,6 +53,23 @@ TEST_P(EveryRunner, GivesOutputsWhoseSizeDependsOnData) {
   EXPECT_TRUE(agree(make(program)->run(feeds.inputs()), run_alone(program, feeds)));
 }
 
+TEST_P(EveryRunner, FollowsAStateThatGrows) {
+  OnnxModel model;
+  const std::string all =
+      model.node("Concat", {model.input("past", {"seen"}), model.input("x", {1})}, {{"axis", {0}}});
+  model.output("y", all);
+  model.output("next", all);
+  const auto runner = make(model.compile({.state = {{"next", "past"}}}));
+  const RequestOptions stream{.sequence = runner->new_sequence()};
+  const auto append = [&](float x, const RequestOptions& options) {
+    return floats_of(runner->run(Feeds{array_of<float>("x", {1}, {x})}.inputs(), options)[0]);
+  };
+  append(1, stream);
+  EXPECT_THAT(append(2, stream), ElementsAre(1, 2));
+  EXPECT_THAT(append(9, {}), ElementsAre(9));
+  EXPECT_THAT(append(3, stream), ElementsAre(1, 2, 3));
+}
+
 TEST_P(EveryRunner, ExplainsBadInputs) {
   const auto runner = make(encoder_model().compile());
   const Feeds feeds = sentences({"11"});
