@@ -78,6 +78,7 @@ class Packer {
     lengths_ = builder_.graph().add_input("lengths", {DType::kInt64, {sequences_}});
     builder_.require_equal(to_sizes(reduce(ReduceKind::kSum, lengths_, {0}))[0], tokens_,
                            "the lengths add up to {}, but there are {} positions");
+    longest_ = to_sizes(reduce(ReduceKind::kMax, lengths_, {0}), length_.range())[0];
   }
 
   void add_stages() {
@@ -86,7 +87,8 @@ class Packer {
         add_loop(stages_.nodes()[stage]);
         continue;
       }
-      for (const Node* node : stages_.nodes()[stage]) whole_.copy(*node);
+      for (const Node* node : stages_.nodes()[stage])
+        stages_.has_packed_kernel(*node) ? add_attention(*node) : whole_.copy(*node);
     }
   }
 
@@ -114,6 +116,16 @@ class Packer {
     if (axes.batch > 0 || depends_on(shape, length_))
       unsupported("{} is neither [batch, length, ...] nor [batch, ...]", in_quotes(name));
     return shape;
+  }
+
+  void add_attention(const Node& node) {
+    PackedAttention op;
+    op.each = *node.as<Attention>();
+    op.longest = longest_;
+    const Values inputs{whole_.copy_of(node.input(0)), whole_.copy_of(node.input(1)),
+                        whole_.copy_of(node.input(2)), lengths_};
+    builder_.set_origin(node.origin);
+    whole_.define(node.output(), builder_.add_one(std::move(op), inputs));
   }
 
   /// How a loop stores a sequence's value: by tokens, or else flat.
@@ -194,6 +206,7 @@ class Packer {
   Size tokens_;
   Size sequences_;
   Value lengths_;
+  Size longest_;
   /// Shared values, and those with a token axis, which here has all the tokens.
   StageCopier whole_;
   /// Any other value of each sequence, flattened and end to end.

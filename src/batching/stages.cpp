@@ -47,10 +47,17 @@ int Stages::choose(const Node& node) const {
   const bool has_weights =
       node.as<MatMul>() != nullptr || node.as<Conv>() != nullptr || node.as<IntegerMatMul>() != nullptr;
   const bool follows_tokens = any_input([](int stage) { return stage >= 0 && !is_for_each_sequence(stage); });
-  const bool takes_tokens = (has_weights || follows_tokens) && acts_on_tokens(node);
+  const bool takes_tokens =
+      has_packed_kernel(node) || ((has_weights || follows_tokens) && acts_on_tokens(node));
   int stage = 0;
   for (const Value input : node.inputs) stage = std::max(stage, input ? stage_of(input) : 0);
   return is_for_each_sequence(stage) == takes_tokens ? stage + 1 : stage;
+}
+
+bool Stages::has_packed_kernel(const Node& node) const {
+  const auto has_heads_of_tokens = [&](Value x) { return x.extent(0) == 1 && token_axis(x, length_) == 2; };
+  return node.as<Attention>() != nullptr && !node.input(3) && node.output().dtype() == DType::kFloat32 &&
+         std::ranges::all_of(std::span(node.inputs).first(3), has_heads_of_tokens);
 }
 
 bool Stages::acts_on_tokens(const Node& node) const {

@@ -24,6 +24,8 @@ class Stages {
 
   int stage_of(ir::Value x) const { return stages_[x.id()]; }
   bool is_needed_later(ir::Value x) const { return needed_later_[x.id()]; }
+  /// Whether it is attention that a PackedAttention can do. Such a node is in a stage that acts on tokens.
+  bool has_packed_kernel(const ir::Node& node) const;
 
  private:
   int choose(const ir::Node& node) const;

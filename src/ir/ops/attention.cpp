@@ -4,7 +4,9 @@
 
 namespace ferrule::ir {
 
-std::string Attention::attributes() const { return fmt::format("scale={}", scale); }
+std::string Attention::attributes() const {
+  return fmt::format("scale={}{}", scale, zeroes_nan ? " zeroes_nan" : "");
+}
 
 std::vector<Type> Attention::infer(const Values& inputs, Builder& builder) const {
   const Value q = inputs[0];
@@ -42,12 +44,23 @@ Size Attention::flops(const Node& node) const {
 
 Values Attention::decompose(const Node& node) const {
   const Value scores = matmul(node.input(0), move_axis(node.input(1), 2, 3)) * scale;
-  return {matmul(softmax(node.input(3) ? scores + node.input(3) : scores, -1), node.input(2))};
+  const Value weights = softmax(node.input(3) ? scores + node.input(3) : scores, -1);
+  return {matmul(zeroes_nan ? where(equals(weights, weights), weights, 0) : weights, node.input(2))};
 }
 
-Value attention(Value q, Value k, Value v, Value mask, float scale) {
+std::vector<Type> PackedAttention::infer(const Values& inputs, Builder& builder) const {
+  return each.infer({inputs[0], inputs[1], inputs[2], {}}, builder);
+}
+
+/// As if the sequences were equally long.
+Size PackedAttention::flops(const Node& node) const {
+  return floor_div(each.flops(node), node.input(3).extent(0));
+}
+
+Value attention(Value q, Value k, Value v, Value mask, float scale, bool zeroes_nan) {
   Attention op;
   op.scale = scale;
+  op.zeroes_nan = zeroes_nan;
   return q.builder().add_one(std::move(op), {q, k, v, mask});
 }
 

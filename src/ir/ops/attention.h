@@ -8,6 +8,8 @@ namespace ferrule::ir {
 /// mask that broadcasts to [B, H, S, T].
 struct Attention final : Op {
   float scale = 1;
+  /// Weights that are NaN count as 0, as where a query sees no key.
+  bool zeroes_nan = false;
 
   std::string_view name() const override { return "attention"; }
   std::string attributes() const override;
@@ -17,6 +19,19 @@ struct Attention final : Op {
   Values decompose(const Node& node) const override;
 };
 
-Value attention(Value q, Value k, Value v, Value mask, float scale);
+/// Attention within each of the sequences that lie end to end along S. Inputs: q, k and v with B = 1 and S =
+/// T, and the int64 lengths. Only a packed form has it, and so only the CPU.
+struct PackedAttention final : Op {
+  Attention each;
+  Size longest;
+
+  std::string_view name() const override { return "packed_attention"; }
+  std::string attributes() const override { return each.attributes(); }
+  Shape sizes() const override { return {longest}; }
+  std::vector<Type> infer(const Values& inputs, Builder& builder) const override;
+  Size flops(const Node& node) const override;
+};
+
+Value attention(Value q, Value k, Value v, Value mask, float scale, bool zeroes_nan = false);
 
 }  // namespace ferrule::ir

@@ -156,5 +156,61 @@ TEST(Attention, RefusesMalformedSteps) {
   EXPECT_NE(good.run_into(target, Tensor({1, 2, 4, 6})), "");
 }
 
+TEST(Attention, CanCountNanWeightsAsZero) {
+  for (const int64_t queries : {2, 13}) {
+    Heads heads = Heads::random(1, 1, queries, 5, 4, 3);
+    heads.mask = Tensor::random(heads.score_shape());
+    for (int64_t t = 0; t < 5; ++t) heads.mask.set({0, 0, 1, t}, -kInfinity);
+    fb::AttentionT guarded;
+    guarded.scale = kScale;
+    guarded.zeroes_nan = true;
+    for_each_target([&](const Target& target) {
+      const Tensor plain(heads.result_shape());
+      const Tensor y(heads.result_shape());
+      ASSERT_EQ(heads.run_into(target, plain), "");
+      ASSERT_EQ(run(target, guarded, {heads.q, heads.k, heads.v, heads.mask}, {y}), "");
+      EXPECT_TRUE(matches(y, [&](const Index& i) { return i[2] == 1 ? 0 : plain.get(i); }));
+    });
+  }
+}
+
+std::string run_packed(const Target& target, const Heads& heads, const std::vector<double>& lengths,
+                       int64_t longest, const Tensor& y) {
+  fb::PackedAttentionT packed;
+  packed.each = std::make_unique<fb::AttentionT>();
+  packed.each->scale = kScale;
+  const Tensor given = Tensor::of({std::ssize(lengths)}, lengths, DType::kInt64);
+  return run(target, std::move(packed), {heads.q, heads.k, heads.v, given}, {y}, {longest});
+}
+
+TEST(PackedAttention, IsAttentionUnderAMaskOfBlocks) {
+  const std::vector<double> lengths{1, 130, 0, 17, 2, 12, 90};
+  std::vector<size_t> owners;
+  for (size_t i = 0; i < lengths.size(); ++i) owners.insert(owners.end(), static_cast<size_t>(lengths[i]), i);
+  Heads heads = Heads::random(1, 5, std::ssize(owners), std::ssize(owners), 33, 18);
+  heads.mask = Tensor({std::ssize(owners), std::ssize(owners)});
+  for_each_index(heads.mask.shape(),
+                 [&](const Index& i) { heads.mask.set(i, owners[i[0]] == owners[i[1]] ? 0 : -kInfinity); });
+  heads.mask = heads.mask.broadcast(heads.score_shape());
+  for_each_target([&](const Target& target) {
+    const Tensor masked(heads.result_shape());
+    const Tensor y(heads.result_shape());
+    ASSERT_EQ(heads.run_into(target, masked), "");
+    ASSERT_EQ(run_packed(target, heads, lengths, 130, y), "");
+    EXPECT_TRUE(matches(
+        y, [&](const Index& i) { return masked.get(i); }, 1e-5));
+  });
+}
+
+TEST(PackedAttention, RefusesLengthsThatDoNotFit) {
+  const Heads heads = Heads::random(1, 1, 6, 6, 2, 2);
+  for_each_target([&](const Target& target) {
+    for (const std::vector<double>& lengths : {std::vector<double>{3, 2}, {4, 4}, {5, 1}, {4, -1, 3}}) {
+      EXPECT_EQ(run_packed(target, heads, lengths, 4, Tensor(heads.result_shape())),
+                "the lengths do not fit the 6 positions");
+    }
+  });
+}
+
 }  // namespace
 }  // namespace ferrule::cpu::test

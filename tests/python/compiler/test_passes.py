@@ -187,6 +187,32 @@ def test_attention_becomes_one_step(mask):
     assert kernels(changed(ATTENTION, "Add(matrix, t)", mask)) == {"Attention": 1}
 
 
+GUARDED = "n = IsNaN(p); g = Where(n, #0, p); y = MatMul(g, w)"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "others"),
+    [
+        ("s = MatMul(x, k)", "a = Mul(x, #0.5); b = Mul(k, #3); s = MatMul(a, b)", {}),
+        ("m = Add(matrix, t)", "b = Add(matrix, t); m = Add(b, row)", {}),
+        ("y = MatMul(p, w)", GUARDED, {}),
+        ("m = Add(matrix, t)", "b = Add(t, z); m = Add(b, row)", {"Chain": 1}),
+    ],
+)
+def test_attention_takes_in_split_scales_two_masks_and_a_guard(old, new, others):
+    assert kernels(changed(ATTENTION, old, new)) == {"Attention": 1} | others
+
+
+def test_guarded_attention_gives_zeros_where_a_query_sees_nothing():
+    blind = changed(
+        ATTENTION,
+        "m = Add(matrix, t)",
+        "l = Log(#0); c = Less(column, #0); h = Where(c, l, #0); m = Add(t, h)",
+    )
+    assert kernels(changed(blind, "y = MatMul(p, w)", GUARDED)) == {"Attention": 1}
+    assert "Attention" not in kernels(changed(ATTENTION, "y = MatMul(p, w)", GUARDED.replace("#0", "#1")))
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

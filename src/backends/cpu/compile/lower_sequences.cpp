@@ -15,6 +15,27 @@ View read_rows(Lowering& lowering, Value value) {
   return value ? lowering.read(value, last_axis_unit(value)) : View();
 }
 
+fb::AttentionT step_of(const Attention& op) {
+  fb::AttentionT step;
+  step.scale = op.scale;
+  step.zeroes_nan = op.zeroes_nan;
+  return step;
+}
+
+/// Heads are joined again next, which is free where they lie side by side.
+View write_heads(Lowering& lowering, Value value) {
+  return lowering.write(value, Layout::with_unit({0, 2, 1, 3}, 3));
+}
+
+void lower_packed_attention(Lowering& lowering, const Node& node) {
+  const PackedAttention& op = *node.as<PackedAttention>();
+  fb::PackedAttentionT step;
+  step.each = std::make_unique<fb::AttentionT>(step_of(op.each));
+  const std::vector<View> inputs{read_rows(lowering, node.input(0)), lowering.read(node.input(1)),
+                                 read_rows(lowering, node.input(2)), read_rows(lowering, node.input(3))};
+  lowering.emit(std::move(step), inputs, {write_heads(lowering, node.output())}, {op.longest});
+}
+
 void lower_attention(Lowering& lowering, const Node& node) {
   const View q = read_rows(lowering, node.input(0));
   const View k = lowering.read(node.input(1));
@@ -22,10 +43,7 @@ void lower_attention(Lowering& lowering, const Node& node) {
   const View mask =
       node.input(3) ? lowering.read(node.input(3)).broadcast({q.shape[0], q.shape[1], q.shape[2], k.shape[2]})
                     : View();
-  fb::AttentionT step;
-  step.scale = node.as<Attention>()->scale;
-  // Heads are joined again next, which is free where they lie side by side.
-  lowering.emit(step, {q, k, v, mask}, {lowering.write(node.output(), Layout::with_unit({0, 2, 1, 3}, 3))});
+  lowering.emit(step_of(*node.as<Attention>()), {q, k, v, mask}, {write_heads(lowering, node.output())});
 }
 
 void lower_recurrent(Lowering& lowering, const Node& node) {
@@ -67,7 +85,9 @@ void lower_recurrent(Lowering& lowering, const Node& node) {
 }  // namespace
 
 std::vector<Rule> sequence_rules() {
-  return {{typeid(Attention), lower_attention}, {typeid(Recurrent), lower_recurrent}};
+  return {{typeid(Attention), lower_attention},
+          {typeid(PackedAttention), lower_packed_attention},
+          {typeid(Recurrent), lower_recurrent}};
 }
 
 }  // namespace ferrule::cpu

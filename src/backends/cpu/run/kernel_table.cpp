@@ -29,6 +29,7 @@
   ROW(Conv)                  \
   ROW(MatMul)                \
   ROW(Attention)             \
+  ROW(PackedAttention)       \
                              \
   /* signal */               \
   ROW(Fourier)               \

@@ -73,6 +73,8 @@ std::optional<std::string> find_refusal(const Node& node) {
   if (!is_float(node.input(0).dtype()))
     return fmt::format("its {} takes floats, not {}", node.op->name(), name_of(node.input(0).dtype()));
   if (node.as<Pool>() != nullptr && node.as<Pool>()->with_places) return "its pools give no indices";
+  if (node.as<Attention>() != nullptr && node.as<Attention>()->zeroes_nan)
+    return "its attention keeps NaN weights";
   return node.as<Resize>() != nullptr ? resize_refusal(node) : std::nullopt;
 }
 

@@ -1,65 +1,27 @@
 // Attention, a few queries at a time: their scores against all the keys, the softmax, and the product with
 // the values. Whole rows of scores exist, though never many, so the softmax is the plain one and needs no
 // rescaling.
+#include "backends/cpu/run/products/attention.h"
+
 #include <algorithm>
+#include <cmath>
 #include <new>
 
-#include "backends/cpu/run/products/packing.h"
-#include "backends/cpu/run/products/range.h"
-#include "backends/cpu/run/products/scores.h"
-#include "backends/cpu/run/products/single_query.h"
-#include "backends/cpu/run/products/tiles.h"
-
 namespace ferrule::cpu {
+namespace attention {
 namespace {
 
-enum View : uint8_t { kQ, kK, kV, kMask, kY, kViews };
-enum Axis : uint8_t { kBatch, kHead, kRow, kColumn, kAxes };
-
-/// Whole tiles for the products, and whole bundles for the softmax.
-constexpr int64_t kQueriesAtOnce = 2 * kTileRows;
-static_assert(kQueriesAtOnce % Scores::kRowsAtOnce == 0);
-
-/// One thread's scratch, in floats: the packed keys come first. Every part is a whole number of cache lines.
-struct ScratchLayout {
-  int64_t score_stride;
-  int64_t values;
-  int64_t scores;
-  int64_t size;
-
-  ScratchLayout(const Operand& k, const Operand& v) {
-    const auto padded = [](int64_t extent) {
-      return saturating_mul(ceil_div(extent, kPanelWidth), kPanelWidth);
-    };
-    // The extra line keeps rows whose length is a power of two out of each other's cache sets.
-    score_stride = saturating_add(padded(k.shape[kRow]), kPanelWidth);
-    values = saturating_mul(padded(k.shape[kRow]), k.shape[kColumn]);
-    scores = saturating_add(values, saturating_mul(k.shape[kRow], padded(v.shape[kColumn])));
-    size = saturating_add(scores, saturating_mul(kQueriesAtOnce, score_stride));
+void exponentiate(const AttentionPlan& plan, const Scores& scores, const ScoreMask& mask) {
+  plan.softmax.exponentiate(scores, plan.scale, mask);
+  for (int64_t row = 0; plan.zeroes_nan && row < scores.rows; ++row) {
+    if (!std::isnan(scores.factors[row])) continue;
+    std::fill_n(scores.data + row * scores.stride, scores.columns, 0.0F);
+    scores.factors[row] = 1;
   }
-};
+}
 
-struct AttentionPlan {
-  ScratchLayout layout;
-  int64_t heads;
-  int64_t queries;
-  int64_t keys;
-  int64_t key_width;
-  int64_t value_width;
-  float scale;
-  const Multiplier* multiplier;
-  PackMatrix pack;
-  ScoreFunctions softmax;
-  SingleQueryFunctions single;
-  /// A piece of the work is kQueriesAtOnce queries of one head, or else one query in several heads.
-  int64_t pieces_per_head;
-  int64_t heads_per_piece;
-  int64_t pieces;
-  int64_t tasks;
-  int64_t strides[kViews][kAxes];
-};
+}  // namespace
 
-/// Does some queries of one head, counted through all the batches.
 void attend(const AttentionPlan& plan, const StepCall& call, float* scratch, int64_t head, Range queries) {
   const auto& strides = plan.strides;
   const int64_t batch = head / plan.heads;
@@ -98,12 +60,14 @@ void attend(const AttentionPlan& plan, const StepCall& call, float* scratch, int
     mixing.sink.y = row_of(kY, row);
     const float* mask = call.data[kMask] != nullptr ? row_of(kMask, row) : nullptr;
     plan.multiplier->multiply(scoring);
-    plan.softmax.exponentiate(scores, plan.scale, {mask, strides[kMask][kRow], strides[kMask][kColumn]});
+    exponentiate(plan, scores, {mask, strides[kMask][kRow], strides[kMask][kColumn]});
     plan.multiplier->multiply(mixing);
     // With no keys the result is an empty sum.
     if (plan.keys > 0) plan.softmax.normalise(scores, mixing.sink.y, plan.value_width, mixing.sink.y_stride);
   }
 }
+
+namespace {
 
 bool execute(const void* opaque, const StepCall& call) {
   const auto& plan = *static_cast<const AttentionPlan*>(opaque);
@@ -137,8 +101,7 @@ void attend_singly(const AttentionPlan& plan, const StepCall& call, float* scrat
   const float* mask = call.data[kMask] != nullptr ? rows_of(kMask, query, plan.keys).data : nullptr;
   const HeadRows y = rows_of(kY, query, plan.value_width);
   plan.single.score(rows_of(kQ, query, plan.key_width), rows_of(kK, 0, plan.key_width), scores);
-  plan.softmax.exponentiate(scores, plan.scale,
-                            {mask, plan.strides[kMask][kHead], plan.strides[kMask][kColumn]});
+  exponentiate(plan, scores, {mask, plan.strides[kMask][kHead], plan.strides[kMask][kColumn]});
   plan.single.mix(scores, rows_of(kV, 0, plan.value_width), y);
   if (plan.keys > 0) plan.softmax.normalise(scores, y.data, y.width, y.head_stride);
 }
@@ -167,18 +130,46 @@ bool are_valid(const Operand& q, const Operand& k, const Operand& v, const Opera
 }
 
 Execute prepare(const StepSetup& step, void* memory, Status& status) {
+  if (!plan_attention(step, step.as<fb::Attention>(), step.inputs[kMask], memory, status)) return nullptr;
+  auto& plan = *static_cast<AttentionPlan*>(memory);
   const Operand& k = step.inputs[kK];
   const Operand& y = step.outputs[0];
-  if (!are_valid(step.inputs[kQ], k, step.inputs[kV], step.inputs[kMask], y)) {
-    return malformed(status, "the operands of Attention do not fit each other");
+  const int64_t heads = y.shape[kBatch] * plan.heads;
+  constexpr int64_t kFewQueries = 2;
+  const bool goes_singly = plan.queries <= kFewQueries && k.is_unit(kColumn);
+  plan.heads_per_piece = std::min(ceil_div(plan.heads, static_cast<int64_t>(step.threads)), kQueriesAtOnce);
+  plan.pieces = goes_singly ? y.shape[kBatch] * plan.queries * ceil_div(plan.heads, plan.heads_per_piece)
+                            : heads * plan.pieces_per_head;
+  plan.tasks = task_count(step.threads, plan.pieces, saturating_mul(heads, cycles_of_head(plan)));
+  return goes_singly ? execute_singly : execute;
+}
+
+int64_t scratch(const StepSetup& step) {
+  const Operand& k = step.inputs[kK];
+  const Operand& v = step.inputs[kV];
+  if (k.rank != kAxes || v.rank != kAxes) return 0;
+  return saturating_mul(ScratchLayout(k.shape[kRow], k.shape[kColumn], v.shape[kColumn]).size,
+                        static_cast<int64_t>(step.threads * sizeof(float)));
+}
+
+}  // namespace
+
+bool plan_attention(const StepSetup& step, const fb::Attention& attributes, const Operand& mask, void* memory,
+                    Status& status) {
+  const Operand& k = step.inputs[kK];
+  const Operand& y = step.outputs[0];
+  if (!are_valid(step.inputs[kQ], k, step.inputs[kV], mask, y)) {
+    malformed(status, "the operands of Attention do not fit each other");
+    return false;
   }
-  auto& plan = *new (memory) AttentionPlan{.layout = {k, step.inputs[kV]},
+  auto& plan = *new (memory) AttentionPlan{.layout = {k.shape[kRow], k.shape[kColumn], y.shape[kColumn]},
                                            .heads = y.shape[kHead],
                                            .queries = y.shape[kRow],
                                            .keys = k.shape[kRow],
                                            .key_width = k.shape[kColumn],
                                            .value_width = y.shape[kColumn],
-                                           .scale = step.as<fb::Attention>().scale(),
+                                           .scale = attributes.scale(),
+                                           .zeroes_nan = attributes.zeroes_nan(),
                                            .multiplier = &multiplier_for(step.isa),
                                            .pack = matrix_packer(step.isa),
                                            .softmax = score_functions(step.isa),
@@ -187,29 +178,18 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
   for (size_t view = 0; view < kViews; ++view) {
     std::copy_n(view == kY ? y.strides : step.inputs[view].strides, kAxes, plan.strides[view]);
   }
-  const int64_t heads = y.shape[kBatch] * plan.heads;
-  constexpr int64_t kFewQueries = 2;
-  const bool goes_singly = plan.queries <= kFewQueries && k.is_unit(kColumn);
-  plan.heads_per_piece = std::min(ceil_div(plan.heads, static_cast<int64_t>(step.threads)), kQueriesAtOnce);
-  plan.pieces = goes_singly ? y.shape[kBatch] * plan.queries * ceil_div(plan.heads, plan.heads_per_piece)
-                            : heads * plan.pieces_per_head;
+  return true;
+}
+
+int64_t cycles_of_head(const AttentionPlan& plan) {
   // The softmax costs about as much as this many more terms of a product.
   constexpr int64_t kSoftmaxTerms = 20;
-  const int64_t cycles =
-      plan.multiplier->cycles(plan.queries, plan.key_width + plan.value_width + kSoftmaxTerms, plan.keys);
-  plan.tasks = task_count(step.threads, plan.pieces, saturating_mul(heads, cycles));
-  return goes_singly ? execute_singly : execute;
+  return plan.multiplier->cycles(plan.queries, plan.key_width + plan.value_width + kSoftmaxTerms, plan.keys);
 }
 
-int64_t scratch(const StepSetup& step) {
-  const Operand& k = step.inputs[kK];
-  const Operand& v = step.inputs[kV];
-  if (k.rank != kAxes || v.rank != kAxes) return 0;
-  return saturating_mul(ScratchLayout(k, v).size, static_cast<int64_t>(step.threads * sizeof(float)));
-}
+}  // namespace attention
 
-}  // namespace
-
-extern constexpr Kernel kAttentionKernel{sizeof(AttentionPlan), kY, 1, prepare, scratch};
+extern constexpr Kernel kAttentionKernel{sizeof(attention::AttentionPlan), attention::kY, 1,
+                                         attention::prepare, attention::scratch};
 
 }  // namespace ferrule::cpu
