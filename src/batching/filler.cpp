@@ -13,6 +13,8 @@ namespace {
 
 /// Exports lower by 10,000 or more, which some then divide by the root of a head's width.
 constexpr double kHiding = -1000;
+/// A maximum is taken of any values, and not only of scores. This admits the lowest float16.
+constexpr double kBelowAnyValue = -60000;
 
 Filler lowered(double number) {
   return number <= kHiding ? Filler{Filler::Kind::kLowered, number} : Filler();
@@ -87,7 +89,8 @@ bool is_neutral(const Filler& filler, ReduceKind kind, DType dtype) {
     case ReduceKind::kProd:
       return filler.is(1);
     case ReduceKind::kMax:
-      return dtype == DType::kBool ? filler.is(0) : is_float(dtype) && filler.hides();
+      return dtype == DType::kBool ? filler.is(0)
+                                   : is_float(dtype) && filler.hides() && filler.number <= kBelowAnyValue;
     case ReduceKind::kMin:
       return dtype == DType::kBool && filler.is(1);
     default:

@@ -19,7 +19,7 @@ struct Filler {
   static Filler exactly(double number) { return {Kind::kExactly, number}; }
 
   bool is(double wanted) const { return kind == Kind::kExactly && number == wanted; }
-  /// Whether it is so far below ordinary values that a softmax or a maximum takes no notice of it.
+  /// Whether it is so far below ordinary values that a softmax takes no notice of it.
   bool hides() const;
 
   Kind kind = Kind::kUnknown;

@@ -67,6 +67,9 @@ class PaddingTracer {
     return is_known ? found->second.padding.at(x.axis(axis)) : Filler();
   }
 
+  /// The padding, but a low value hides only beside real ones that are not low too.
+  Filler contrast(Value x, int axis) const { return real(x).hides() ? Filler() : padding(x, axis); }
+
   /// Whether a longer sequence only adds positions at the end of its output.
   bool is_sized_harmlessly(const Node& node) const {
     if (const auto* slice = node.as<Slice>()) return !depends_on({slice->start, slice->step}, length_);
@@ -75,7 +78,7 @@ class PaddingTracer {
 
   /// Whether an operator that works along an axis of an input is unaffected by the padding there.
   bool is_blind(const Node& node, size_t input, int axis) const {
-    const Filler filler = padding(node.inputs[input], axis);
+    const Filler filler = contrast(node.inputs[input], axis);
     if (const auto* slice = node.as<Slice>()) return slice->start == 0 && slice->count == 1;
     if (const auto* sum = node.as<Accumulate>()) return !sum->reverse;
     if (const auto* reduce = node.as<Reduce>())
@@ -87,7 +90,7 @@ class PaddingTracer {
       const Value mask = node.input(3);
       const bool is_over_keys = input == 3 || (input > 0 && axis == 2);
       return is_over_keys && mask && mask.rank() > 0 && mask.extent(-1) == length_ &&
-             padding(mask, -1).hides();
+             contrast(mask, -1).hides();
     }
     if (const auto* conv = node.as<Conv>(); conv != nullptr && !conv->transposed && input == 0 && axis >= 2) {
       const Window& window = conv->windows[static_cast<size_t>(axis - 2)];
@@ -132,6 +135,36 @@ class PaddingTracer {
   std::map<size_t, Contents> contents_;
 };
 
+/// For each value: whether any of `results` is made from it.
+std::vector<bool> sources_of(const Graph& graph, const Values& results) {
+  std::vector<bool> is_source(graph.value_count());
+  for (const Value result : results) is_source[result.id()] = true;
+  for (auto node = graph.body.nodes.rbegin(); node != graph.body.nodes.rend(); ++node) {
+    if (std::ranges::none_of((*node)->outputs, [&](Value x) { return is_source[x.id()]; })) continue;
+    for (const Value input : (*node)->inputs) {
+      if (input) is_source[input.id()] = true;
+    }
+  }
+  return is_source;
+}
+
+/// An input may have the mask's length by chance. If the two never meet, the zeros are not its padding.
+void require_one_sequence(const Single& single, size_t mask) {
+  const Graph& graph = *single.graph;
+  const Values& inputs = graph.body.parameters;
+  Values masked;
+  std::ranges::copy_if(graph.body.results, std::back_inserter(masked),
+                       [&](Value result) -> bool { return sources_of(graph, {result})[inputs[mask].id()]; });
+  if (masked.empty()) return;
+  const std::vector<bool> meets_mask = sources_of(graph, masked);
+  const std::vector<bool> is_used = sources_of(graph, graph.body.results);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (depends_on(inputs[i].shape(), single.length) && is_used[inputs[i].id()] &&
+        !meets_mask[inputs[i].id()])
+      unsupported("input {} never meets the mask", in_quotes(graph.input_names[i]));
+  }
+}
+
 }  // namespace
 
 void prove_padding_ignored(const Single& single, size_t mask, const Evaluator& evaluator) {
@@ -147,6 +180,7 @@ void prove_padding_ignored(const Single& single, size_t mask, const Evaluator& e
   };
   require_plain("input", graph.body.parameters, graph.input_names);
   require_plain("output", graph.body.results, graph.output_names);
+  require_one_sequence(single, mask);
 }
 
 }  // namespace ferrule::batching

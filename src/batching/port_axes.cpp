@@ -48,6 +48,25 @@ Guess guess_batch(const Graph& graph, const Size& extent, bool by_place) {
   return guess;
 }
 
+/// Those of `lengths` that the model combines with `length` position by position, whatever their names. Such
+/// lengths meet in a check that holds when they are equal.
+Shape tied_lengths(const Graph& graph, Guess guess, const Shape& lengths, const Size& length) {
+  for (const Size& each : lengths) take(guess, each, *guess.length);
+  std::vector<Size> ties;
+  for (const Node* node : graph.body.nodes) {
+    const auto* check = node->as<Check>();
+    if (check != nullptr && guess.unify(check->condition).range().min > 0) ties.push_back(check->condition);
+  }
+  Shape tied{length};
+  for (size_t i = 0; i < tied.size(); ++i) {
+    for (const Size& other : lengths) {
+      const auto joins = [&](const Size& tie) { return depends_on(tie, tied[i]) && depends_on(tie, other); };
+      if (std::ranges::count(tied, other) == 0 && std::ranges::any_of(ties, joins)) tied.push_back(other);
+    }
+  }
+  return tied;
+}
+
 void guess_length(const Graph& graph, std::optional<size_t> mask, Guess& guess) {
   const Values& inputs = graph.body.parameters;
   const auto may_be_sequence = [&](size_t i) {
@@ -61,9 +80,14 @@ void guess_length(const Graph& graph, std::optional<size_t> mask, Guess& guess) 
 
   const Size& length = inputs[first].extent(1);
   guess.length = at_least_one(length);
+  Shape varying;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (may_be_sequence(i) && !inputs[i].extent(1).is_constant()) varying.push_back(inputs[i].extent(1));
+  }
+  const Shape tied = length.is_constant() ? Shape() : tied_lengths(graph, guess, varying, length);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!may_be_sequence(i)) continue;
-    if (!are_namesakes(inputs[i].extent(1), length) &&
+    if (!are_namesakes(inputs[i].extent(1), length) && std::ranges::count(tied, inputs[i].extent(1)) == 0 &&
         !(is_nameless_length(graph, i) && is_nameless_length(graph, first)))
       continue;
     guess.inputs[i].length = 1;

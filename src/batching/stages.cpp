@@ -64,6 +64,9 @@ bool Stages::acts_on_tokens(const Node& node) const {
   const int axis = node.outputs.size() == 1 ? token_axis(node.output(), length_) : -1;
   const bool is_given_its_shape = node.as<Reshape>() != nullptr || node.as<Broadcast>() != nullptr;
   if (axis < 0 || (!is_given_its_shape && depends_on(node.op->sizes(), length_))) return false;
+  // An index that counts the positions starts again with each sequence, so in a pack it would find the first.
+  const int indexed = node.as<Index>() != nullptr ? token_axis(node.input(0), length_) : -1;
+  if (indexed >= 0 && indexed < std::ssize(node.inputs) - 1) return false;
   const AxisMap map = links_of(node);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const Value input = node.inputs[i];

@@ -39,6 +39,10 @@ class Call {
     worker_.tensors.clear();
     for (size_t i = 0; i < method_.outputs.size(); ++i)
       worker_.tensors.push_back(checked_output(instance, i));
+    // A mask does not hide a NaN that the model makes of the zeros. The halves of this call are tried next.
+    if (leader_.route == Route::kPadded && pieces_.size() > 1 && used_tokens_ < rows_ * length_ &&
+        std::ranges::any_of(worker_.tensors, has_nan))
+      throw Error("the padding may have reached an output");
     int64_t row = 0;
     int64_t token = 0;
     for (const Piece& piece : pieces_) {
@@ -57,7 +61,7 @@ class Call {
     ++stats.batches;
     stats.packed_batches += is_packed_ ? 1 : 0;
     stats.rows += static_cast<uint64_t>(rows);
-    stats.row_capacity += static_cast<uint64_t>(is_alone ? rows : std::max(call_rows_, leader_.most_rows));
+    stats.row_capacity += static_cast<uint64_t>(is_alone ? rows : std::max(call_rows_, room()));
     stats.tokens += static_cast<uint64_t>(tokens);
     stats.padding_tokens += static_cast<uint64_t>(tokens - used_tokens_);
   }
@@ -72,6 +76,12 @@ class Call {
   static int64_t used_in(const Piece& piece) {
     const std::span<const int64_t> lengths = lengths_in(piece);
     return std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
+  }
+
+  /// In rows. For a pack, those are sequences of its mean length.
+  int64_t room() const {
+    return is_packed_ ? std::min(leader_.most_rows, rows_ * leader_.most_tokens / used_tokens_)
+                      : leader_.most_rows;
   }
 
   bool is_flat(const ferrule_port& port) const { return is_packed_ && port.length_axis >= 0; }

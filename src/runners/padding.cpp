@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <limits>
 
 namespace ferrule::runners {
 namespace {
@@ -41,7 +42,35 @@ MaskForm read_mask_as(const ferrule_tensor& mask, std::vector<int64_t>& counts) 
   return form;
 }
 
+/// A NaN's bits, without the sign, are above those of infinity.
+template <class Bits>
+bool has_bits_above(const ferrule_tensor& tensor, Bits infinity) {
+  const std::byte* const end = bytes_of(tensor) + byte_count(tensor);
+  bool is_found = false;
+  for (const std::byte* element = bytes_of(tensor); element != end; element += sizeof(Bits)) {
+    Bits bits;
+    std::memcpy(&bits, element, sizeof(bits));
+    is_found |= (bits & std::numeric_limits<Bits>::max() / 2) > infinity;
+  }
+  return is_found;
+}
+
 }  // namespace
+
+bool has_nan(const ferrule_tensor& tensor) {
+  switch (tensor.dtype) {
+    case FERRULE_FLOAT16:
+      return has_bits_above<uint16_t>(tensor, 0x7c00);
+    case FERRULE_BFLOAT16:
+      return has_bits_above<uint16_t>(tensor, 0x7f80);
+    case FERRULE_FLOAT32:
+      return has_bits_above(tensor, std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity()));
+    case FERRULE_FLOAT64:
+      return has_bits_above(tensor, std::bit_cast<uint64_t>(std::numeric_limits<double>::infinity()));
+    default:
+      return false;
+  }
+}
 
 MaskForm read_mask(const ferrule_tensor& mask, std::vector<int64_t>& counts) {
   switch (ferrule_dtype_size(mask.dtype)) {

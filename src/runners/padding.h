@@ -23,4 +23,7 @@ void copy_resized(const ferrule_tensor& from, int64_t from_first, const ferrule_
 /// Sets each row of a sequence to zeros after its `kept` positions.
 void clear_padding(Output& output, std::span<const int64_t> kept);
 
+/// For a row-major tensor.
+bool has_nan(const ferrule_tensor& tensor);
+
 }  // namespace ferrule::runners

@@ -18,6 +18,7 @@ class Queue {
   bool is_full(size_t bytes) const;
   bool has_lines() const { return !lines_.empty(); }
   size_t waiting() const { return waiting_; }
+  int64_t most_tokens() const { return most_tokens_; }
 
   /// Whether a request that finds nothing before it would be taken whole and at once.
   bool needs_no_wait(const Request& request) const;

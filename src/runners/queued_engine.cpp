@@ -134,6 +134,7 @@ class QueuedEngine final : public Runner::Engine {
     }
     auto request = std::make_unique<Request>();
     request->method = &method;
+    request->most_tokens = queue_.most_tokens();
     request->sequence = options.sequence;
     request->output_prefix = std::move(choice.prefix);
     plan(*request, tensors, policy_, must_copy);

@@ -25,6 +25,8 @@ struct Request {
   int64_t rows = 1;
   /// The most rows in a call that it leads.
   int64_t most_rows = 1;
+  /// The most positions in a pack.
+  int64_t most_tokens = 0;
   /// Equal for requests that may share a call.
   uint64_t shape_hash = 0;
   /// For sequences: its length as it came, and as it is in `inputs`.

@@ -83,6 +83,11 @@ LAYERS = {
     "centred": Layer("mean = ReduceMean(x, axis1) y = Sub(x, mean)", ignores_padding=False),
     "scaled_by_length": Layer("n = Cast<to = 1>(length) y = Div(x, n)", ignores_padding=False),
     "conditioned": Layer("extra = Unsqueeze(condition, axis1) y = Mul(x, extra)"),
+    "picked_feature": Layer(
+        "place = ArgMax<axis = 2>(x) most = GatherElements<axis = 2>(x, place) y = Sub(x, most)"
+    ),
+    "picked_by_tuple": Layer("""place = ArgMin<axis = 2>(x) least = GatherND<batch_dims = 2>(x, place)
+        each = Unsqueeze(least, axis2) y = Sub(x, each)"""),
     "recurrent": Layer(
         """turned = Transpose<perm = [1, 0, 2]>(x) steps = RNN<hidden_size = 4,
         direction = "reverse">(turned, cell, cell)
@@ -109,6 +114,14 @@ HEADS = {
         y = ReduceMax<keepdims = 0>(kept, axis1)"""),
     "zeroed_max": Layer(
         "kept = Mul(x, token_mask) y = ReduceMax<keepdims = 0>(kept, axis1)", ignores_padding=False
+    ),
+    "shallow_max": Layer(
+        """is_real = Cast<to = 9>(token_mask) floor = Constant<value = float {-1000}>() large = Mul(x, floor)
+        kept = Where(is_real, large, floor) y = ReduceMax<keepdims = 0>(kept, axis1)""",
+        ignores_padding=False,
+    ),
+    "lowered_max": Layer(
+        "low = Add(x, lowest) y = ReduceMax<keepdims = 0>(low, axis1)", ignores_padding=False
     ),
     "mean": Layer("y = ReduceMean<keepdims = 0>(x, axis1)", ignores_padding=False),
     "last": Layer("back = Neg(scalar1) y = Gather<axis = 1>(x, back)", ignores_padding=False),

@@ -6,7 +6,15 @@ from sequence_models import HEADS, LAYERS, LONGEST, Layer, request, sequence_mod
 
 import ferrule
 from ferrule.runners import ModelRunner, PackRunner
-from support import assert_agrees, command_error, parse_model, reference_session, run_reference, save_model
+from support import (
+    assert_agrees,
+    command_error,
+    floats,
+    parse_model,
+    reference_session,
+    run_reference,
+    save_model,
+)
 
 LONG_WAIT = 60
 """Keeps a batch open until it is full, or its runner closes."""
@@ -172,3 +180,42 @@ def test_a_mask_can_be_named(tmp_path):
     path = save_model(tmp_path / "marks.onnx", text)
     assert "not an input" in command_error("inspect", path, "--mask", "absent")
     assert "not [batch, length]" in command_error("inspect", path, "--mask", "one")
+
+
+def test_lengths_that_the_model_combines_are_one_whatever_their_names():
+    model = sequence_model([LAYERS["additive_attention"]], HEADS["masked_mean"])
+    rows, length = model.graph.input[1].type.tensor_type.shape.dim
+    rows.dim_param, length.dim_param = "mask_rows", "mask_length"
+    random = np.random.default_rng(0)
+    requests = [request(random, [3]), request(random, [7]), request(random, [2, 5], 6)]
+    stats = assert_each_as_alone(model, ferrule.compile(model), requests)
+    assert (stats["batches"], stats["padding_tokens"]) == (1, 0)
+
+
+@pytest.mark.parametrize("shape", ["B, S", "?, ?", "1, 3"])
+def test_a_mask_does_not_cut_a_sequence_that_it_never_meets(shape):
+    model = parse_model(f"""towers (float[{shape}] x, float[{shape}] mask, float[{shape}] other) => (y, z) {{
+        y = Mul(x, mask)
+        z = Neg(other)
+    }}""")
+    feeds = {"x": floats(1, 2, 3)[None], "mask": floats(1, 1, 0)[None], "other": floats(4, 5, 6)[None]}
+    answers, _ = together(PackRunner, ferrule.compile(model), [feeds])
+    assert_agrees(answers[0], run_reference(reference_session(model), feeds))
+
+
+def test_padding_that_a_runner_adds_never_brings_a_nan():
+    unit = Layer("kept = Mul(x, token_mask) size = ReduceL2(kept, axis2) y = Div(kept, size)")
+    model = sequence_model([unit], HEADS["masked_mean"])
+    program = ferrule.compile(model, pack=False)
+    assert findings(program)["why_padding_matters"] is None
+    random = np.random.default_rng(0)
+    assert_each_as_alone(model, program, [request(random, [length]) for length in (3, 5, 2)])
+
+
+def test_a_pack_has_room_for_as_many_sequences_as_its_tokens_allow():
+    program = ferrule.compile(sequence_model([LAYERS["dense"]], HEADS["tokens"]))
+    random = np.random.default_rng(0)
+    with PackRunner(program, timeout=LONG_WAIT, max_tokens=20) as runner:
+        for _ in range(3):
+            runner.submit(request(random, [5]))
+    assert (runner.stats()["rows"], runner.stats()["row_capacity"]) == (3, 4)
