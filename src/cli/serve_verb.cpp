@@ -58,7 +58,7 @@ serve::RunnerWishes read_wishes(const Request& request, const FlagReader& flags)
     options.timeout = std::chrono::microseconds(std::llround(seconds * 1e6));
   }
   if (const std::string* given = flags.find("--runner")) {
-    wishes.kind = serve::parse_runner_kind(*given);
+    wishes.kind = tools::find_runner_kind(*given);
     if (!wishes.kind) flags.refuse("--runner", "light, model, host-concat, fusion or pack");
   }
   if (wishes.kind == serve::RunnerKind::kFusion && !request.methods.empty())
@@ -135,7 +135,7 @@ void serve_verb(const Request& request) {
       warn_of_fallback(Instance(program, wishes.options.instance).fallback_reason());
     served.push_back(&models.emplace_back(file.name, program, choice, limits));
     std::cerr << fmt::format("{}: {}, workers: {}, {}\n", tools::printable(file.name),
-                             runner_name(choice.kind), choice.options.workers, choice.note);
+                             tools::runner_class(choice.kind), choice.options.workers, choice.note);
   }
   if (token.empty() && !place.starts_with("127.") && !place.starts_with("[::1]"))
     std::cerr << "warning: there is no token, so anybody who can reach " << place << " can use the models\n";

@@ -51,7 +51,7 @@ std::string server_metadata() {
 }
 
 std::string model_metadata(const Model& model) {
-  Json parameters = {{"runner", runner_name(model.choice().kind)}};
+  Json parameters = {{"runner", tools::runner_class(model.choice().kind)}};
   if (model.methods().size() > 1) {
     for (const size_t method : model.methods())
       parameters["graph" + std::to_string(method)] = model.runner().program().method_name(method);

@@ -45,7 +45,10 @@ std::optional<std::string_view> without_prefix(std::string_view name, const Prog
 }  // namespace
 
 Model::Model(std::string name, const Program& program, const RunnerChoice& choice, const Limits& limits)
-    : name_(std::move(name)), choice_(choice), runner_(make_runner(program, choice)), sequences_(limits) {}
+    : name_(std::move(name)),
+      choice_(choice),
+      runner_(tools::make_runner(choice.kind, program, choice.options)),
+      sequences_(limits) {}
 
 std::vector<size_t> Model::methods() const {
   if (choice_.kind != RunnerKind::kFusion) return {choice_.options.instance.method};

@@ -1,23 +1,11 @@
 #include "serve/runner_choice.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "tools/wording.h"
 
 namespace ferrule::serve {
 namespace {
-
-constexpr const char* kRunnerNames[] = {"LightRunner", "ModelRunner", "HostConcatRunner", "FusionRunner",
-                                        "PackRunner"};
-
-std::string letters_of(std::string_view text) {
-  std::string letters;
-  for (const char c : text) {
-    if (c != '-' && c != '_') letters += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  }
-  return letters;
-}
 
 bool suits_packing(const Program& program, size_t method) {
   const ferrule_batching batching = program.batching(method);
@@ -44,17 +32,6 @@ std::string note_on(const Program& program, const RunnerChoice& choice) {
 
 }  // namespace
 
-std::optional<RunnerKind> parse_runner_kind(std::string_view text) {
-  const std::string given = letters_of(text);
-  for (size_t kind = 0; kind < std::size(kRunnerNames); ++kind) {
-    const std::string name = letters_of(kRunnerNames[kind]);
-    if (given == name || given + "runner" == name) return static_cast<RunnerKind>(kind);
-  }
-  return std::nullopt;
-}
-
-const char* runner_name(RunnerKind kind) { return kRunnerNames[static_cast<size_t>(kind)]; }
-
 RunnerChoice choose_runner(const Program& program, const RunnerWishes& wishes) {
   RunnerChoice choice{.options = wishes.options};
   const size_t method = choice.options.instance.method = wishes.method.value_or(0);
@@ -71,22 +48,6 @@ RunnerChoice choose_runner(const Program& program, const RunnerWishes& wishes) {
                            [](const ferrule_port& port) { return port.length_axis >= 0; });
   choice.note = note_on(program, choice);
   return choice;
-}
-
-std::unique_ptr<Runner> make_runner(const Program& program, const RunnerChoice& choice) {
-  switch (choice.kind) {
-    case RunnerKind::kLight:
-      return std::make_unique<LightRunner>(program, choice.options);
-    case RunnerKind::kHostConcat:
-      return std::make_unique<HostConcatRunner>(program, choice.options);
-    case RunnerKind::kFusion:
-      return std::make_unique<FusionRunner>(program, choice.options);
-    case RunnerKind::kPack:
-      return std::make_unique<PackRunner>(program, choice.options);
-    case RunnerKind::kModel:
-      break;
-  }
-  return std::make_unique<ModelRunner>(program, choice.options);
 }
 
 }  // namespace ferrule::serve

@@ -1,20 +1,14 @@
 // Which runner serves a program.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
-#include "ferrule/runners.hpp"
+#include "tools/runner_kinds.h"
 
 namespace ferrule::serve {
 
-enum class RunnerKind { kLight, kModel, kHostConcat, kFusion, kPack };
-
-/// Takes "pack", "packRunner" or "PackRunner", and likewise for the others.
-std::optional<RunnerKind> parse_runner_kind(std::string_view text);
-const char* runner_name(RunnerKind kind);
+using tools::RunnerKind;
 
 struct RunnerWishes {
   RunnerOptions options;
@@ -33,6 +27,5 @@ struct RunnerChoice {
 };
 
 RunnerChoice choose_runner(const Program& program, const RunnerWishes& wishes);
-std::unique_ptr<Runner> make_runner(const Program& program, const RunnerChoice& choice);
 
 }  // namespace ferrule::serve

@@ -1,6 +1,7 @@
 #include "tools/runner_kinds.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "tools/wording.h"
 
@@ -15,16 +16,16 @@ std::unique_ptr<Runner> new_runner(const Program& program, const RunnerOptions& 
 struct RunnerRow {
   RunnerKind kind;
   const char* name;
-  const char* poprt_name;
+  const char* class_name;
   std::unique_ptr<Runner> (*make)(const Program&, const RunnerOptions&);
 };
 
 constexpr RunnerRow kRunnerRows[] = {
-    {RunnerKind::kLight, "light", "lightRunner", new_runner<LightRunner>},
-    {RunnerKind::kModel, "model", "modelRunner", new_runner<ModelRunner>},
-    {RunnerKind::kHostConcat, "host-concat", "hostConcatRunner", new_runner<HostConcatRunner>},
-    {RunnerKind::kFusion, "fusion", "fusionRunner", new_runner<FusionRunner>},
-    {RunnerKind::kPack, "pack", "packRunner", new_runner<PackRunner>}};
+    {RunnerKind::kLight, "light", "LightRunner", new_runner<LightRunner>},
+    {RunnerKind::kModel, "model", "ModelRunner", new_runner<ModelRunner>},
+    {RunnerKind::kHostConcat, "host-concat", "HostConcatRunner", new_runner<HostConcatRunner>},
+    {RunnerKind::kFusion, "fusion", "FusionRunner", new_runner<FusionRunner>},
+    {RunnerKind::kPack, "pack", "PackRunner", new_runner<PackRunner>}};
 
 constexpr std::pair<const char*, uint64_t RunnerStats::*> kRunnerCounts[] = {
     {"succeeded", &RunnerStats::succeeded},
@@ -44,16 +45,25 @@ const RunnerRow& runner_row(RunnerKind kind) {
 
 }  // namespace
 
-RunnerKind runner_kind(std::string_view name) {
-  std::vector<std::string> names;
+std::optional<RunnerKind> find_runner_kind(std::string_view name) {
+  std::string capitalised(name);
+  if (!name.empty()) capitalised[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(name[0])));
   for (const RunnerRow& row : kRunnerRows) {
-    if (name == row.name || name == row.poprt_name) return row.kind;
-    names.emplace_back(row.name);
+    if (name == row.name || capitalised == row.class_name) return row.kind;
   }
+  return std::nullopt;
+}
+
+RunnerKind runner_kind(std::string_view name) {
+  if (const std::optional<RunnerKind> kind = find_runner_kind(name)) return *kind;
+  std::vector<std::string> names;
+  for (const RunnerRow& row : kRunnerRows) names.emplace_back(row.name);
   throw Error("there is no runner " + in_quotes(name) + "; there are: " + joined(names, ", "));
 }
 
 const char* runner_name(RunnerKind kind) { return runner_row(kind).name; }
+
+const char* runner_class(RunnerKind kind) { return runner_row(kind).class_name; }
 
 RunnerKind suited_runner(const Program& program, size_t method) {
   const ferrule_batching batching = program.batching(method);

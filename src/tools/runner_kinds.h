@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -13,9 +14,14 @@ namespace ferrule::tools {
 
 enum class RunnerKind { kLight, kModel, kHostConcat, kFusion, kPack };
 
-/// Takes what `runner_name` gives, or PopRT's name for it. Throws for any other.
+/// Takes either name below, or PopRT's, which begins the class's with a small letter.
+std::optional<RunnerKind> find_runner_kind(std::string_view name);
+/// Throws for any other name.
 RunnerKind runner_kind(std::string_view name);
+/// As "host-concat".
 const char* runner_name(RunnerKind kind);
+/// As "HostConcatRunner".
+const char* runner_class(RunnerKind kind);
 
 /// A PackRunner for a method that takes sequences, and else a ModelRunner.
 RunnerKind suited_runner(const Program& program, size_t method);
