@@ -75,7 +75,7 @@ def test_shapes_fix_sizes_and_name_dimensions():
     model = parse_model(AFFINE)
     assert signature(ferrule.compile(model, shapes={"x": X.shape}))["outputs"][0]["shape"] == [2, 2]
     named = signature(ferrule.compile(model, shapes={"x": ("rows", 3)}, dims={"rows": (1, 8)}))
-    assert named["outputs"] == [{"name": "y", "dtype": "float32", "shape": ["rows", 2]}]
+    assert named["outputs"] == [{"name": "y", "dtype": "float32", "shape": ["rows", 2], "batch_axis": 0}]
     assert {"name": "rows", "min": 1, "max": 8} in named["dimensions"]
 
 
