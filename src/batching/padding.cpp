@@ -7,6 +7,7 @@
 
 #include "batching/filler.h"
 #include "batching/links.h"
+#include "batching/one_sequence.h"
 #include "batching/refusal.h"
 #include "batching/uniform.h"
 #include "ir/ops/transforms.h"
@@ -134,36 +135,6 @@ class PaddingTracer {
   const Evaluator& evaluator_;
   std::map<size_t, Contents> contents_;
 };
-
-/// For each value: whether any of `results` is made from it.
-std::vector<bool> sources_of(const Graph& graph, const Values& results) {
-  std::vector<bool> is_source(graph.value_count());
-  for (const Value result : results) is_source[result.id()] = true;
-  for (auto node = graph.body.nodes.rbegin(); node != graph.body.nodes.rend(); ++node) {
-    if (std::ranges::none_of((*node)->outputs, [&](Value x) { return is_source[x.id()]; })) continue;
-    for (const Value input : (*node)->inputs) {
-      if (input) is_source[input.id()] = true;
-    }
-  }
-  return is_source;
-}
-
-/// An input may have the mask's length by chance. If the two never meet, the zeros are not its padding.
-void require_one_sequence(const Single& single, size_t mask) {
-  const Graph& graph = *single.graph;
-  const Values& inputs = graph.body.parameters;
-  Values masked;
-  std::ranges::copy_if(graph.body.results, std::back_inserter(masked),
-                       [&](Value result) -> bool { return sources_of(graph, {result})[inputs[mask].id()]; });
-  if (masked.empty()) return;
-  const std::vector<bool> meets_mask = sources_of(graph, masked);
-  const std::vector<bool> is_used = sources_of(graph, graph.body.results);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (depends_on(inputs[i].shape(), single.length) && is_used[inputs[i].id()] &&
-        !meets_mask[inputs[i].id()])
-      unsupported("input {} never meets the mask", in_quotes(graph.input_names[i]));
-  }
-}
 
 }  // namespace
 

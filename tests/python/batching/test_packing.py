@@ -193,12 +193,19 @@ def test_lengths_that_the_model_combines_are_one_whatever_their_names():
 
 
 @pytest.mark.parametrize("shape", ["B, S", "?, ?", "1, 3"])
-def test_a_mask_does_not_cut_a_sequence_that_it_never_meets(shape):
-    model = parse_model(f"""towers (float[{shape}] x, float[{shape}] mask, float[{shape}] other) => (y, z) {{
-        y = Mul(x, mask)
-        z = Neg(other)
+@pytest.mark.parametrize("output", ["apart", "crossed"])
+def test_a_mask_does_not_cut_another_sequence_of_its_length(shape, output):
+    model = parse_model(f"""two (float[{shape}, 2] x, float[{shape}] mask, float[{shape}, 2] other)
+        => (kept, {output}) <int64[1] last = {{2}}> {{
+        column = Unsqueeze(mask, last)
+        kept = Mul(x, column)
+        apart = Neg(other)
+        keys = Transpose<perm = [0, 2, 1]>(x)
+        scores = MatMul(other, keys)
+        crossed = MatMul(scores, kept)
     }}""")
-    feeds = {"x": floats(1, 2, 3)[None], "mask": floats(1, 1, 0)[None], "other": floats(4, 5, 6)[None]}
+    x, other = np.random.default_rng(0).standard_normal((2, 1, 3, 2), np.float32)
+    feeds = {"x": x, "mask": floats(1, 1, 0)[None], "other": other}
     answers, _ = together(PackRunner, ferrule.compile(model), [feeds])
     assert_agrees(answers[0], run_reference(reference_session(model), feeds))
 
