@@ -52,7 +52,7 @@ Program three_layers() {
                      linear(ir::unary(linear(x, kInputs, kHidden), UnaryKind::kSigmoid), kHidden, kOutputs));
   }
   Draft draft;
-  add_method(graph, {choose_backends({.backends = {"remote"}}, {})}, draft);
+  add_method(graph, {choose_backends({.backends = {"remote"}})}, draft);
   ferrule_load_options options{.struct_size = sizeof(options)};
   options.backends = ferrule_builtin_backends(&options.backend_count);
   return load_draft(std::move(draft), &options);

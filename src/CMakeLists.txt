@@ -91,17 +91,26 @@ target_link_libraries(ferrule_compiler PUBLIC ferrule::runtime ferrule::backends
 target_include_directories(ferrule_backend_api SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
 # A folder's sources are compiled together: most of each one's time would go to the same headers.
-function(ferrule_compiler_component name folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+function(ferrule_compiler_component name)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   ferrule_component(${name} ${sources})
   target_link_libraries(${name} PUBLIC fmt::fmt)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
   target_sources(ferrule_compiler PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-ferrule_compiler_component(ferrule_ir ir)
-ferrule_compiler_component(ferrule_import import)
-set_target_properties(ferrule_import PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+ferrule_compiler_component(ferrule_ir ir ir/ops)
+ferrule_compiler_component(ferrule_import import import/common)
+ferrule_compiler_component(ferrule_onnx import/onnx import/onnx/ops)
+set_target_properties(ferrule_onnx PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+ferrule_compiler_component(ferrule_aten import/aten)
+
+# Each family of operators stands alone. They only build graphs, so their speed matters little.
+ferrule_compiler_component(ferrule_aten_ops import/aten/ops)
+set_target_properties(ferrule_aten_ops PROPERTIES UNITY_BUILD OFF)
+target_compile_options(ferrule_aten_ops PRIVATE -O1)
+
 ferrule_compiler_component(ferrule_options options)
 target_include_directories(ferrule_options SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 # It runs once, and optimising the JSON library's templates would take long.

@@ -21,7 +21,11 @@ namespace ferrule {
 
 class CompileBackend;
 
-/// One model, which becomes one method.
+namespace aten {
+struct Program;
+}  // namespace aten
+
+/// One model, which becomes one method, or a file of several, which become one each.
 struct Source {
   static Source file(std::filesystem::path path) { return {std::move(path), {}, {}}; }
   /// The bytes must live until the compile returns. Such a model cannot have external weights.
@@ -30,7 +34,14 @@ struct Source {
   std::filesystem::path path;
   std::span<const std::byte> bytes;
   /// By default the file's stem, or "forward" for bytes. A default that repeats gets a number.
+  /// A .pte file's methods keep their own names; if it has several, this and a dot go before each.
   std::string method;
+  /// Takes only this one of a file's methods or models.
+  std::string entry = {};
+  /// The .ptd files that hold a .pte file's weights. By default, those in its folder.
+  std::vector<std::filesystem::path> weights = {};
+  /// A graph in memory, in place of a file or bytes, as a ProgramBuilder gives.
+  std::shared_ptr<const aten::Program> graph = nullptr;
 };
 
 /// A fixed size, or the name of a dimension.

@@ -47,8 +47,8 @@ void report_writing(Weights& weights, const CompileOptions& options) {
   }
 }
 
-void add_methods(std::span<const Source> sources, const CompileOptions& options, Draft& draft) {
-  Placement placement = choose_backends(options);
+void add_methods(std::span<const Source> sources, const CompileOptions& options, Placement placement,
+                 Draft& draft) {
   std::vector<std::unique_ptr<ir::Graph>> graphs = import_models(sources, options, evaluate_constants);
   require_matching_states(graphs);
   batching::check_mask(options, graphs);
@@ -80,7 +80,7 @@ void add_fallbacks(std::span<const Source> sources, CompileOptions options, Draf
     options.precision = CompileOptions().precision;
     options.on_warning = nullptr;
     options.pack = false;
-    add_methods(sources, options, draft);
+    add_methods(sources, options, choose_backends(options), draft);
   }
   for (size_t i = 0; i < draft.methods.size(); ++i) {
     if (!methods[i]->delegates.empty()) methods[i]->fallback = std::move(draft.methods[i]);
@@ -88,10 +88,12 @@ void add_fallbacks(std::span<const Source> sources, CompileOptions options, Draf
   draft.methods = std::move(methods);
 }
 
-Draft draft_program(std::span<const Source> sources, const CompileOptions& options) {
-  if (sources.empty()) fail("there is no model to compile");
+Draft draft_program(std::span<const Source> files, const CompileOptions& options) {
+  if (files.empty()) fail("there is no model to compile");
+  const Placement placement = choose_backends(options);
+  const std::vector<Source> sources = one_for_each_method(files);
   Draft draft;
-  add_methods(sources, options, draft);
+  add_methods(sources, options, placement, draft);
   warn_of_idle_backends(options, draft);
   if (options.fallback) add_fallbacks(sources, options, draft);
   if (options.on_progress) report_writing(draft.weights, options);

@@ -1,8 +1,10 @@
 #include "import/import.h"
 
+#include <algorithm>
 #include <set>
 
-#include "import/onnx/importer.h"
+#include "import/aten/importer.h"
+#include "import/formats.h"
 #include "import/pooling.h"
 #include "import/signature.h"
 
@@ -20,13 +22,30 @@ void blaming(const Source& source, Action&& action) {
   }
 }
 
+SourceFile file_of(const Source& source) {
+  return source.path.empty() ? SourceFile{{}, source.bytes, {}} : SourceFile::map(source.path);
+}
+
+/// The source's own, or the one that it asks for; none if its format has no names.
+std::vector<std::string> entries_of(const Source& source) {
+  std::vector<std::string> entries;
+  if (source.graph == nullptr) {
+    const SourceFile file = file_of(source);
+    if (const auto list = format_of(file.bytes).entries) entries = list(file);
+  }
+  if (source.entry.empty()) return entries;
+  if (std::ranges::count(entries, source.entry) == 0) fail("it has no method {}", in_quotes(source.entry));
+  return {source.entry};
+}
+
 std::unique_ptr<SourceModel> open_model(const Source& source, const CompileOptions& options) {
   const std::string prefix = source.path.empty() ? "" : printable(source.path.string()) + ": ";
   Warn warn = [prefix, &options](const std::string& message) {
     if (options.on_warning) options.on_warning(prefix + message);
   };
-  return onnx::open_model(
-      source.path.empty() ? SourceFile{{}, source.bytes, {}} : SourceFile::map(source.path), std::move(warn));
+  if (source.graph != nullptr) return aten::open_model(source.graph);
+  const SourceFile file = file_of(source);
+  return format_of(file.bytes).open(file, source, std::move(warn));
 }
 
 std::unique_ptr<ir::Graph> build_graph(SourceModel& model, const CompileOptions& options,
@@ -47,7 +66,8 @@ std::vector<std::string> method_names(std::span<const Source> sources) {
   for (const Source& source : sources) {
     std::string name = source.method;
     if (name.empty()) {
-      const std::string stem = source.path.empty() ? "forward" : source.path.stem().string();
+      std::string stem = source.path.empty() ? "forward" : source.path.stem().string();
+      if (!source.entry.empty()) stem = source.entry;
       name = stem;
       for (int number = 2; !taken.insert(name).second; ++number) name = fmt::format("{}_{}", stem, number);
     }
@@ -57,6 +77,21 @@ std::vector<std::string> method_names(std::span<const Source> sources) {
 }
 
 }  // namespace
+
+std::vector<Source> one_for_each_method(std::span<const Source> sources) {
+  std::vector<Source> parts;
+  for (const Source& source : sources) {
+    std::vector<std::string> entries;
+    blaming(source, [&] { entries = entries_of(source); });
+    if (entries.empty()) parts.push_back(source);
+    for (const std::string& entry : entries) {
+      Source& part = parts.emplace_back(source);
+      part.entry = entry;
+      if (!part.method.empty() && entries.size() > 1) part.method += "." + entry;
+    }
+  }
+  return parts;
+}
 
 std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> sources,
                                                       const CompileOptions& options,

@@ -12,6 +12,9 @@ namespace ferrule {
 /// What --dim may call the time axis of any streamed input.
 inline constexpr const char* kBlockDimension = "block";
 
+/// Splits each file of several methods, as the functions below need it.
+std::vector<Source> one_for_each_method(std::span<const Source> sources);
+
 /// One graph for each source, with a unique name, and with the options that shape a signature applied:
 /// shapes, dims, constants, outputs, state and pooling. A state's input and output have the same type and
 /// rank. Each extent of an input is a constant or a dimension. An error names its file.

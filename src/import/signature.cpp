@@ -157,7 +157,7 @@ std::unique_ptr<ir::Graph> build_with_ties(SourceModel& model, const CompileOpti
     });
   };
 
-  Ties ties = loosest_ties(model, options);
+  Ties ties = model.means_its_names() ? Ties() : loosest_ties(model, options);
   try {
     build(ties, true);
     if (!is_trial || !find_ties(*graph, ties)) return graph;
@@ -168,6 +168,29 @@ std::unique_ptr<ir::Graph> build_with_ties(SourceModel& model, const CompileOpti
   }
   build(ties, false);
   return graph;
+}
+
+/// The options, with the model's own state, and its own bounds on dimensions that they leave alone.
+CompileOptions with_declarations(CompileOptions options, const SourceModel& model) {
+  for (const DeclaredState& state : model.states()) {
+    if (!options.constants.contains(state.input)) options.state.emplace_back(state.output, state.input);
+  }
+  std::map<std::string, Bounds> bounds = model.bounds();
+  for (const DeclaredInput& input : model.inputs()) {
+    const auto given = options.shapes.find(input.name);
+    if (given == options.shapes.end() || !input.shape || given->second.size() != input.shape->size())
+      continue;
+    // A bound follows its dimension to a new name.
+    for (size_t axis = 0; axis < given->second.size(); ++axis) {
+      const auto* old_name = std::get_if<std::string>(&(*input.shape)[axis]);
+      const auto* new_name = std::get_if<std::string>(&given->second[axis]);
+      auto entry = old_name != nullptr && new_name != nullptr ? bounds.extract(*old_name)
+                                                              : decltype(bounds)::node_type();
+      if (entry) bounds.emplace(*new_name, entry.mapped());
+    }
+  }
+  options.dims.merge(bounds);
+  return options;
 }
 
 }  // namespace
@@ -198,8 +221,9 @@ void check_options(const CompileOptions& options, Models models) {
   check_states(options, offer);
 }
 
-std::unique_ptr<ir::Graph> build_method(SourceModel& model, const CompileOptions& options,
+std::unique_ptr<ir::Graph> build_method(SourceModel& model, const CompileOptions& given,
                                         const ir::Evaluator& evaluator) {
+  const CompileOptions options = with_declarations(given, model);
   Names kept;
   for (const std::string& name : options.outputs) {
     if (model.has_value(name)) add_once(kept, name);
@@ -218,6 +242,11 @@ std::unique_ptr<ir::Graph> build_method(SourceModel& model, const CompileOptions
   const ir::Values results = std::exchange(graph->body.results, {});
   for (size_t i = 0; i < kept.size(); ++i) graph->add_output(kept[i], model.as_declared(kept[i], results[i]));
   for (const auto& [output, input] : states) add_state(*graph, output, input);
+  for (DeclaredState& own : model.states()) {
+    for (ir::StatePair& pair : graph->states) {
+      if (graph->input_names[pair.input] == own.input) pair.initial = own.initial;
+    }
+  }
   return graph;
 }
 

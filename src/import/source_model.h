@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,12 +36,26 @@ struct BoundInput {
   std::string_view set_by;
 };
 
+/// An input and an output that the model itself ties together.
+struct DeclaredState {
+  std::string input;
+  std::string output;
+  /// As in ir::StatePair.
+  std::optional<ir::Tensor> initial;
+};
+
 class SourceModel {
  public:
   virtual ~SourceModel() = default;
 
   virtual std::vector<DeclaredInput> inputs() const = 0;
   virtual std::vector<std::string> outputs() const = 0;
+  /// Their inputs are among inputs(), and their outputs are values but not among outputs().
+  virtual std::vector<DeclaredState> states() const { return {}; }
+  /// By dimension. An option takes the place of one.
+  virtual std::map<std::string, Bounds> bounds() const { return {}; }
+  /// Whether axes of one name are sure to be equal.
+  virtual bool means_its_names() const { return false; }
   /// Inner values count too.
   virtual bool has_value(std::string_view name) const = 0;
 
@@ -52,5 +67,8 @@ class SourceModel {
   /// Converts a result of build() to the type that the model declares for it, and warns of any difference.
   virtual ir::Value as_declared(std::string_view name, ir::Value result) const = 0;
 };
+
+/// Fails with all of them, if there are any. Each printable name has its number of nodes.
+void refuse_operators(const std::map<std::string, int>& missing);
 
 }  // namespace ferrule

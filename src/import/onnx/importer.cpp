@@ -62,13 +62,7 @@ class OnnxModel final : public SourceModel {
     schedule_ = schedule_model(model_.graph, {selected_.begin(), selected_.end()});
     std::map<std::string, int> missing;
     count_unsupported(schedule_, missing);
-    std::string list;
-    for (const auto& [name, count] : missing) {
-      list +=
-          fmt::format("{}{} ({} {})", list.empty() ? "" : ", ", name, count, count == 1 ? "node" : "nodes");
-    }
-    if (!missing.empty())
-      unsupported("unsupported {}: {}", missing.size() == 1 ? "operator" : "operators", list);
+    refuse_operators(missing);
 
     for (const ValueDef& output : model_.graph.outputs) {
       if (std::ranges::count(selected_, output.name) > 0) require_tensor(output);

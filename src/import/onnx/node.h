@@ -6,16 +6,12 @@
 #include <utility>
 #include <vector>
 
+#include "import/common/shapes.h"
 #include "import/onnx/item.h"
-#include "ir/builder.h"
 
 namespace ferrule::onnx {
 
-using ir::Shape;
-using ir::Size;
-using ir::Value;
-using ir::Values;
-using Integers = std::vector<int64_t>;
+using namespace importing;
 
 struct AttributeDef;
 struct NodeDef;

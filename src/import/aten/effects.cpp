@@ -1,0 +1,97 @@
+#include "import/aten/effects.h"
+
+#include <algorithm>
+#include <map>
+
+#include "import/aten/operators.h"
+#include "import/source_model.h"
+
+namespace ferrule::aten {
+namespace {
+
+const Argument* argument_at(const Node& node, const Schema& schema, size_t position) {
+  if (position < node.arguments.size()) return &node.arguments[position];
+  for (const auto& [name, argument] : node.keywords) {
+    if (name == schema.parameters[position].name) return &argument;
+  }
+  return nullptr;
+}
+
+/// The names of the tensors that a node changes.
+std::vector<std::string> written_by(const Node& node) {
+  std::vector<std::string> names;
+  const Variant variant = find_operator(node.target);
+  for (size_t i = 0; variant && i < variant.op->schema.parameters.size(); ++i) {
+    if (const Argument* argument = variant.writes(i) ? argument_at(node, variant.op->schema, i) : nullptr)
+      for_each_reference(*argument, [&](const std::string& name) { names.push_back(name); });
+  }
+  return names;
+}
+
+/// An operator that the table lacks is taken at its name.
+bool may_write(const Node& node) {
+  const std::string_view name = std::string_view(node.target).substr(0, node.target.find('.'));
+  return find_operator(node.target) ? !written_by(node).empty() : name.ends_with('_');
+}
+
+void count_missing(const Node& node, std::map<std::string, int>& missing) {
+  if (!find_operator(node.target)) ++missing[printable(node.target)];
+  const auto look_into = [&](const Argument& argument) {
+    const auto* graph = argument.as<std::shared_ptr<const Graph>>();
+    for (const Node& inner : graph != nullptr ? std::span((*graph)->nodes) : std::span<const Node>())
+      count_missing(inner, missing);
+  };
+  for (const Argument& argument : node.arguments) look_into(argument);
+  for (const auto& keyword : node.keywords) look_into(keyword.second);
+}
+
+}  // namespace
+
+std::set<std::string> inputs_written(const Graph& graph) {
+  std::map<std::string, std::string> owners;
+  for (const std::string& input : graph.inputs) owners[input] = input;
+  std::set<std::string> written;
+  for (const Node& node : graph.nodes) {
+    for (const std::string& name : written_by(node)) {
+      if (owners.contains(name)) written.insert(owners.at(name));
+    }
+    const Variant variant = find_operator(node.target);
+    if (!variant || node.copies || (!variant.may_alias() && node.target != "_operator::getitem")) continue;
+    const Argument* first = argument_at(node, variant.op->schema, 0);
+    const auto* base = first != nullptr ? first->as<Reference>() : nullptr;
+    if (base == nullptr || !owners.contains(base->name)) continue;
+    for_each_reference(node.result, [&](const std::string& name) { owners[name] = owners.at(base->name); });
+  }
+  return written;
+}
+
+std::vector<const Node*> needed_nodes(const Graph& graph, std::set<std::string> wanted) {
+  // A check gives nothing. It is kept unless it needs what the table lacks.
+  std::set<std::string> available(graph.inputs.begin(), graph.inputs.end());
+  std::vector<bool> is_needed;
+  for (const Node& node : graph.nodes) {
+    bool can_run = static_cast<bool>(find_operator(node.target));
+    for_each_reference(node, [&](const std::string& name) { can_run = can_run && available.contains(name); });
+    if (can_run) for_each_reference(node.result, [&](const std::string& name) { available.insert(name); });
+    is_needed.push_back(may_write(node) || (can_run && node.result.as<std::monostate>() != nullptr));
+  }
+  std::vector<const Node*> nodes;
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    for_each_reference(
+        node.result, [&](const std::string& name) { is_needed[i] = is_needed[i] || wanted.contains(name); });
+    if (!is_needed[i]) continue;
+    for_each_reference(node, [&](const std::string& name) { wanted.insert(name); });
+    nodes.push_back(&node);
+  }
+  std::ranges::reverse(nodes);
+  return nodes;
+}
+
+void require_supported(const std::vector<const Node*>& nodes) {
+  std::map<std::string, int> missing;
+  for (const Node* node : nodes) count_missing(*node, missing);
+  refuse_operators(missing);
+}
+
+}  // namespace ferrule::aten

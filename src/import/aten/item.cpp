@@ -1,0 +1,83 @@
+#include "import/aten/item.h"
+
+namespace ferrule::aten {
+
+Number Number::read(Value x) {
+  x = scalar_of(x, "a tensor that is read as a number");
+  if (x.dtype() == DType::kBool) return of_bool(to_sizes(x)[0]);
+  if (!is_float(x.dtype())) return of_integer(to_sizes(x)[0]);
+  if (x.constant() != nullptr) return of_real(x.constant()->reals()[0]);
+  return {Kind::kReal, 0, 0, cast(x, DType::kFloat64)};
+}
+
+std::optional<double> Number::known() const {
+  if (kind == Kind::kReal) return computed ? std::nullopt : std::optional(real);
+  return size.is_constant() ? std::optional(static_cast<double>(size.constant())) : std::nullopt;
+}
+
+Value Number::as_tensor(ir::Builder& builder, DType dtype) const {
+  if (kind != Kind::kReal) return cast(size_scalar(builder, size), dtype);
+  if (computed) return cast(computed, dtype);
+  return is_float(dtype) ? builder.scalar(real, dtype) : cast(builder.scalar(real, DType::kFloat64), dtype);
+}
+
+DType Number::default_dtype() const {
+  if (kind == Kind::kReal) return DType::kFloat32;
+  return kind == Kind::kBool ? DType::kBool : DType::kInt64;
+}
+
+Item::Item(Value x) {
+  if (x) value_ = Tensor(x);
+}
+
+Value Item::to_value(ir::Builder& builder) const {
+  if (const auto* tensor = as<Tensor>()) return tensor->read();
+  if (const auto* number = as<Number>()) return number->as_tensor(builder, number->default_dtype());
+  fail("expected a tensor, not {}", describe());
+}
+
+std::string Item::describe() const {
+  if (const auto* tensor = as<Tensor>()) return "a tensor " + tensor->read().type().to_string();
+  if (const auto* text = as<std::string>()) return "the string " + in_quotes(*text);
+  if (const auto* number = as<Number>()) {
+    if (number->kind == Number::Kind::kReal) return "a float";
+    return number->kind == Number::Kind::kBool ? "a bool" : "an integer";
+  }
+  if (as<DType>() != nullptr) return "an element type";
+  if (as<List>() != nullptr) return "a list";
+  return is_none() ? "None" : "a graph";
+}
+
+DType dtype_of_scalar_type(int64_t scalar_type) {
+  struct Row {
+    int64_t first, last;
+    DType dtype;
+    const char* foreign = nullptr;
+  };
+  constexpr Row kRows[] = {
+      {0, 0, DType::kUInt8},
+      {1, 1, DType::kInt8},
+      {2, 2, DType::kInt16},
+      {3, 3, DType::kInt32},
+      {4, 4, DType::kInt64},
+      {5, 5, DType::kFloat16},
+      {6, 6, DType::kFloat32},
+      {7, 7, DType::kFloat64},
+      {8, 10, DType::kNone, "complex"},
+      {11, 11, DType::kBool},
+      {12, 14, DType::kNone, "torch.qint"},
+      {15, 15, DType::kBFloat16},
+      {23, 26, DType::kNone, "float8"},
+      {27, 27, DType::kUInt16},
+      {28, 28, DType::kUInt32},
+      {29, 29, DType::kUInt64},
+  };
+  for (const Row& row : kRows) {
+    if (scalar_type < row.first || scalar_type > row.last) continue;
+    if (row.foreign != nullptr) unsupported("{} element types are not supported", row.foreign);
+    return row.dtype;
+  }
+  unsupported("the element type that torch numbers {} is not supported", scalar_type);
+}
+
+}  // namespace ferrule::aten

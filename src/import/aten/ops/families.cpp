@@ -1,0 +1,35 @@
+#include "import/aten/operators.h"
+
+// Row Name is defined under ops/ as kNameFamily.
+// clang-format off
+#define FERRULE_ATEN_FAMILIES(ROW) \
+  /* element by element */ \
+                           \
+  /* reductions */         \
+                           \
+  /* views and movement */ \
+                           \
+  /* indexing */           \
+                           \
+  /* layers */             \
+                           \
+  /* quantised */          \
+                           \
+  /* regions */            \
+                           \
+  /* Python's own */       \
+  ROW(Tuple)
+// clang-format on
+
+namespace ferrule::aten {
+
+#define FERRULE_DECLARE(name) extern const Family k##name##Family;
+FERRULE_ATEN_FAMILIES(FERRULE_DECLARE)
+
+std::span<const Family* const> operator_families() {
+#define FERRULE_LIST(name) &k##name##Family,
+  static constexpr const Family* kFamilies[] = {FERRULE_ATEN_FAMILIES(FERRULE_LIST)};
+  return kFamilies;
+}
+
+}  // namespace ferrule::aten

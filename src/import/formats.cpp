@@ -1,0 +1,23 @@
+#include "import/formats.h"
+
+#include <algorithm>
+
+#include "import/onnx/importer.h"
+
+namespace ferrule {
+namespace {
+
+constexpr Format kFormats[] = {
+    {[](std::span<const std::byte>) { return true; }, nullptr,
+     [](const SourceFile& file, const Source&, Warn warn) {
+       return onnx::open_model(file, std::move(warn));
+     }},
+};
+
+}  // namespace
+
+const Format& format_of(std::span<const std::byte> bytes) {
+  return *std::ranges::find_if(kFormats, [&](const Format& format) { return format.recognises(bytes); });
+}
+
+}  // namespace ferrule
