@@ -33,9 +33,10 @@ def test_requests_fail_with_their_worker_and_succeed_once_it_is_back(kind, optio
         with runner:
             errors = [future.exception() for future in send(runner)]
             assert all(isinstance(error, ferrule.Error) for error in errors)
+            later = [future.exception() for future in send(runner)]
             if kind is ModelRunner:
-                # Halves that were tried again would fail in another way, at connecting.
-                assert len({str(error) for error in errors}) == 1
+                # Halves that were tried again would fail as the later requests do, at connecting.
+                assert {str(error) for error in errors}.isdisjoint(map(str, later))
             with worker(listen=address):
                 assert_answered(runner)
-    assert (runner.stats()["succeeded"], runner.stats()["failed"]) == (8, 4)
+    assert (runner.stats()["succeeded"], runner.stats()["failed"]) == (8, 8)
