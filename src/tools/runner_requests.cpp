@@ -64,6 +64,41 @@ struct LengthRange {
   int64_t longest = -1;
 };
 
+void set_lengths(std::span<const ferrule_port> ports, int64_t length, std::vector<Shape>& shapes) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].length_axis >= 0) shapes[i][static_cast<size_t>(ports[i].length_axis)] = length;
+  }
+}
+
+RunnerRequest noise_request(const Samples& samples, uint64_t call, std::span<const Shape> shapes) {
+  RunnerRequest request = samples.inputs(call, shapes);
+  const int mask = samples.program().batching(samples.method()).mask;
+  if (mask >= 0 && !samples.is_given(static_cast<size_t>(mask)))
+    fill_with_ones(request[static_cast<size_t>(mask)]);
+  return request;
+}
+
+/// A table of positions that is read by index sets a bound that only a call finds. If every length fails,
+/// the cause is another, and the requests will report it.
+int64_t longest_that_runs(const Samples& samples, std::span<const ferrule_port> ports,
+                          const LengthRange& range) {
+  Instance instance = samples.instance(1);
+  std::vector<Shape> shapes = samples.shapes();
+  for (int64_t length = range.longest; length > range.shortest; length /= 2) {
+    set_lengths(ports, length, shapes);
+    const RunnerRequest request = noise_request(samples, 0, shapes);
+    std::vector<ferrule_tensor> tensors;
+    for (const Array& array : request) tensors.push_back(array.view());
+    try {
+      instance.run(tensors);
+      return length;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return range.longest;
+}
+
 LengthRange length_range(const Samples& samples, std::span<const ferrule_port> ports) {
   const ferrule_batching batching = samples.program().batching(samples.method());
   LengthRange range;
@@ -81,6 +116,10 @@ LengthRange length_range(const Samples& samples, std::span<const ferrule_port> p
   if (range.longest < 0) limit(kLongestWithoutBound);
   if (batching.why_not_packed == nullptr) limit(batching.max_packed_length);
   range.longest = std::max(range.longest, range.shortest);
+  const auto varies = [](const ferrule_port& port) {
+    return port.length_axis >= 0 && port.shape[port.length_axis] < 0;
+  };
+  if (std::ranges::any_of(ports, varies)) range.longest = longest_that_runs(samples, ports, range);
   return range;
 }
 
@@ -88,7 +127,6 @@ LengthRange length_range(const Samples& samples, std::span<const ferrule_port> p
 
 std::vector<RunnerRequest> make_runner_requests(const Samples& samples, int64_t rows, bool vary_lengths) {
   const std::vector<ferrule_port> ports = samples.program().ports(FERRULE_INPUT, samples.method());
-  const ferrule_batching batching = samples.program().batching(samples.method());
   std::vector<Shape> shapes = samples.shapes();
   const LengthRange lengths = vary_lengths ? length_range(samples, ports) : LengthRange();
   if (rows == 0 && vary_lengths && may_be_one_row(samples, ports)) rows = 1;
@@ -98,15 +136,9 @@ std::vector<RunnerRequest> make_runner_requests(const Samples& samples, int64_t 
   std::vector<RunnerRequest> requests;
   for (size_t bytes = 0; requests.size() < kMostDistinctRequests && bytes < kMostRequestBytes;) {
     const uint64_t draw = bits() >> 1;
-    for (size_t i = 0; i < ports.size(); ++i) {
-      if (lengths.longest < 0 || ports[i].length_axis < 0) continue;
-
-      shapes[i][static_cast<size_t>(ports[i].length_axis)] =
-          lengths.shortest + static_cast<int64_t>(draw) % (lengths.longest - lengths.shortest + 1);
-    }
-    RunnerRequest request = samples.inputs(requests.size(), shapes);
-    const auto mask = static_cast<size_t>(batching.mask);
-    if (batching.mask >= 0 && !samples.is_given(mask)) fill_with_ones(request[mask]);
+    const int64_t choices = lengths.longest - lengths.shortest + 1;
+    if (choices > 0) set_lengths(ports, lengths.shortest + static_cast<int64_t>(draw) % choices, shapes);
+    RunnerRequest request = noise_request(samples, requests.size(), shapes);
     for (const Array& array : request) bytes += array.bytes.size();
     requests.push_back(std::move(request));
   }

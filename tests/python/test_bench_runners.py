@@ -136,6 +136,23 @@ def test_lengths_are_seeded_and_within_bounds(folder):
     assert_agrees(outputs, ferrule.compile("m.onnx").instance().run(inputs))
 
 
+def test_lengths_stay_within_a_table_that_is_read_by_index(folder):
+    save_model(
+        "m.onnx",
+        """placed (float[B, S] x) => (y)
+        <float[5] table = {1, 2, 3, 4, 5}, int64 zero = {0}, int64 one = {1}> {
+        shape = Shape(x)
+        length = Gather(shape, one)
+        places = Range(zero, length, one)
+        positions = Gather(table, places)
+        y = Add(x, positions)
+    }""",
+    )
+    report, _, _ = bench("m.onnx --runner pack --calls 40")
+    assert report["failed"] == 0
+    assert report["stats"]["tokens"] > 40
+
+
 def test_rows_and_the_text(folder):
     save_model("m.onnx", AFFINE)
     report, inputs, outputs = bench(
