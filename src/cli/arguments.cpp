@@ -104,7 +104,7 @@ class VerbFlags {
                  "Pin nodes by name or operator; the last match wins");
     flag("--fallback", flags.fallback, "Also store the CPU's form, for when a backend cannot start")
         ->group("Compile flags");
-    parsed("--precision", "P", "fp32, or fp16 for the weights on vulkan", [&flags](const std::string& name) {
+    parsed("--precision", "P", "fp32, or fp16 to store the weights in 16 bits", [&flags](const std::string& name) {
       flags.precision = name;
     })->group("Compile flags");
     parsed("--mask", "INPUT", "The input that marks padding (the one with mask in its name)",

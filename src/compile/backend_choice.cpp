@@ -19,14 +19,13 @@ using BackendPointer = std::shared_ptr<const CompileBackend>;
 struct BuiltinBackend {
   std::string_view name;
   BackendPointer (*make)(const CompileOptions& options);
-  bool has_fp16 = false;
 };
 
 /// The compile halves. backends/builtin.cpp lists the run halves.
 const std::vector<BuiltinBackend>& builtin_backends() {
   static const std::vector<BuiltinBackend> all = {
       {"xnnpack", [](const CompileOptions& /*options*/) { return xnnpack::make_compiler(); }},
-      {"vulkan", vulkan::make_compiler, /*has_fp16=*/true},
+      {"vulkan", vulkan::make_compiler},
   };
   return all;
 }
@@ -62,12 +61,6 @@ class Chooser {
     return placement;
   }
 
-  void check_precision() const {
-    if (options_.precision == "fp32" || (options_.precision == "fp16" && has_fp16_)) return;
-    unsupported("there is no precision {} here: this version has fp32, and fp16 with the vulkan backend",
-                in_quotes(options_.precision));
-  }
-
  private:
   /// What a name asks of the worker, if it is meant for one.
   static std::optional<std::string> inner_name(const std::string& name) {
@@ -98,9 +91,7 @@ class Chooser {
     }
     for (const BuiltinBackend& backend : builtin_backends()) {
       known.emplace_back(backend.name);
-      if (backend.name != name) continue;
-      has_fp16_ = has_fp16_ || backend.has_fp16;
-      return backend.make(options_);
+      if (backend.name == name) return backend.make(options_);
     }
     unsupported("there is no backend {}: this version has {}, remote, and remote:NAME", in_quotes(name),
                 fmt::join(known, ", "));
@@ -108,7 +99,6 @@ class Chooser {
 
   const CompileOptions& options_;
   size_t depth_ = 0;
-  bool has_fp16_ = false;
 };
 
 void require_match(const Pin& pin, const std::vector<std::unique_ptr<ir::Graph>>& graphs) {
@@ -129,9 +119,9 @@ void require_match(const Pin& pin, const std::vector<std::unique_ptr<ir::Graph>>
 }  // namespace
 
 Placement choose_backends(const CompileOptions& options) {
-  Chooser chooser(options);
-  Placement placement = chooser.choose(options.backends, options.place);
-  chooser.check_precision();
+  Placement placement = Chooser(options).choose(options.backends, options.place);
+  if (options.precision != "fp32" && options.precision != "fp16")
+    unsupported("there is no precision {}: this version has fp32 and fp16", in_quotes(options.precision));
   return placement;
 }
 

@@ -77,7 +77,6 @@ void add_fallbacks(std::span<const Source> sources, CompileOptions options, Draf
   if (std::ranges::any_of(methods, [](const auto& method) { return !method->delegates.empty(); })) {
     options.backends.clear();
     options.place.clear();
-    options.precision = CompileOptions().precision;
     options.on_warning = nullptr;
     options.pack = false;
     add_methods(sources, options, choose_backends(options), draft);
@@ -93,6 +92,7 @@ Draft draft_program(std::span<const Source> files, const CompileOptions& options
   const Placement placement = choose_backends(options);
   const std::vector<Source> sources = one_for_each_method(files);
   Draft draft;
+  draft.halves_weights = options.precision == "fp16";
   add_methods(sources, options, placement, draft);
   warn_of_idle_backends(options, draft);
   if (options.fallback) add_fallbacks(sources, options, draft);

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "base/checked.h"
+#include "compile/halves.h"
 #include "format/header.h"
 #include "import/source_pages.h"
 #include "ir/digest.h"
@@ -18,8 +19,16 @@ namespace {
 
 uint64_t aligned(uint64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
+/// Matrices, kernels and tables. Vectors, such as biases and a norm's scales, weigh little and matter much.
+bool is_worth_halving(const ir::Tensor& tensor, fb::WeightLayout layout) {
+  constexpr int64_t kSmallestTable = 4096;
+  const auto long_axes = std::ranges::count_if(tensor.shape(), [](int64_t size) { return size > 1; });
+  return tensor.dtype() == DType::kFloat32 &&
+         (layout == fb::WeightLayout::Panels16 || (long_axes > 1 && tensor.count() >= kSmallestTable));
+}
+
 /// Fills in the header's part on weights, and returns where each one went.
-std::vector<fb::Weight> write_weights(Weights& weights, FileHeader& header, Sink& sink) {
+std::vector<fb::Weight> write_weights(Draft& draft, FileHeader& header, Sink& sink) {
   XXH3_state_t checksum;
   XXH3_64bits_reset(&checksum);
   const auto append = [&](std::span<const std::byte> bytes) {
@@ -30,13 +39,13 @@ std::vector<fb::Weight> write_weights(Weights& weights, FileHeader& header, Sink
   };
 
   constexpr std::array<std::byte, kAlignment> kZeros{};
-  std::map<Digest, uint64_t> offsets;
+  std::map<std::pair<Digest, bool>, uint64_t> offsets;
   std::map<Digest, size_t> first_with_recipe;
   std::vector<fb::Weight> entries;
   // The source and the program are then never in memory together.
   constexpr int64_t kBytesBetweenDrops = 16 << 20;
   int64_t bytes_read = 0;
-  for (PendingWeight& weight : weights) {
+  for (PendingWeight& weight : draft.weights) {
     const auto produce = std::exchange(weight.produce, nullptr);
     const size_t first = weight.recipe
                              ? first_with_recipe.try_emplace(*weight.recipe, entries.size()).first->second
@@ -46,13 +55,17 @@ std::vector<fb::Weight> write_weights(Weights& weights, FileHeader& header, Sink
       continue;
     }
     const ir::Tensor tensor = produce();
-    const std::span<const std::byte> bytes(tensor.data(), static_cast<size_t>(weight.bytes));
-    const auto [place, is_new] = offsets.try_emplace(Digest::of(bytes), header.weights_bytes);
+    const auto halves =
+        draft.halves_weights && is_worth_halving(tensor, weight.layout) ? as_halves(tensor) : std::nullopt;
+    const std::span<const std::byte> bytes(halves ? halves->data() : tensor.data(),
+                                           static_cast<size_t>(halves ? weight.bytes / 2 : weight.bytes));
+    const auto [place, is_new] =
+        offsets.try_emplace({Digest::of(bytes), halves.has_value()}, header.weights_bytes);
     if (is_new) {
       append(bytes);
       append(std::span(kZeros).first(aligned(bytes.size()) - bytes.size()));
     }
-    entries.emplace_back(place->second, bytes.size(), weight.layout);
+    entries.emplace_back(place->second, bytes.size(), weight.layout, halves.has_value());
     bytes_read += weight.bytes;
     if (bytes_read < kBytesBetweenDrops) continue;
     drop_source_pages();
@@ -99,7 +112,7 @@ void write_program(Draft draft, Sink& sink) {
   uint64_t most = header.weights_offset;
   for (const PendingWeight& weight : draft.weights) most += aligned(static_cast<uint64_t>(weight.bytes));
   sink.expect(most);
-  const std::vector<fb::Weight> entries = write_weights(draft.weights, header, sink);
+  const std::vector<fb::Weight> entries = write_weights(draft, header, sink);
 
   std::vector<std::byte> front(header.weights_offset);
   std::byte* const stored_metadata = front.data() + sizeof(header);

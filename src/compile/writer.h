@@ -13,6 +13,8 @@ namespace ferrule {
 struct Draft {
   std::vector<std::unique_ptr<fb::MethodT>> methods;
   Weights weights;
+  /// Stores large float32 weights as float16, where that holds them.
+  bool halves_weights = false;
 };
 
 /// Writes a .fer file, with equal weights stored once.

@@ -16,8 +16,11 @@ struct File {
   std::span<const std::byte> weights;
   /// Differs between any two programs.
   uint64_t identity = 0;
+  /// If a load has widened some weights: where each of them all now is.
+  const std::span<const std::byte>* widened = nullptr;
 
   std::span<const std::byte> weight(int index) const {
+    if (widened != nullptr) return widened[index];
     const fb::Weight& entry = *metadata->weights()->Get(static_cast<uint32_t>(index));
     return weights.subspan(static_cast<size_t>(entry.offset()), static_cast<size_t>(entry.bytes()));
   }

@@ -49,7 +49,8 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
   }
   paging_ = options.paging;
   return open_file(bytes_, options.weight_check, file_, status) && check_kernels(status) &&
-         (paging_ != FERRULE_LOCK_PAGES || lock(status)) && load_delegates(options, status);
+         (paging_ != FERRULE_LOCK_PAGES || lock(status)) && widen_weights(status) &&
+         load_delegates(options, status);
 }
 
 ferrule_program::~ferrule_program() {
@@ -61,6 +62,13 @@ bool ferrule_program::lock(Status& status) {
   return (ferrule::lock_code() && ferrule::platform::lock_pages(bytes_)) ||
          status.fail(FERRULE_OUT_OF_MEMORY, "cannot lock the runtime's code and the program's ",
                      bytes_.size(), " bytes in memory", ferrule::kLockingHint);
+}
+
+bool ferrule_program::widen_weights(Status& status) {
+  const auto& weights = *file_.metadata->weights();
+  if (std::none_of(weights.begin(), weights.end(), [](auto* each) { return each->is_halved(); })) return true;
+  if constexpr (ferrule::platform::kIsBareMetal) return status.fail(FERRULE_UNSUPPORTED, "compile it in fp32");
+  return widened_.widen(file_, instance_allocator_, status);
 }
 
 void ferrule_program::touch_weights() const {

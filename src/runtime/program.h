@@ -9,6 +9,7 @@
 #include "format/file.h"
 #include "platform/platform.h"
 #include "runtime/backend.h"
+#include "runtime/widened_weights.h"
 
 /// A loaded file. Nothing in it changes after load().
 struct ferrule_program {
@@ -50,6 +51,7 @@ struct ferrule_program {
   };
 
   bool lock(ferrule::Status& status);
+  bool widen_weights(ferrule::Status& status);
   bool check_kernels(ferrule::Status& status) const;
   bool load_delegates(const ferrule_load_options& options, ferrule::Status& status);
   size_t delegates_before(size_t method) const;
@@ -62,6 +64,7 @@ struct ferrule_program {
   ferrule::Bytes aligned_copy_;
   std::span<const std::byte> bytes_;
   ferrule::File file_;
+  ferrule::WidenedWeights widened_;
   ferrule::cpu::Isa isa_{};
   ferrule::Array<LoadedDelegate> delegates_;
 };

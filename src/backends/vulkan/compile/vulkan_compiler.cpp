@@ -1,33 +1,13 @@
 #include "backends/vulkan/compile/vulkan_compiler.h"
 
-#include <cmath>
-#include <cstring>
-
 #include "backends/vulkan/compile/refusal.h"
 #include "backends/vulkan/steps.h"
 #include "compile/compile_graph.h"
+#include "compile/halves.h"
 #include "ir/error.h"
 
 namespace ferrule::vulkan {
 namespace {
-
-/// Nothing if float16 would overflow, or hold even the largest of them with few digits.
-std::optional<ir::Tensor> as_halves(const ir::Tensor& panels) {
-  constexpr float kLeastPeak = 0x1p-6F;
-  constexpr float kLargestHalf = 65504;
-  std::vector<std::byte> bytes(static_cast<size_t>(panels.count()) * sizeof(Float16));
-  float peak = 0;
-  for (size_t i = 0; i < static_cast<size_t>(panels.count()); ++i) {
-    float weight = 0;
-    std::memcpy(&weight, panels.data() + i * sizeof(weight), sizeof(weight));
-    if (!(std::abs(weight) <= kLargestHalf)) return std::nullopt;
-    peak = std::max(peak, std::abs(weight));
-    const Float16 half(weight);
-    std::memcpy(bytes.data() + i * sizeof(half), &half, sizeof(half));
-  }
-  if (peak < kLeastPeak) return std::nullopt;
-  return ir::Tensor(DType::kFloat16, panels.shape(), std::move(bytes));
-}
 
 void halve_panels(Draft& draft) {
   std::vector<bool> is_halved;
