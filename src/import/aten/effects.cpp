@@ -17,12 +17,26 @@ const Argument* argument_at(const Node& node, const Schema& schema, size_t posit
   return nullptr;
 }
 
+/// Some norms change their running statistics in training, although their schemas do not say so.
+bool updates_statistic(const Node& node, const Schema& schema, size_t position) {
+  if (!schema.parameters[position].name.starts_with("running_") || node.target.ends_with("_functional"))
+    return false;
+  for (size_t i = 0; i < schema.parameters.size(); ++i) {
+    const std::string& name = schema.parameters[i].name;
+    const Argument* flag =
+        name == "training" || name == "use_input_stats" ? argument_at(node, schema, i) : nullptr;
+    if (flag != nullptr) return flag->as<bool>() == nullptr || *flag->as<bool>();
+  }
+  return false;
+}
+
 /// The names of the tensors that a node changes.
 std::vector<std::string> written_by(const Node& node) {
   std::vector<std::string> names;
   const Variant variant = find_operator(node.target);
   for (size_t i = 0; variant && i < variant.op->schema.parameters.size(); ++i) {
-    if (const Argument* argument = variant.writes(i) ? argument_at(node, variant.op->schema, i) : nullptr)
+    const bool writes = variant.writes(i) || updates_statistic(node, variant.op->schema, i);
+    if (const Argument* argument = writes ? argument_at(node, variant.op->schema, i) : nullptr)
       for_each_reference(*argument, [&](const std::string& name) { names.push_back(name); });
   }
   return names;

@@ -12,8 +12,17 @@
   /* indexing */           \
                            \
   /* layers */             \
+  ROW(Product)             \
+  ROW(Distance)            \
+  ROW(Convolution)         \
+  ROW(Pool)                \
+  ROW(Norm)                \
+  ROW(Resize)              \
+  ROW(Attention)           \
+  ROW(Recurrent)           \
                            \
   /* quantised */          \
+  ROW(Quantised)           \
                            \
   /* regions */            \
                            \

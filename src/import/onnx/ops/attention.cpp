@@ -1,5 +1,5 @@
+#include "import/common/attention.h"
 #include "import/onnx/element_types.h"
-#include "import/onnx/ops/attention_core.h"
 #include "import/onnx/ops/formulas.h"
 
 namespace ferrule::onnx {

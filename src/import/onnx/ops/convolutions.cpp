@@ -1,3 +1,4 @@
+#include "import/common/layers.h"
 #include "import/onnx/ops/common.h"
 #include "import/onnx/ops/windows.h"
 #include "ir/ops/windows.h"
@@ -31,15 +32,6 @@ Value conv_op(Node& n) {
   const Value x = n.input(0);
   const Value weights = n.input(1);
   return conv(x, weights, n.optional_input(2), read_conv(n, x, weights));
-}
-
-/// From [C, O / groups, kernel...] to [O, C / groups, kernel...].
-Value outputs_first(Value weights, int64_t groups) {
-  const Size inputs =
-      divide_evenly(weights.builder(), weights.extent(0), groups, "{} channels do not make {} groups");
-  const Shape kernel = extents(weights, 2, weights.rank());
-  const Value grouped = reshape(weights, join({groups, inputs, weights.extent(1)}, kernel));
-  return reshape(move_axis(grouped, 2, 1), join({groups * weights.extent(1), inputs}, kernel));
 }
 
 /// The output's spatial extents, if the node asks for certain ones; else empty.

@@ -1,5 +1,6 @@
 // ONNX Runtime's attention operators. Where their text is silent, they follow its CPU kernels.
-#include "import/onnx/ops/attention_core.h"
+#include "import/onnx/ops/microsoft_attention.h"
+#include "import/common/attention.h"
 #include "import/onnx/ops/formulas.h"
 #include "ir/ops/matmul.h"
 

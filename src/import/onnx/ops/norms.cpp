@@ -1,4 +1,5 @@
 #include "ir/ops/norms.h"
+#include "import/common/layers.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/ops/common.h"
 #include "ir/ops/reduce.h"
@@ -8,16 +9,6 @@ namespace ferrule::onnx {
 namespace {
 
 constexpr float kDefaultEpsilon = 1e-5F;
-
-struct Moments {
-  Value mean;
-  Value variance;
-};
-
-Moments moments(Value x, const Integers& axes) {
-  const Value mean = reduce(ReduceKind::kMean, x, axes);
-  return {mean, reduce(ReduceKind::kMean, (x - mean) * (x - mean), axes)};
-}
 
 /// An input with one entry for each position of axis 1 of `x`, shaped to broadcast against it.
 Value per_channel(Node& n, size_t input, Value x) {

@@ -1,3 +1,4 @@
+#include "import/common/layers.h"
 #include "import/onnx/ops/common.h"
 #include "import/onnx/ops/windows.h"
 #include "ir/ops/reduce.h"
@@ -38,20 +39,6 @@ Values max_pool(Node& n) {
 Value average_pool(Node& n) {
   const PoolKind kind = n.flag("count_include_pad") ? PoolKind::kAverageWithPad : PoolKind::kAverage;
   return pool(n.input(0), read_pool(n, n.input(0), kind)).front();
-}
-
-/// The sum of each window, as an average over padding wide enough to hold every window whole.
-Value window_sums(Value x, ir::Pool attributes) {
-  const Shape shape = pool(x, attributes).front().shape();
-  double taps = 1;
-  for (size_t i = 0; i < attributes.windows.size(); ++i) {
-    ir::Window& window = attributes.windows[i];
-    const Size reach = (shape[2 + i] - 1) * window.stride + window.span() - window.pad_before;
-    if (attributes.round_up) window.pad_after = max(reach - x.shape()[2 + i], 0);
-    taps *= static_cast<double>(window.size);
-  }
-  attributes.round_up = false;
-  return assume_shape(pool(x, attributes).front(), shape) * taps;
 }
 
 /// The p-norm, given a function that sums.

@@ -1,8 +1,8 @@
 // ONNX Runtime's products and look-ups whose weights are quantised.
 
 #include "import/onnx/narrow_integers.h"
-#include "import/onnx/ops/attention_core.h"
 #include "import/onnx/ops/common.h"
+#include "import/onnx/ops/microsoft_attention.h"
 #include "import/onnx/ops/quantisation.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/matmul.h"

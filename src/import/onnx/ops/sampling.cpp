@@ -1,6 +1,6 @@
 // Operators that read an image at places which are computed at run time.
+#include "import/common/image_sampler.h"
 #include "import/onnx/ops/formulas.h"
-#include "import/onnx/ops/image_sampler.h"
 #include "import/onnx/ops/windows.h"
 #include "ir/ops/matmul.h"
 
@@ -8,15 +8,7 @@ namespace ferrule::onnx {
 namespace {
 
 Value grid_sample(Node& n) {
-  ir::Builder& builder = n.builder();
   const Value x = n.input(0);
-  const int axes = sampled_axes(x);
-  require_float(n.input(1));
-  require_rank(n.input(1), x.rank(), "the grid");
-  const Shape sampled = extents(n.input(1), 1, axes + 1);
-  const Value grid =
-      reshape(require_shape(widened(n.input(1)), join(join({x.extent(0)}, sampled), {axes}), "the grid"),
-              {x.extent(0), product(sampled), axes});
   const bool corners = n.flag("align_corners");
   const auto kind = n.choice<ResizeKind>("mode", {{"linear", ResizeKind::kLinear},
                                                   {"bilinear", ResizeKind::kLinear},
@@ -27,45 +19,19 @@ Value grid_sample(Node& n) {
       "padding_mode", {{"zeros", Beyond::kZeros},
                        {"border", Beyond::kBorder},
                        {"reflection", corners ? Beyond::kMirrorAtCentre : Beyond::kMirrorAtEdge}});
-  Values coordinates;
-  for (int axis = 0; axis < axes; ++axis) {
-    const Value extent = size_scalar(builder, x.extent(2 + axis), grid.dtype());
-    const Value unit = pick(grid, 2, axes - 1 - axis);
-    Value place = corners ? (unit + 1) / 2 * (extent - 1) : ((unit + 1) * extent - 1) / 2;
-    if (beyond == Beyond::kBorder) {
-      const double margin = corners ? 0 : 0.5;
-      place = where(place < -margin, 0, where(place > extent - 1 + margin, extent - 1, place));
-    }
-    coordinates.push_back(place);
+  Values coordinates = pixel_coordinates(x, n.input(1), corners);
+  for (size_t i = 0; beyond == Beyond::kBorder && i < coordinates.size(); ++i) {
+    Value& place = coordinates[i];
+    const Value last = size_scalar(n.builder(), x.shape()[2 + i] - 1, place.dtype());
+    const double margin = corners ? 0 : 0.5;
+    place = where(place < -margin, 0, where(place > last + margin, last, place));
   }
-  const bool blends = kind != ResizeKind::kNearest;
-  const Value image = !blends ? x : x.dtype() == DType::kBool ? cast(x, DType::kFloat32) : widened(x);
-  const Value y = ImageSampler(image, kind, beyond).at(positions(builder, x.extent(0), 0, 2), coordinates);
-  return cast(reshape(move_axis(y, 2, 1), join(extents(x, 0, 2), sampled)), x.dtype());
+  return sample_images(x, coordinates, kind, beyond);
 }
 
-Value affine_grid(Node& n) {
-  ir::Builder& builder = n.builder();
-  require_float(n.input(0));
-  const Shape size = sizes_in(n.input(1), "the size", kNotNegative);
-  if (size.size() != 4 && size.size() != 5) fail("the size has {} entries, but needs 4 or 5", size.size());
-  const Shape spatial(size.begin() + 2, size.end());
-  const auto axes = static_cast<int>(spatial.size());
-  const Value theta = require_shape(widened(n.input(0)), {size[0], axes, axes + 1}, "theta");
-  const bool corners = n.flag("align_corners");
-  const auto column = [&](int which) { return unsqueeze(pick(theta, 2, which), axis_range(1, axes + 1)); };
-  Value grid = column(axes);
-  for (int axis = 0; axis < axes; ++axis) {
-    const Size& count = spatial[static_cast<size_t>(axis)];
-    const Value twice = 2 * cast(positions(builder, count, 1 + axis, axes + 2), theta.dtype());
-    // With aligned corners a lone pixel has no defined place. ONNX Runtime puts it at 1.
-    const Value unit = corners ? (twice + size_scalar(builder, 2 * equal(count, 1), theta.dtype())) /
-                                         size_scalar(builder, max(count - 1, 1), theta.dtype()) -
-                                     1
-                               : (twice + 1) / size_scalar(builder, count, theta.dtype()) - 1;
-    grid = grid + unit * column(axes - 1 - axis);
-  }
-  return cast(grid, n.input(0).dtype());
+Value affine_grid_op(Node& n) {
+  // ONNX Runtime puts a lone pixel at 1.
+  return affine_grid(n.input(0), sizes_in(n.input(1), "the size", kNotNegative), n.flag("align_corners"), 1);
 }
 
 /// The samples of a region along one axis. Both are [bins, samples in a bin].
@@ -229,8 +195,8 @@ Value deform_conv(Node& n) {
 }
 
 constexpr Operator kSamplingRows[] = {
-    {"AffineGrid", 20, affine_grid}, {"DeformConv", 19, deform_conv}, {"GridSample", 16, grid_sample},
-    {"MaxRoiPool", 1, max_roi_pool}, {"RoiAlign", 10, roi_align},
+    {"AffineGrid", 20, affine_grid_op}, {"DeformConv", 19, deform_conv}, {"GridSample", 16, grid_sample},
+    {"MaxRoiPool", 1, max_roi_pool},    {"RoiAlign", 10, roi_align},
 };
 
 }  // namespace

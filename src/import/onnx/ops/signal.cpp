@@ -1,9 +1,7 @@
 // A signal's last axis holds each sample's real part, and its imaginary part if it has one.
-#include <numbers>
-
+#include "import/common/signal.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/ops/run_time.h"
-#include "ir/ops/indexing.h"
 #include "ir/ops/transforms.h"
 
 namespace ferrule::onnx {
@@ -11,45 +9,6 @@ namespace {
 
 Size length_in(Value x, std::string_view what) {
   return sizes_in(scalar_of(x, what), what, kNotNegative).front();
-}
-
-/// Cuts an axis down to `length`, or fills it up with zeros.
-Value with_length(Value x, int axis, const Size& length) {
-  ir::Builder& builder = x.builder();
-  Shape after(x.shape().size());
-  after[static_cast<size_t>(x.axis(axis))] = builder.max(length - x.extent(axis), 0);
-  return slice(pad(x, Shape(after.size()), after), axis, 0, length);
-}
-
-Value as_complex(Value signal) {
-  require_float(signal);
-  const Size& parts = signal.extent(-1);
-  signal.builder().require(either(equal(parts, 1), equal(parts, 2)),
-                           "the last axis must have 1 element for real samples or 2 for complex ones, not {}",
-                           {parts});
-  return with_length(widened(signal), -1, 2);
-}
-
-Value spectrum_of(Value rows, bool onesided) {
-  const Value spectrum = fourier(as_complex(rows), false);
-  return onesided ? slice(spectrum, -2, 0, floor_div(rows.extent(-2), 2) + 1) : spectrum;
-}
-
-/// The whole spectrum of a real signal, whose upper half mirrors the lower's conjugate.
-Value mirrored(Value lower, const Size& length) {
-  ir::Builder& builder = lower.builder();
-  const Size bins = floor_div(length, 2) + 1;
-  lower = with_length(lower, -2, bins);
-  const Size others = builder.max(length - bins, 0);
-  const Value conjugator = builder.constant(ir::Tensor::from_reals({1, -1}, {2}, lower.dtype()));
-  const Value upper = slice(lower, -2, others, others, -1) * conjugator;
-  return slice(ir::concat({lower, upper}, -2), -2, 0, length);
-}
-
-Value signal_of(Value spectrum, const Size& length, bool onesided) {
-  const Value bins = as_complex(spectrum);
-  const Value sums = fourier(onesided ? mirrored(bins, length) : with_length(bins, -2, length), true);
-  return (onesided ? slice(sums, -1, 0, 1) : sums) / size_scalar(bins.builder(), length, bins.dtype());
 }
 
 Value dft(Node& n) {
@@ -88,14 +47,7 @@ Value stft(Node& n) {
     if (window) builder.require_equal(length, given, "the window has {} elements, but frame_length is {}");
     if (!window || given.is_constant()) length = given;
   }
-  builder.require_nonnegative(hop - 1, "frame_step must be at least 1, not {}", {hop});
-  for (const Size& margin : {length - 1, samples - length})
-    builder.require_nonnegative(margin, "a signal of {} samples has no frames of {}", {samples, length});
-
-  const Size count = floor_div(builder.max(samples - length, 0), hop) + 1;
-  const Value places =
-      positions(builder, count, 0, 2) * size_scalar(builder, hop) + positions(builder, length, 1, 2);
-  Value frames = gather(signal, places, 1);
+  Value frames = frames_of(signal, length, hop);
   if (window) frames = widened(frames) * widened(reshape(window, {length, 1}));
   return cast(spectrum_of(frames, n.flag("onesided", true)), signal.dtype());
 }
@@ -104,24 +56,19 @@ Value in_output_type(Node& n, Value y) {
   return cast(y, to_dtype(n.integer("output_datatype", static_cast<int64_t>(DType::kFloat32))));
 }
 
-/// The sum of weights[k] * cos(k * phase), where the phase turns once over the window.
-Value cosine_window(Node& n, const std::vector<double>& weights) {
+Value cosine_window_op(Node& n, const std::vector<double>& weights) {
   const Size size = length_in(n.input(0), "the size");
-  const Value period = size_scalar(n.builder(), n.flag("periodic", true) ? size : size - 1, DType::kFloat64);
-  const Value phase = cast(iota(n.builder(), size), DType::kFloat64) * (2 * std::numbers::pi) / period;
-  Value y = n.builder().scalar(weights[0], DType::kFloat64);
-  for (size_t k = 1; k < weights.size(); ++k) y = y + weights[k] * unary(k * phase, UnaryKind::kCos);
-  return in_output_type(n, y);
+  return in_output_type(n, cosine_window(n.builder(), size, n.flag("periodic", true), weights));
 }
 
-Value hann_window(Node& n) { return cosine_window(n, {0.5, -0.5}); }
+Value hann_window(Node& n) { return cosine_window_op(n, {0.5, -0.5}); }
 
 Value hamming_window(Node& n) {
-  if (n.opset() < 29) return cosine_window(n, {25.0 / 46, -21.0 / 46});
-  return cosine_window(n, {n.real("alpha", 0.54F), -n.real("beta", 0.46F)});
+  if (n.opset() < 29) return cosine_window_op(n, {25.0 / 46, -21.0 / 46});
+  return cosine_window_op(n, {n.real("alpha", 0.54F), -n.real("beta", 0.46F)});
 }
 
-Value blackman_window(Node& n) { return cosine_window(n, {0.42, -0.5, 0.08}); }
+Value blackman_window(Node& n) { return cosine_window_op(n, {0.42, -0.5, 0.08}); }
 
 Value mel_weight_matrix(Node& n) {
   ir::Builder& builder = n.builder();

@@ -1,5 +1,5 @@
 // The layers that language models use beside softmax attention.
-#include "import/onnx/ops/attention_core.h"
+#include "import/common/attention.h"
 #include "import/onnx/ops/formulas.h"
 #include "ir/ops/matmul.h"
 #include "ir/ops/windows.h"

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/kinds.h"
-#include "import/onnx/node.h"
+#include "import/common/shapes.h"
 
-namespace ferrule::onnx {
+namespace ferrule::importing {
 
 /// What lies beyond an image's edge. The mirrors stand at its outer edges, or at its outer pixels' centres.
 enum class Beyond : uint8_t { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCentre };
@@ -39,4 +39,14 @@ class ImageSampler {
   Value pixels_;
 };
 
-}  // namespace ferrule::onnx
+/// Where `grid` [N, outputs..., axes] points in `image`, in pixels: [N, outputs...] for each spatial axis.
+/// The grid names the last axis first, and its -1 and 1 are the outer edges, or with `corners` the outer
+/// centres.
+Values pixel_coordinates(Value image, Value grid, bool corners);
+/// Each image at its own coordinates, as [N, C, outputs...].
+Value sample_images(Value images, const Values& coordinates, ResizeKind kind, Beyond beyond);
+/// The grid that `theta` [N, axes, axes + 1] makes of images of that shape. With `corners`, an axis of one
+/// pixel has no defined place, and takes `lone_place`.
+Value affine_grid(Value theta, const Shape& images, bool corners, int64_t lone_place);
+
+}  // namespace ferrule::importing

@@ -1,13 +1,13 @@
-// What the attention operators of every domain share. Unless said otherwise, tensors are
+// What the attention operators of every format share. Unless said otherwise, tensors are
 // [batch, heads, length, size].
 #pragma once
 
 #include <limits>
 #include <optional>
 
-#include "import/onnx/node.h"
+#include "import/common/shapes.h"
 
-namespace ferrule::onnx {
+namespace ferrule::importing {
 
 /// Added to a score, it hides that key.
 inline constexpr double kHiddenScore = -std::numeric_limits<double>::infinity();
@@ -31,6 +31,8 @@ struct Scoring {
   Value sink;
   /// The type of the softmax, if it is not that of the other steps.
   DType softmax_dtype = DType::kNone;
+  /// As in ir::Attention.
+  bool zeroes_nan = false;
 };
 
 /// The steps of attention, each of the queries' type.
@@ -57,8 +59,4 @@ Value rotate_pairs(Value x, Value cos, Value sin, bool interleaved);
 /// The rows of a table of angles [positions, pairs] at `places` [batch, length].
 Value angles_at(Value table, Value places);
 
-/// com.microsoft's Attention after its projection: `qkv` is [batch, length, q + k + v], and the other inputs
-/// are optional. It reads the node's attributes, and gives the output and the present state.
-Values attend_projected(Node& n, Value qkv, Value mask_index, Value past, Value attention_bias);
-
-}  // namespace ferrule::onnx
+}  // namespace ferrule::importing

@@ -1,8 +1,8 @@
-#include "import/onnx/ops/image_sampler.h"
+#include "import/common/image_sampler.h"
 
-#include "import/onnx/ops/formulas.h"
+#include "import/common/formulas.h"
 
-namespace ferrule::onnx {
+namespace ferrule::importing {
 
 int sampled_axes(Value image) {
   // The taps of one place grow as a power of the axes.
@@ -72,4 +72,51 @@ std::vector<ImageSampler::Tap> ImageSampler::taps_along(Value coordinate, const 
           {place(2), distant(2 - t)}};
 }
 
-}  // namespace ferrule::onnx
+Values pixel_coordinates(Value image, Value grid, bool corners) {
+  const int axes = sampled_axes(image);
+  require_float(grid);
+  require_rank(grid, image.rank(), "the grid");
+  grid = require_shape(widened(grid), join(join({image.extent(0)}, extents(grid, 1, axes + 1)), {axes}),
+                       "the grid");
+  Values coordinates;
+  for (int axis = 0; axis < axes; ++axis) {
+    const Value extent = size_scalar(image.builder(), image.extent(2 + axis), grid.dtype());
+    const Value unit = pick(grid, -1, axes - 1 - axis);
+    coordinates.push_back(corners ? (unit + 1) / 2 * (extent - 1) : ((unit + 1) * extent - 1) / 2);
+  }
+  return coordinates;
+}
+
+Value sample_images(Value images, const Values& coordinates, ResizeKind kind, Beyond beyond) {
+  const Shape sampled = extents(coordinates.front(), 1, coordinates.front().rank());
+  Values rows;
+  for (const Value places : coordinates)
+    rows.push_back(reshape(places, {images.extent(0), product(sampled)}));
+  Value x = images;
+  if (kind != ResizeKind::kNearest) x = x.dtype() == DType::kBool ? cast(x, DType::kFloat32) : widened(x);
+  const Value y = ImageSampler(x, kind, beyond).at(positions(x.builder(), x.extent(0), 0, 2), rows);
+  return cast(reshape(move_axis(y, 2, 1), join(extents(x, 0, 2), sampled)), images.dtype());
+}
+
+Value affine_grid(Value theta, const Shape& images, bool corners, int64_t lone_place) {
+  ir::Builder& builder = theta.builder();
+  require_float(theta);
+  if (images.size() != 4 && images.size() != 5)
+    fail("the size has {} entries, but needs 4 or 5", images.size());
+  const auto axes = static_cast<int>(images.size()) - 2;
+  const Value wide = require_shape(widened(theta), {images[0], axes, axes + 1}, "theta");
+  const auto column = [&](int which) { return unsqueeze(pick(wide, 2, which), axis_range(1, axes + 1)); };
+  const auto real = [&](const Size& size) { return size_scalar(builder, size, wide.dtype()); };
+  Value grid = column(axes);
+  for (int axis = 0; axis < axes; ++axis) {
+    const Size& count = images.end()[axis - axes];
+    const Value twice = 2 * cast(positions(builder, count, 1 + axis, axes + 2), wide.dtype());
+    const Value unit = corners
+                           ? (twice + real((lone_place + 1) * equal(count, 1))) / real(max(count - 1, 1)) - 1
+                           : (twice + 1) / real(count) - 1;
+    grid = grid + unit * column(axes - 1 - axis);
+  }
+  return cast(grid, theta.dtype());
+}
+
+}  // namespace ferrule::importing

@@ -1,13 +1,13 @@
-#include "import/onnx/ops/attention_core.h"
+#include "import/common/attention.h"
 
 #include <cmath>
 
-#include "import/onnx/ops/formulas.h"
+#include "import/common/formulas.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/matmul.h"
 #include "ir/ops/norms.h"
 
-namespace ferrule::onnx {
+namespace ferrule::importing {
 namespace {
 
 /// The operands of attention, checked and of one type of at least 32 bits.
@@ -51,7 +51,7 @@ struct AttentionOperands {
 };
 
 /// The heads of a group become more rows of one head, so that the keys are neither copied nor read again.
-Value attend_in_groups(const AttentionOperands& x) {
+Value attend_in_groups(const AttentionOperands& x, bool zeroes_nan) {
   const Size& shared = x.k.extent(1);
   const Size& length = x.q.extent(2);
   Value bias = x.bias;
@@ -61,7 +61,8 @@ Value attend_in_groups(const AttentionOperands& x) {
                    {bias.extent(0), heads, x.group * length, bias.extent(3)});
   }
   const Value rows = reshape(x.q, {x.q.extent(0), shared, x.group * length, x.q.extent(3)});
-  return reshape(attention(rows, x.k, x.v, bias, x.scale), join(extents(x.q, 0, 3), {x.v.extent(3)}));
+  return reshape(attention(rows, x.k, x.v, bias, x.scale, zeroes_nan),
+                 join(extents(x.q, 0, 3), {x.v.extent(3)}));
 }
 
 Value softmax_with_sink(Value scores, Value sink) {
@@ -104,7 +105,8 @@ AttentionStages attend_in_stages(Value q, Value k, Value v, const Scoring& scori
       scoring.softcap > 0 ? scoring.softcap * unary(scaled / scoring.softcap, UnaryKind::kTanh) : scaled;
   const Value biased = x.bias ? capped + x.bias : capped;
   const DType dtype = scoring.softmax_dtype == DType::kNone ? biased.dtype() : scoring.softmax_dtype;
-  const Value weights = cast(softmax_with_sink(cast(biased, dtype), scoring.sink), biased.dtype());
+  Value weights = cast(softmax_with_sink(cast(biased, dtype), scoring.sink), biased.dtype());
+  if (scoring.zeroes_nan) weights = where(equals(weights, weights), weights, 0);
   const auto narrow = [&](Value stage) { return cast(stage, q.dtype()); };
   return {narrow(scaled), narrow(capped), narrow(biased), narrow(weights),
           narrow(matmul(weights, repeat_heads(x.v, x.group)))};
@@ -114,7 +116,9 @@ Value attend(Value q, Value k, Value v, const Scoring& scoring) {
   if (scoring.softcap > 0 || scoring.sink || scoring.softmax_dtype != DType::kNone)
     return attend_in_stages(q, k, v, scoring).output;
   const AttentionOperands x(q, k, v, scoring);
-  return cast(x.group == 1 ? attention(x.q, x.k, x.v, x.bias, x.scale) : attend_in_groups(x), q.dtype());
+  return cast(x.group == 1 ? attention(x.q, x.k, x.v, x.bias, x.scale, scoring.zeroes_nan)
+                           : attend_in_groups(x, scoring.zeroes_nan),
+              q.dtype());
 }
 
 Value add_biases(Value a, Value b) {
@@ -157,4 +161,4 @@ Value angles_at(Value table, Value places) {
   return gather(table, checked_indices(places, table.extent(0), "a position"), 0);
 }
 
-}  // namespace ferrule::onnx
+}  // namespace ferrule::importing
