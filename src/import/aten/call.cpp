@@ -206,6 +206,10 @@ void Call::require_understood() const {
 
 Call Call::with_first(Item first) const {
   Call call = *this;
+  // A view stays where it is if the tensor that gave its position is changed later.
+  for (Item& argument : call.arguments_) {
+    if (const auto* tensor = argument.as<Tensor>()) argument = tensor->read();
+  }
   call.arguments_.at(0) = std::move(first);
   return call;
 }

@@ -42,6 +42,26 @@ std::vector<std::string> written_by(const Node& node) {
   return names;
 }
 
+/// The argument whose memory a node's results may share, if there is one.
+const Argument* aliased_by(const Node& node) {
+  // Their schemas do not say so.
+  constexpr std::string_view kUnmarked[] = {"_operator::getitem",
+                                            "aten::type_as",
+                                            "aten::atleast_1d",
+                                            "aten::atleast_2d",
+                                            "aten::atleast_3d",
+                                            "aten::broadcast_tensors",
+                                            "aten::meshgrid",
+                                            "aten::dropout",
+                                            "aten::feature_dropout",
+                                            "aten::alpha_dropout",
+                                            "aten::feature_alpha_dropout"};
+  const Variant variant = find_operator(node.target);
+  if (!variant || node.copies) return nullptr;
+  const bool is_unmarked = std::ranges::count(kUnmarked, node.target.substr(0, node.target.find('.'))) > 0;
+  return is_unmarked || variant.may_alias() ? argument_at(node, variant.op->schema, 0) : nullptr;
+}
+
 /// An operator that the table lacks is taken at its name.
 bool may_write(const Node& node) {
   const std::string_view name = std::string_view(node.target).substr(0, node.target.find('.'));
@@ -62,19 +82,21 @@ void count_missing(const Node& node, std::map<std::string, int>& missing) {
 }  // namespace
 
 std::set<std::string> inputs_written(const Graph& graph) {
-  std::map<std::string, std::string> owners;
-  for (const std::string& input : graph.inputs) owners[input] = input;
+  // By name: the inputs whose memory it may lie in.
+  std::map<std::string, std::set<std::string>> owners;
+  for (const std::string& input : graph.inputs) owners[input] = {input};
+  const auto add_owners = [&](const std::string& name, std::set<std::string>& into) {
+    if (const auto found = owners.find(name); found != owners.end())
+      into.insert(found->second.begin(), found->second.end());
+  };
   std::set<std::string> written;
   for (const Node& node : graph.nodes) {
-    for (const std::string& name : written_by(node)) {
-      if (owners.contains(name)) written.insert(owners.at(name));
-    }
-    const Variant variant = find_operator(node.target);
-    if (!variant || node.copies || (!variant.may_alias() && node.target != "_operator::getitem")) continue;
-    const Argument* first = argument_at(node, variant.op->schema, 0);
-    const auto* base = first != nullptr ? first->as<Reference>() : nullptr;
-    if (base == nullptr || !owners.contains(base->name)) continue;
-    for_each_reference(node.result, [&](const std::string& name) { owners[name] = owners.at(base->name); });
+    for (const std::string& name : written_by(node)) add_owners(name, written);
+    const Argument* base = aliased_by(node);
+    if (base == nullptr) continue;
+    std::set<std::string> inputs;
+    for_each_reference(*base, [&](const std::string& name) { add_owners(name, inputs); });
+    for_each_reference(node.result, [&](const std::string& name) { owners[name] = inputs; });
   }
   return written;
 }

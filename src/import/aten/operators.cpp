@@ -79,7 +79,9 @@ Item as_views(const std::shared_ptr<const Operator>& op, Call& call, const Item&
   const auto* base = first.as<Tensor>();
   const auto view_of = [&](const Item& part, std::optional<size_t> index) -> Item {
     const auto* tensor = part.as<Tensor>();
-    if (base == nullptr || tensor == nullptr || tensor->read().dtype() != base->read().dtype()) return part;
+    if (base == nullptr || tensor == nullptr || tensor->is_view() ||
+        tensor->read().dtype() != base->read().dtype())
+      return part;
     return Tensor(tensor->read(), *base, [op, blank = call.with_first({}), index](Value x) {
       Call again = blank.with_first(x);
       const Item built = op->build(again);
@@ -133,7 +135,9 @@ Item call_operator(ir::Builder& builder, std::string_view target, const Items& a
   const bool is_view =
       variant.kind == Variant::Kind::kPlain && gives_views(call.schema()) && !call.flag("copy") && !copies;
   call.require_understood();
-  if (variant.kind != Variant::Kind::kInPlace) return is_view ? as_views(variant.op, call, result) : result;
+  if (is_view) return as_views(variant.op, call, result);
+  if (gives_views(call.schema()) && result.as<Tensor>() != nullptr) return result.to_value(builder);
+  if (variant.kind != Variant::Kind::kInPlace) return result;
   call.write(call.name_at(0), result.to_value(builder));
   return call.item(call.name_at(0));
 }

@@ -14,9 +14,20 @@ using namespace importing;
 /// Copies are the same tensor.
 class Tensor {
  public:
+  using View = std::function<Value(Value)>;
+
   explicit Tensor(Value value);
-  /// `value` is what `view` makes of `base` now.
-  Tensor(Value value, const Tensor& base, std::function<Value(Value)> view);
+  /// `value` is what `view` makes of `base` now. A view either picks elements whatever their type, or has an
+  /// `inverse` that gives the whole of the base.
+  Tensor(Value value, const Tensor& base, View view, View inverse = nullptr);
+
+  bool is_view() const;
+  /// The tensor whose memory this one lies in, which may be itself.
+  Tensor owner() const;
+  /// The row-major place in the owner of the first element.
+  Size offset() const;
+  /// Given that the owner is row-major. Nothing for a view such as unfold's, whose strides are not followed.
+  std::optional<Shape> strides() const;
 
   Value read() const;
   /// `value` has the tensor's type, and at run time its shape.
@@ -30,10 +41,7 @@ class Tensor {
   std::shared_ptr<Cell> cell_;
 };
 
-/// `base` with `part` in the place of the positions `start`, `start + step` and so on of an axis.
-Value with_slice(Value base, int axis, const Size& start, const Size& step, Value part);
-
 /// `base` with `part` in the place of the elements that `view` picks from it.
-Value with_view(Value base, const std::function<Value(Value)>& view, Value part);
+Value with_view(Value base, const Tensor::View& view, Value part);
 
 }  // namespace ferrule::aten

@@ -8,8 +8,10 @@
   /* reductions */         \
                            \
   /* views and movement */ \
+  ROW(View) ROW(Slice) ROW(Strided) ROW(Join) ROW(Rearrangement) ROW(Pad) \
                            \
   /* indexing */           \
+  ROW(Gather) ROW(Scatter) ROW(Embedding) ROW(Search) \
                            \
   /* layers */             \
   ROW(Product)             \

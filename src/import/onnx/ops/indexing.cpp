@@ -1,4 +1,5 @@
 #include "ir/ops/indexing.h"
+#include "import/common/movement.h"
 #include "import/onnx/ops/common.h"
 
 namespace ferrule::onnx {
@@ -11,36 +12,9 @@ Value as_indices(Value x) {
   return cast(x, DType::kInt64);
 }
 
-/// The data, in the shape that the indices address.
-struct Indexed {
-  Value data;
-  Values indices;
-};
-
-/// As [outer, axis, inner].
-Value around_axis(Value x, int axis) {
-  return reshape(x, {product(extents(x, 0, axis)), x.extent(axis), product(extents(x, axis + 1, x.rank()))});
-}
-
-/// An index for each axis of the data: the given one along `axis`, and along the others its own position.
 Indexed element_indices(Node& n) {
-  Value data = n.input(0);
-  Value given = as_indices(n.input(1));
-  require_rank(given, data.rank(), "the indices");
-  int axis = data.axis(n.integer("axis", 0));
-  // The indexed axes and the result's share the limit on ranks, so a high rank is first brought down.
-  Shape spanned = given.shape();
-  spanned[static_cast<size_t>(axis)] = data.extent(axis);
-  if (2 * data.shape().size() > kMaxRank && spanned == data.shape()) {
-    data = around_axis(data, axis);
-    given = around_axis(given, axis);
-    axis = 1;
-  }
-  Values indices;
-  for (int a = 0; a < data.rank(); ++a) {
-    indices.push_back(a == axis ? given : positions(n.builder(), given.extent(a), a, data.rank()));
-  }
-  return {data, indices};
+  const Value data = n.input(0);
+  return index_elements(data, as_indices(n.input(1)), data.axis(n.integer("axis", 0)));
 }
 
 Value gather_elements(Node& n) {

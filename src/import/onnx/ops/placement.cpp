@@ -1,4 +1,5 @@
 // Operators that put their input's elements into other places.
+#include "import/common/movement.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/ops/formulas.h"
 #include "import/onnx/ops/windows.h"
@@ -46,7 +47,6 @@ Value max_unpool(Node& n) {
 }
 
 Value col2im(Node& n) {
-  ir::Builder& builder = n.builder();
   const Value x = n.input(0);
   require_number(x);
   require_rank(x, 3, "the input");
@@ -56,31 +56,11 @@ Value col2im(Node& n) {
   if (axes == 0 || block.size() != axes)
     fail("image_shape has {} entries, and block_shape {}", axes, block.size());
   const Shape blocks = window_counts(n, image, block);
-  builder.require_equal(x.extent(2), product(blocks), "the input holds {} blocks, but the image {}");
-  const Size channels =
-      divide_evenly(builder, x.extent(1), product(block), "{} rows do not make channels of {} each");
 
   const Integers strides = window_list(n, "strides", axes, 1);
   const Integers dilations = window_list(n, "dilations", axes, 1);
   const Integers pads = window_list(n, "pads", 2 * axes, 0);
-  Shape padded;
-  Value in_block = builder.scalar(0, DType::kInt64);
-  Value corner = in_block;
-  for (size_t i = 0; i < axes; ++i) {
-    padded.push_back(image[i] + pads[i] + pads[axes + i]);
-    const Value extent = size_scalar(builder, padded.back());
-    in_block = in_block * extent + flat_positions(builder, block, static_cast<int>(i)) * dilations[i];
-    corner = corner * extent + flat_positions(builder, blocks, static_cast<int>(i)) * strides[i];
-  }
-  const Size planes = x.extent(0) * channels;
-  const Value columns =
-      reshape(is_half(x.dtype()) ? widened(x) : x, {planes, product(block), product(blocks)});
-  const Value sums =
-      scatter(full(builder, {planes, product(padded)}, 0, columns.dtype()), columns,
-              {positions(builder, planes, 0, 3), unsqueeze(in_block, {1}) + corner}, ScatterKind::kAdd);
-  Value y = reshape(sums, join({x.extent(0), channels}, padded));
-  for (size_t i = 0; i < axes; ++i) y = slice(y, static_cast<int64_t>(2 + i), pads[i], image[i]);
-  return cast(y, x.dtype());
+  return add_up_blocks(x, {image, block, blocks, strides, dilations, pads});
 }
 
 Value center_crop_pad(Node& n) {

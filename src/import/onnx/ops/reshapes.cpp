@@ -1,29 +1,12 @@
 #include <algorithm>
 
+#include "import/common/movement.h"
 #include "import/onnx/ops/common.h"
 
 namespace ferrule::onnx {
 namespace {
 
 Size is_not(const Size& condition) { return equal(condition, 0); }
-
-/// The extent that -1 stands for. Equal factors cancel first, which keeps the formula simple.
-Size remaining_extent(ir::Builder& builder, Shape from, const Shape& others) {
-  Size divisor = 1;
-  for (const Size& extent : others) {
-    if (const auto match = std::ranges::find(from, extent); match != from.end()) {
-      from.erase(match);
-    } else {
-      divisor = divisor * extent;
-    }
-  }
-  constexpr std::string_view kAmbiguous = "-1 stands for no one extent, since another extent is 0";
-  if (divisor == 0) fail("{}", kAmbiguous);
-  if (std::optional<Size> quotient = divide_exactly(product(from), divisor)) return *quotient;
-  builder.require(less(0, divisor), kAmbiguous);
-  return divide_evenly(builder, product(from), divisor,
-                       "-1 stands for {} over {}, which is not a whole number");
-}
 
 /// Whether an entry is an input's value or a choice, and so may be meant as 0 or -1. Arithmetic on extents is
 /// taken literally under a check, which keeps the formulas that later passes compare.
@@ -136,18 +119,10 @@ Value expand(Node& n) {
 }
 
 Value tile(Node& n) {
-  Value x = n.input(0);
+  const Value x = n.input(0);
   const Shape repeats = sizes_in(n.input(1), "the repeats", kNotNegative);
   if (std::ssize(repeats) != x.rank()) fail("there are {} repeats for {} axes", repeats.size(), x.rank());
-  for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    const Size& count = repeats[static_cast<size_t>(axis)];
-    if (count == 1) continue;
-    const Shape before = extents(x, 0, axis);
-    const Value copies =
-        broadcast(unsqueeze(x, {axis}), join(join(before, {count}), extents(x, axis, x.rank())));
-    x = reshape(copies, join(join(before, {count * x.extent(axis)}), extents(x, axis + 1, x.rank())));
-  }
-  return x;
+  return tiled(x, repeats);
 }
 
 /// How DepthToSpace and SpaceToDepth lay out a square of pixels among the channels.

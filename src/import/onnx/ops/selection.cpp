@@ -1,5 +1,6 @@
 #include "ir/ops/selection.h"
 
+#include "import/common/movement.h"
 #include "import/onnx/ops/common.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/reduce.h"
@@ -23,17 +24,8 @@ Values top_k_op(Node& n) {
 
 Value non_zero(Node& n) {
   const Value x = n.input(0);
-  Value rest = unsqueeze(find_true(x), {0});
-  if (x.rank() == 0) return slice(rest, 0, 0, 0);
-  Values coordinates(x.shape().size());
-  for (size_t axis = coordinates.size() - 1; axis > 0; --axis) {
-    const Value extent = size_scalar(n.builder(), max(x.shape()[axis], 1));
-    const Value outer = rest / extent;
-    coordinates[axis] = rest - outer * extent;
-    rest = outer;
-  }
-  coordinates[0] = rest;
-  return concat(coordinates, 0);
+  const Value places = unsqueeze(find_true(x), {0});
+  return x.rank() == 0 ? slice(places, 0, 0, 0) : concat(coordinates_of(places, x.shape()), 0);
 }
 
 Value compress(Node& n) {

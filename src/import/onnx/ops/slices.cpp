@@ -1,16 +1,10 @@
 #include <algorithm>
-#include <cstdlib>
 
-#include "base/limits.h"
+#include "import/common/movement.h"
 #include "import/onnx/ops/common.h"
 
 namespace ferrule::onnx {
 namespace {
-
-/// Past either end of any axis, and small enough to compute with.
-constexpr int64_t kBeyond = kMaxElements + 1;
-/// Exporters write "to the end" as any large number.
-constexpr int64_t kMeantAsEnd = 1'000'000'000;
 
 Shape clamp_constants(Shape sizes) {
   for (Size& size : sizes) {
@@ -23,65 +17,6 @@ Shape clamp_constants(Shape sizes) {
 Shape slice_operand(Value x, std::string_view what) {
   if (known_sizes(x) || !is_integer(x.dtype())) return clamp_constants(sizes_in(x, what));
   return sizes_in(minimum(maximum(cast(x, DType::kInt64), -kBeyond), kBeyond), what);
-}
-
-/// Whether a position lies past an end of the axis, by its own account or under a check.
-bool is_past_end(ir::Builder& builder, const Size& position, const Size& extent) {
-  if (!position.is_constant() || extent.is_constant()) return false;
-  const int64_t distance = std::abs(position.constant());
-  if (distance < kMeantAsEnd) return false;
-  if (distance < kBeyond) {
-    builder.require(less(extent, distance), "a slice to {} was taken to span its axis, which has {} elements",
-                    {position, extent});
-  }
-  return true;
-}
-
-/// A position counted from the axis's start. If it was not negative it is at most `high`, and else at least
-/// `low`.
-Size locate(ir::Builder& builder, const Size& position, const Size& extent, const Size& low,
-            const Size& high) {
-  if (is_past_end(builder, position, extent)) return position.constant() > 0 ? high : low;
-  if (builder.is_nonnegative(position)) return builder.min(position, high);
-  if (builder.is_nonnegative(-1 - position)) return builder.max(position + extent, low);
-  return select(less(position, 0), max(position + extent, low), min(position, high));
-}
-
-/// Where a slice starts, and how far it goes.
-struct Reach {
-  Size start;
-  Size length;
-};
-
-// A start past the end, or an end before the start, leaves nothing whether or not it is clamped. Leaving
-// those clamps out gives x[1:] the length max(n - 1, 0), and x[-3:] the length min(n, 3).
-Reach reach_forward(ir::Builder& builder, const Size& start, const Size& end, const Size& extent) {
-  const auto is_near = [&](const Size& position) { return !is_past_end(builder, position, extent); };
-  const auto from_end = [&](const Size& position) { return builder.is_nonnegative(-1 - position); };
-  const Size stop = is_near(end) && from_end(end) ? extent + end : locate(builder, end, extent, 0, extent);
-  const Size first = is_near(start) && from_end(start) ? extent - builder.min(-start, extent)
-                                                       : locate(builder, start, extent, 0, extent);
-  const bool unclamped = is_near(start) && builder.is_nonnegative(start);
-  return {first, builder.max(stop - (unclamped ? start : first), 0)};
-}
-
-Reach reach_backward(ir::Builder& builder, const Size& start, const Size& end, const Size& extent) {
-  const Size last = extent - 1;
-  const Size first = start == -1 ? last : builder.min(locate(builder, start, extent, 0, last), last);
-  return {builder.max(first, 0), builder.max(first - locate(builder, end, extent, -1, last), 0)};
-}
-
-Value slice_axis(Value x, int64_t axis, const Size& start, const Size& end, const Size& step) {
-  ir::Builder& builder = x.builder();
-  const Size& extent = x.extent(axis);
-  builder.require(equal(equal(step, 0), 0), "a step is 0");
-  const Size rises = less(0, step);
-  const Reach up = rises != 0 ? reach_forward(builder, start, end, extent) : Reach{};
-  const Reach down = rises != 1 ? reach_backward(builder, start, end, extent) : Reach{};
-  const Size count = ceil_div(select(rises, up.length, down.length), max(max(step, -step), 1));
-  // The cap changes nothing, but tells the planner that the slice is bounded wherever its input is.
-  const bool needs_cap = count.range().max > extent.range().max;
-  return slice(x, axis, select(rises, up.start, down.start), needs_cap ? min(count, extent) : count, step);
 }
 
 Value slice_op(Node& n) {
@@ -126,39 +61,10 @@ Values split(Node& n) {
   const Shape lengths = split_lengths(n, x.extent(axis));
   if (lengths.size() != n.output_count())
     fail("there are {} lengths for {} outputs", lengths.size(), n.output_count());
-  Size total = 0;
-  for (const Size& length : lengths) {
-    n.builder().require_nonnegative(length, "a part would have the length {}", {length});
-    total = total + length;
-  }
-  n.builder().require_equal(total, x.extent(axis), "the lengths add up to {}, but the axis has {} elements");
-  Values parts;
-  Size start = 0;
-  for (const Size& length : lengths) {
-    parts.push_back(slice(x, axis, start, length));
-    start = start + length;
-  }
-  return parts;
+  return split_axis(x, axis, lengths);
 }
 
 Value concat_op(Node& n) { return concat(n.inputs(), n.integer("axis")); }
-
-/// Takes elements away, where the padding is negative.
-Value crop(Value x, const Shape& before, const Shape& after) {
-  ir::Builder& builder = x.builder();
-  for (size_t axis = 0; axis < before.size(); ++axis) {
-    const Size start = builder.max(-before[axis], 0);
-    const Size removed = start + builder.max(-after[axis], 0);
-    if (removed == 0) continue;
-    const Size extent = x.shape()[axis];
-    builder.require_nonnegative(extent - removed, "negative padding removes {} of {} elements",
-                                {removed, extent});
-    // As one term, since a product of several long sums grows too long.
-    x = slice(x, static_cast<int64_t>(axis), start,
-              removed.is_constant() ? extent - removed : max(extent - removed, 0));
-  }
-  return x;
-}
 
 Value pad_value(Node& n) {
   if (n.opset() < 11) return n.builder().scalar(n.real("value", 0), n.input(0).dtype());
@@ -182,22 +88,16 @@ Value pad_op(Node& n) {
     before[static_cast<size_t>(axes[i])] = pads[i];
     after[static_cast<size_t>(axes[i])] = pads[axes.size() + i];
   }
-  const auto added = [&](Shape amounts) {
-    for (Size& amount : amounts) amount = n.builder().max(amount, 0);
-    return amounts;
-  };
   // One end may lose more than the input has, if constants at the other make up for it.
-  if (kind == PadKind::kConstant)
-    return crop(pad(x, added(before), added(after), kind, value), before, after);
-  return pad(crop(x, before, after), added(before), added(after), kind);
+  if (kind == PadKind::kConstant) return pad_then_crop(x, before, after, kind, value);
+  return crop_then_pad(x, before, after, kind);
 }
 
 Value trilu(Node& n) {
   const Value x = n.input(0);
   require_least_rank(x, 2, "the input");
   const Value k = n.optional_input(1) ? scalar_of(n.input(1), "k") : size_scalar(n.builder(), 0);
-  const Value diagonal =
-      positions(n.builder(), x.extent(-1), 1, 2) - positions(n.builder(), x.extent(-2), 0, 2);
+  const Value diagonal = diagonal_numbers(n.builder(), x.extent(-2), x.extent(-1));
   return where(n.flag("upper", true) ? diagonal >= k : diagonal <= k, x, 0);
 }
 

@@ -36,6 +36,8 @@ struct Plan {
 };
 
 [[gnu::cold, gnu::noinline]] bool refuse(int64_t index, int64_t extent, Status& status) {
+  // Operators that do not count from the end put this in the place of a negative index.
+  if (index == kInt64Min) return status.fail(FERRULE_INVALID_ARGUMENT, "a negative index is out of range");
   status.fail(FERRULE_INVALID_ARGUMENT, "index ", index, " is out of range: ");
   if (extent == 0) return status.add("the axis is empty");
   return status.add("an axis of ", extent, " takes ", -extent, " to ", extent - 1);
