@@ -111,6 +111,9 @@ ferrule_compiler_component(ferrule_aten_ops import/aten/ops)
 set_target_properties(ferrule_aten_ops PROPERTIES UNITY_BUILD OFF)
 target_compile_options(ferrule_aten_ops PRIVATE -O1)
 
+ferrule_compiler_component(ferrule_builder builder)
+target_compile_options(ferrule_builder PRIVATE -O1)
+
 ferrule_compiler_component(ferrule_options options)
 target_include_directories(ferrule_options SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 # It runs once, and optimising the JSON library's templates would take long.

@@ -7,7 +7,10 @@
 import importlib
 from types import ModuleType
 
+from ferrule._aten_program import AtenProgram, InputKind, OutputKind
 from ferrule._bench import bench
+from ferrule._builder import IrMode, ProgramBuilder
+from ferrule._builder_arguments import TensorSpec
 from ferrule._check import CheckReport, check
 from ferrule._devices import devices
 from ferrule._native import Error, available_isas
@@ -15,11 +18,17 @@ from ferrule._native import version as __version__
 from ferrule._program import CompileWarning, Instance, Program, compile, load
 
 __all__ = [
+    "AtenProgram",
     "CheckReport",
     "CompileWarning",
     "Error",
+    "InputKind",
     "Instance",
+    "IrMode",
+    "OutputKind",
     "Program",
+    "ProgramBuilder",
+    "TensorSpec",
     "__version__",
     "available_isas",
     "bench",

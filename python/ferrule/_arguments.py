@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ferrule._native import Error, printable, read_keywords
+from ferrule._native import AtenProgram, Error, printable, read_keywords
 
 
 class ModelProto(Protocol):
@@ -23,9 +23,15 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
+class GraphSource(Protocol):
+    """A `ProgramBuilder`, or a program that it gave."""
+
+    def _native_graph(self) -> AtenProgram: ...
+
+
 Array: TypeAlias = NDArray[Any]
 Path: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = Path | bytes | bytearray | memoryview | ModelProto
+Source: TypeAlias = Path | bytes | bytearray | memoryview | ModelProto | GraphSource
 Sources: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
 
 _T = TypeVar("_T")
@@ -34,11 +40,12 @@ _INT64_MAX = 2**63 - 1
 
 @dataclass(frozen=True)
 class Model:
-    """A file or else bytes, and the name for its method if the user gave one."""
+    """A file, a graph or else bytes, and the name for its method if the user gave one."""
 
     path: bytes | None
     data: bytes = b""
     method: str = ""
+    graph: AtenProgram | None = None
 
     def path_or_data(self) -> str | bytes:
         return self.data if self.path is None else os.fsdecode(self.path)
@@ -261,6 +268,8 @@ def as_model(source: object, method: str = "") -> Model:
         return Model(as_path(source, "a model"), method=method)
     if isinstance(source, bytes | bytearray | memoryview):
         return Model(None, bytes(source), method)
+    if hasattr(source, "_native_graph"):
+        return Model(None, method=method, graph=source._native_graph())
     if not hasattr(source, "SerializeToString"):
         raise _refusal("a model", "a path, bytes or an onnx.ModelProto", source)
     try:

@@ -70,6 +70,7 @@ void bind_program(nb::module_& module);
 /// `settings` is None or a DelegateSettings.
 void set_delegate_options(nb::handle settings, InstanceOptions& options);
 
+void bind_builder(nb::module_& module);
 void bind_instance(nb::module_& module);
 void bind_runners(nb::module_& module);
 void bind_source(nb::module_& module);

@@ -37,6 +37,7 @@ void bind_all(nb::module_& module) {
     return names;
   });
   bind_program(module);
+  bind_builder(module);
   bind_instance(module);
   bind_runners(module);
   bind_source(module);

@@ -4,8 +4,10 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "extents.h"
 #include "ferrule/backends.h"
 #include "ferrule/compiler.hpp"
+#include "ferrule/program_builder.hpp"
 #include "options/description.h"
 #include "tools/option_fit.h"
 #include "tools/progress.h"
@@ -18,14 +20,9 @@ CompileOptions options_of(nb::handle given) {
   CompileOptions options;
   for (const auto& [name, shape] : nb::cast<nb::dict>(given.attr("shapes"))) {
     std::vector<Extent>& extents = options.shapes[to_text(name)];
-    for (const nb::handle size : shape) {
-      extents.push_back(nb::isinstance<nb::str>(size) ? Extent(to_text(size))
-                                                      : Extent(nb::cast<int64_t>(size)));
-    }
+    for (const nb::handle size : shape) extents.push_back(extent_of(size));
   }
-  for (const auto& [name, bounds] : nb::cast<nb::dict>(given.attr("dims"))) {
-    options.dims[to_text(name)] = {nb::cast<int64_t>(bounds[0]), nb::cast<int64_t>(bounds[1])};
-  }
+  options.dims = bounds_of(nb::cast<nb::dict>(given.attr("dims")));
   for (const auto& [key, value] : nb::cast<nb::dict>(given.attr("constants"))) {
     const std::string name = to_text(key);
     tools::Array array = to_array(value, {"constant", name.c_str()});
@@ -89,6 +86,8 @@ nb::tuple compile_models(const nb::list& models, nb::handle given_options, bool 
     const nb::object path = model.attr("path");
     sources.push_back(path.is_none() ? Source::memory(span_of(nb::cast<nb::bytes>(model.attr("data"))))
                                      : Source::file(to_text(path)));
+    if (const nb::object graph = model.attr("graph"); !graph.is_none())
+      sources.back().graph = nb::cast<const AtenProgram&>(graph).graph();
     sources.back().method = to_text(model.attr("method"));
   }
   CompileOptions options = options_of(given_options);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ferrule/compiler.hpp"
+#include "ferrule/signature.hpp"
 #include "ir/tensor.h"
 
 namespace ferrule::aten {
@@ -55,8 +56,8 @@ struct Graph {
   std::vector<Argument> outputs;
 };
 
-enum class InputKind : uint8_t { kUserInput, kParameter, kBuffer, kConstantTensor };
-enum class OutputKind : uint8_t { kUserOutput, kBufferMutation, kUserInputMutation };
+using ferrule::InputKind;
+using ferrule::OutputKind;
 
 struct InputSpec {
   InputKind kind = InputKind::kUserInput;
