@@ -2,6 +2,7 @@
 #include <variant>
 
 #include "bindings.h"
+#include "import/aten/operators.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/model.h"
 #include "import/onnx/operators.h"
@@ -71,11 +72,22 @@ nb::list list_operators() {
   return rows;
 }
 
+/// A row for each overload: its family and its schema.
+nb::list list_aten_operators() {
+  nb::list rows;
+  for (const aten::Family* family : aten::operator_families()) {
+    for (const aten::Row& row : family->rows)
+      rows.append(nb::make_tuple(to_python(family->title), to_python(row.schema)));
+  }
+  return rows;
+}
+
 }  // namespace
 
 void bind_source(nb::module_& module) {
   module.def("read_declarations", &read_declarations);
   module.def("onnx_operators", &list_operators);
+  module.def("aten_operators", &list_aten_operators);
   module.attr("onnx_opsets") = nb::make_tuple(onnx::kOldestOpset, onnx::kNewestOpset);
 }
 

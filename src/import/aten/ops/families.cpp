@@ -4,8 +4,20 @@
 // clang-format off
 #define FERRULE_ATEN_FAMILIES(ROW) \
   /* element by element */ \
+  ROW(Unary) \
+  ROW(Activation) \
+  ROW(Arithmetic) \
+  ROW(Special) \
+  ROW(Comparison) \
+  ROW(Logic) \
+  ROW(Conversion) \
+  ROW(Creation) \
+  ROW(Random) \
                            \
   /* reductions */         \
+  ROW(Reduction) \
+  ROW(Rowwise) \
+  ROW(Sorting) \
                            \
   /* views and movement */ \
   ROW(View) ROW(Slice) ROW(Strided) ROW(Join) ROW(Rearrangement) ROW(Pad) \
@@ -29,6 +41,8 @@
   /* regions */            \
                            \
   /* Python's own */       \
+  ROW(Number) \
+  ROW(Assertion) \
   ROW(Tuple)
 // clang-format on
 

@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <limits>
 
+#include "import/common/functions.h"
 #include "import/onnx/ops/common.h"
 #include "ir/ops/norms.h"
 #include "ir/ops/reduce.h"
@@ -31,10 +31,7 @@ Value softsign(Node& n) {
   return x / (1 + abs(x));
 }
 
-Value mish(Node& n) {
-  const Value x = n.input(0);
-  return x * unary(unary(x, UnaryKind::kSoftplus), UnaryKind::kTanh);
-}
+Value mish(Node& n) { return mish_of(n.input(0)); }
 
 Value swish(Node& n) {
   const Value x = n.input(0);
@@ -68,12 +65,6 @@ Value shrink(Node& n) {
   const float bias = n.real("bias", 0);
   const float threshold = n.real("lambd", 0.5F);
   return cast(where(x < -threshold, x + bias, where(x > threshold, x - bias, 0)), n.input(0).dtype());
-}
-
-double largest_finite(DType dtype) {
-  if (dtype == DType::kFloat16) return 0x1.FFCp15;
-  if (dtype == DType::kBFloat16) return 0x1.FEp127;
-  return dtype == DType::kFloat32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }
 
 /// Absent if an integer has no such bound. A float's is by default its type's last finite value.

@@ -1,5 +1,4 @@
-#include <limits>
-
+#include "import/common/functions.h"
 #include "import/onnx/ops/common.h"
 
 namespace ferrule::onnx {
@@ -37,20 +36,8 @@ Value erf(Node& n) {
   return cast(unary(is_integer(x.dtype()) ? widened(x) : x, UnaryKind::kErf), x.dtype());
 }
 
-// The quotient undoes the rounding of 1 + x, which near 0 loses most of x.
-Value log1p(Node& n) {
-  const Value x = widened(n.input(0));
-  const Value sum = 1 + x;
-  const Value is_exact = equals(sum, 1) | equals(sum, std::numeric_limits<double>::infinity());
-  return cast(where(is_exact, x, log(sum) * (x / (sum - 1))), n.input(0).dtype());
-}
-
-// Near 0, exp(x) - 1 cancels, but the same in terms of tanh does not.
-Value expm1(Node& n) {
-  const Value x = widened(n.input(0));
-  const Value t = unary(x / 2, UnaryKind::kTanh);
-  return cast(where(abs(x) < 0.5, 2 * t / (1 - t), exp(x) - 1), n.input(0).dtype());
-}
+Value log1p(Node& n) { return cast(log_one_plus(widened(n.input(0))), n.input(0).dtype()); }
+Value expm1(Node& n) { return cast(exp_minus_one(widened(n.input(0))), n.input(0).dtype()); }
 
 constexpr Operator kArithmeticRows[] = {
     {"Abs", 6, unary_op<UnaryKind::kAbs>},

@@ -2,12 +2,10 @@
 
 #include <bit>
 
+#include "import/common/functions.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/ops/run_time.h"
-#include "ir/ops/control.h"
-#include "ir/ops/indexing.h"
 #include "ir/ops/reduce.h"
-#include "ir/ops/transforms.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -18,24 +16,12 @@ Value seeded_draw(Node& n, const Shape& shape, bool normal = false) {
 
 DType drawn_type(Node& n, DType fallback) { return n.has("dtype") ? to_dtype(n.integer("dtype")) : fallback; }
 
-Value rescaled(Value draws, double scale, double shift, DType dtype) {
-  if (!is_float(dtype)) fail("the draws must be floats, not {}", name_of(dtype));
-  if (dtype == DType::kFloat64) draws = cast(draws, dtype);
-  if (scale != 1) draws = draws * scale;
-  return cast(shift != 0 ? draws + shift : draws, dtype);
-}
-
 Value uniform_draws(Node& n, const Shape& shape, DType dtype) {
-  const double low = n.real("low", 0);
-  const double high = n.real("high", 1);
-  const Value y = rescaled(seeded_draw(n, shape), high - low, low, dtype);
-  // Rounding may reach the upper end, which the interval leaves out.
-  const bool is_exact = low == 0 && high == 1 && !is_half(dtype);
-  return is_exact ? y : where(equals(y, high), low, y);
+  return draws_between(seeded_draw(n, shape), n.real("low", 0), n.real("high", 1), dtype);
 }
 
 Value normal_draws(Node& n, const Shape& shape, DType dtype) {
-  return rescaled(seeded_draw(n, shape, true), n.real("scale", 1), n.real("mean", 0), dtype);
+  return rescaled_draws(seeded_draw(n, shape, true), n.real("scale", 1), n.real("mean", 0), dtype);
 }
 
 template <Value (*kDraws)(Node&, const Shape&, DType)>
@@ -56,20 +42,6 @@ Value bernoulli(Node& n) {
               drawn_type(n, n.input(0).dtype()));
 }
 
-/// For each of a row's targets, the first place where that row of `rising` exceeds it; by bisection.
-Value first_above(Value rising, Value targets) {
-  ir::Builder& builder = rising.builder();
-  const Value rows = positions(builder, rising.extent(0), 0, 2);
-  const auto halve = [&](const Values& carried) {
-    const Value half = carried[1] / 2;
-    const Value left = carried[1] - half;
-    const Value middle = carried[2] + half;
-    return Values{left > 1, left, where(index(rising, {rows, middle - 1}) <= targets, middle, carried[2])};
-  };
-  const Value length = size_scalar(builder, rising.extent(1));
-  return ir::loop({length > 1, length, full(builder, targets.shape(), 0, DType::kInt64)}, halve)[2];
-}
-
 Value multinomial(Node& n) {
   require_float(n.input(0));
   require_rank(n.input(0), 2, "the input");
@@ -77,10 +49,8 @@ Value multinomial(Node& n) {
   if (dtype != DType::kInt32 && dtype != DType::kInt64)
     fail("the classes must be int32 or int64, not {}", name_of(dtype));
   const Value logits = cast(n.input(0), DType::kFloat64);
-  n.builder().require_nonnegative(logits.extent(1) - 1, "there is no class to draw");
-  const Value totals = accumulate(ReduceKind::kSum, exp(logits - reduce(ReduceKind::kMax, logits, {1})), 1);
-  const Value shares = cast(seeded_draw(n, {logits.extent(0), n.integer("sample_size", 1)}), DType::kFloat64);
-  return cast(first_above(totals, shares * slice(totals, 1, logits.extent(1) - 1, 1)), dtype);
+  const Value shares = seeded_draw(n, {logits.extent(0), n.integer("sample_size", 1)});
+  return cast(classes_drawn(exp(logits - reduce(ReduceKind::kMax, logits, {1})), shares), dtype);
 }
 
 Values dropout(Node& n) {

@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <limits>
 
+#include "import/common/functions.h"
 #include "import/onnx/ops/common.h"
 #include "ir/ops/reduce.h"
 
@@ -29,13 +29,7 @@ Value l1(Value x, const Integers& axes) { return sum(abs(x), axes); }
 Value sum_square(Value x, const Integers& axes) { return sum(x * x, axes); }
 Value l2(Value x, const Integers& axes) { return sqrt(sum_square(widened(x), axes)); }
 Value log_sum(Value x, const Integers& axes) { return log(sum(widened(x), axes)); }
-
-Value log_sum_exp(Value narrow, const Integers& axes) {
-  const Value x = widened(narrow);
-  const Value largest = reduce(ReduceKind::kMax, x, axes);
-  const Value shift = where(abs(largest) < std::numeric_limits<double>::infinity(), largest, 0);
-  return log(sum(exp(x - shift), axes)) + shift;
-}
+Value log_sum_exp(Value x, const Integers& axes) { return log_sum_exp_over(widened(x), axes); }
 
 template <Value (*kFormula)(Value, const Integers&)>
 Value reduce_op(Node& n) {
