@@ -8,7 +8,7 @@
 BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev libflatbuffers-dev \
   flatbuffers-compiler libprotozero-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libzip-dev libcli11-dev \
   libsndfile1-dev libxnnpack-dev libpthreadpool-dev libvulkan-dev libvulkan-volk-dev glslang-tools \
-  libcpp-httplib-dev python3-dev python3-venv ca-certificates
+  libcpp-httplib-dev zlib1g-dev python3-dev python3-venv ca-certificates
 TEST_PACKAGES := libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
 CROSS_PACKAGES := gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib qemu-system-arm
 

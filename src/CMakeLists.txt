@@ -114,6 +114,12 @@ target_compile_options(ferrule_aten_ops PRIVATE -O1)
 ferrule_compiler_component(ferrule_builder builder)
 target_compile_options(ferrule_builder PRIVATE -O1)
 
+ferrule_compiler_component(ferrule_pt2 import/pt2)
+target_include_directories(ferrule_pt2 SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
+target_compile_options(ferrule_pt2 PRIVATE -O1)
+target_link_libraries(ferrule_pt2 PRIVATE ZLIB::ZLIB)
+target_link_libraries(ferrule_compiler PRIVATE ZLIB::ZLIB)
+
 ferrule_compiler_component(ferrule_options options)
 target_include_directories(ferrule_options SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 # It runs once, and optimising the JSON library's templates would take long.

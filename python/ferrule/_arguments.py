@@ -7,8 +7,9 @@ import json
 import math
 import operator
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -29,13 +30,27 @@ class GraphSource(Protocol):
     def _native_graph(self) -> AtenProgram: ...
 
 
+class TorchModel(Protocol):
+    """A `torch.nn.Module` or a `torch.export.ExportedProgram`."""
+
+    def named_parameters(self) -> Any: ...
+
+
 Array: TypeAlias = NDArray[Any]
 Path: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = Path | bytes | bytearray | memoryview | ModelProto | GraphSource
+Source: TypeAlias = Path | bytes | bytearray | memoryview | ModelProto | GraphSource | TorchModel
 Sources: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
 
 _T = TypeVar("_T")
 _INT64_MAX = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class TorchSource:
+    """The ExportedProgram, with no operator decomposed, and the module if that is what the user gave."""
+
+    program: Any
+    module: Any = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,7 @@ class Model:
     data: bytes = b""
     method: str = ""
     graph: AtenProgram | None = None
+    torch_source: TorchSource | None = None
 
     def path_or_data(self) -> str | bytes:
         return self.data if self.path is None else os.fsdecode(self.path)
@@ -70,6 +86,8 @@ class Options:
     normalize: bool
     optimize: bool
     rewrite_limit: int | None = None
+    example_inputs: Any = None
+    dynamic_shapes: Any = None
 
 
 def quoted(name: str) -> str:
@@ -213,6 +231,8 @@ def _checked_options(
     pool: object = "",
     normalize: object = False,
     optimize: object = True,
+    example_inputs: object = None,
+    dynamic_shapes: object = None,
 ) -> Options:
     return Options(
         shapes=_as_dict(shapes, "shapes", _as_shape),
@@ -231,6 +251,8 @@ def _checked_options(
         pool=as_name(pool, "pool"),
         normalize=bool(normalize),
         optimize=bool(optimize),
+        example_inputs=example_inputs,
+        dynamic_shapes=dynamic_shapes,
     )
 
 
@@ -263,7 +285,21 @@ def as_delegate_settings(
     )
 
 
-def as_model(source: object, method: str = "") -> Model:
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Imports nothing: whoever has such an object has imported its module."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_torch_module(source: object) -> bool:
+    return _is_instance(source, "torch.nn", "Module")
+
+
+def as_model(source: object, method: str = "", options: Options | None = None) -> Model:
+    if _is_torch_module(source) or _is_instance(source, "torch.export", "ExportedProgram"):
+        model: Model = importlib.import_module("ferrule._torch_export").as_torch_model(
+            source, method, options
+        )
+        return model
     if isinstance(source, str | os.PathLike):
         return Model(as_path(source, "a model"), method=method)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -271,7 +307,9 @@ def as_model(source: object, method: str = "") -> Model:
     if hasattr(source, "_native_graph"):
         return Model(None, method=method, graph=source._native_graph())
     if not hasattr(source, "SerializeToString"):
-        raise _refusal("a model", "a path, bytes or an onnx.ModelProto", source)
+        raise _refusal(
+            "a model", "a path, bytes, an onnx.ModelProto, a torch module or an ExportedProgram", source
+        )
     try:
         return Model(None, source.SerializeToString(), method)
     except Exception as error:
@@ -280,11 +318,27 @@ def as_model(source: object, method: str = "") -> Model:
         ) from error
 
 
-def as_models(source: object) -> list[Model]:
+def _share_of(value: object, source: object, key: object) -> object:
+    """What is for one of several sources, if `value` has their form: as long a list, or a dict of their keys."""
     if isinstance(source, Mapping):
-        models = [as_model(each, as_name(method, "a method's name")) for method, each in source.items()]
+        return value.get(key) if isinstance(value, Mapping) and value and set(value) <= set(source) else value
+    is_parallel = isinstance(source, list | tuple) and isinstance(value, list) and len(value) == len(source)
+    return value[key] if is_parallel and isinstance(value, list) and isinstance(key, int) else value
+
+
+def as_models(source: object, options: Options) -> list[Model]:
+    parts: dict[Any, object]
+    if isinstance(source, Mapping):
+        parts = {as_name(method, "a method's name"): each for method, each in source.items()}
     else:
-        models = [as_model(each) for each in (source if isinstance(source, list | tuple) else [source])]
-    if not models:
+        parts = dict(enumerate(source if isinstance(source, list | tuple) else [source]))
+    if not parts:
         raise Error("no model was given")
+    export = {"example_inputs": options.example_inputs, "dynamic_shapes": options.dynamic_shapes}
+    if any(value is not None for value in export.values()) and not any(map(_is_torch_module, parts.values())):
+        raise Error("example_inputs and dynamic_shapes are only for exporting a torch.nn.Module")
+    models = []
+    for key, each in parts.items():
+        own: dict[str, Any] = {keyword: _share_of(value, source, key) for keyword, value in export.items()}
+        models.append(as_model(each, key if isinstance(key, str) else "", replace(options, **own)))
     return models

@@ -187,6 +187,8 @@ def compile_models(models: list[Model], options: Options, stacklevel: int) -> Pr
 def compile(
     source: Sources,
     *,
+    example_inputs: Any = None,
+    dynamic_shapes: Any = None,
     description: Path | None = None,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     dims: Mapping[str, tuple[int, int]] | None = None,
@@ -208,7 +210,10 @@ def compile(
     """Compiles a model.
 
     Args:
-        source: A path, bytes or an `onnx.ModelProto`. A list gives one method each, and a dict names them.
+        source: A path, bytes, an `onnx.ModelProto`, a `torch.export.ExportedProgram` or a `torch.nn.Module`.
+            A list gives one method each, and a dict names them.
+        example_inputs: For a module: a tuple of its arguments, or a dict of its keywords.
+        dynamic_shapes: For a module, as in `torch.export.export`. By default, the axes that `shapes` names.
         description: A JSON file that holds the keywords below. Those given here win, entry by entry.
         shapes: Fixes inputs' shapes. An entry may be a dimension's name.
         dims: Bounds named dimensions, both ends included.
@@ -228,6 +233,8 @@ def compile(
         optimize: False leaves out every optional rewrite, to help find a fault.
     """
     options = as_options(
+        example_inputs=example_inputs,
+        dynamic_shapes=dynamic_shapes,
         description=description,
         shapes=shapes,
         dims=dims,
@@ -246,7 +253,7 @@ def compile(
         normalize=normalize,
         optimize=optimize,
     )
-    return compile_models(as_models(source), options, stacklevel=2)
+    return compile_models(as_models(source, options), options, stacklevel=2)
 
 
 def load(source: Path | bytes | bytearray | memoryview, *, check_weights: bool = False) -> Program:

@@ -193,7 +193,7 @@ def open_trial(
 ) -> Iterator[Trial]:
     """`source` is compiled unless there is a `program`, or it is one. Local workers end with the trial."""
     options = as_options(**compile_options)
-    models = [] if isinstance(source, Program) else as_models(source)
+    models = [] if isinstance(source, Program) else as_models(source, options)
     if program is None and not models:
         program = source
     elif program is None and len(models) == 1 and is_program(models[0]):

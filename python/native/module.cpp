@@ -4,6 +4,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "exported.h"
 
 namespace ferrule::python {
 namespace {
@@ -38,6 +39,7 @@ void bind_all(nb::module_& module) {
   });
   bind_program(module);
   bind_builder(module);
+  bind_exported(module);
   bind_instance(module);
   bind_runners(module);
   bind_source(module);

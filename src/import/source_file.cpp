@@ -15,12 +15,13 @@ struct Magic {
   const char* description;
 };
 
-constexpr const char* kPickle = "this is a Python pickle, not an ONNX model: export the model to ONNX first";
+constexpr const char* kPickle =
+    "this is a Python pickle, such as torch.save once wrote, which Ferrule never loads: export the model "
+    "with "
+    "torch.export.save, or to ONNX";
 
 constexpr Magic kForeignFiles[] = {
-    {0, "PK\x03\x04",
-     "this is a zip archive, such as a PyTorch checkpoint, not an ONNX model: unpack it, or export the model "
-     "to ONNX first"},
+    {0, "PK\x03\x04", "this is a zip archive, such as a .pt2 file, not an ONNX model"},
     {0, "\x80\x02", kPickle},
     {0, "\x80\x03", kPickle},
     {0, "\x80\x04", kPickle},

@@ -39,6 +39,7 @@
   ROW(Quantised)           \
                            \
   /* regions */            \
+  ROW(Region)              \
                            \
   /* Python's own */       \
   ROW(Number) \
