@@ -50,12 +50,25 @@ std::map<size_t, ir::Range> find_samples(const ir::Graph& graph) {
 /// The size that a dimension of a state has after a reset.
 class InitialSizes {
  public:
-  explicit InitialSizes(const ir::Graph& graph, const std::vector<bool>& is_state) : graph_(graph) {
-    for (size_t i = 0; i < is_state.size(); ++i) {
-      if (!is_state[i]) of_inputs_.add(graph.body.parameters[i].shape());
+  explicit InitialSizes(const ir::Graph& graph) : graph_(graph) {
+    for (size_t i = 0; i < graph.body.parameters.size(); ++i) {
+      if (std::ranges::count(graph.states, i, &ir::StatePair::input) == 0)
+        of_inputs_.add(graph.body.parameters[i].shape());
     }
   }
 
+  ir::Shape shape_of(const ir::StatePair& pair) const {
+    ir::Shape shape = graph_.body.parameters[pair.input].shape();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis].as_dimension() == nullptr) continue;
+      const bool starts_empty =
+          pair.initial && pair.initial->shape().size() == shape.size() && pair.initial->shape()[axis] == 0;
+      shape[axis] = starts_empty ? 0 : find(shape[axis], graph_.body.results[pair.output].shape()[axis]);
+    }
+    return shape;
+  }
+
+ private:
   ir::Size find(const ir::Size& dimension, const ir::Size& next) const {
     // An input sets it on each call, so this size shows only to a caller who reads the state first.
     if (of_inputs_.determine(dimension)) return 1;
@@ -80,7 +93,6 @@ class InitialSizes {
                : 0;
   }
 
- private:
   const ir::Graph& graph_;
   ir::GivenDimensions of_inputs_;
 };
@@ -128,12 +140,11 @@ void add_state(const ir::Graph& graph, const ir::StatePair& pair, const StateUpd
     state.initial =
         plan.add_tensor(plan.store(compact, ir::row_major(compact.shape().size())).broadcast(current.shape));
   }
+  const ir::Shape first = initial.shape_of(pair);
   for (size_t axis = 0; axis < current.shape.size(); ++axis) {
     const ir::Dimension* dimension = current.shape[axis].as_dimension();
     if (dimension == nullptr) continue;
-    const bool starts_empty = pair.initial && pair.initial->shape().size() == current.shape.size() &&
-                              pair.initial->shape()[axis] == 0;
-    const int size = plan.sizes().add(starts_empty ? 0 : initial.find(current.shape[axis], next.shape[axis]));
+    const int size = plan.sizes().add(first[axis]);
     plan.method().dimensions[static_cast<size_t>(plan.sizes().add(*dimension))]->initial = size;
   }
 }
@@ -164,12 +175,16 @@ void note_input_samples(ir::Graph& graph) {
   }
 }
 
+ir::Shape initial_shape(const ir::Graph& graph, const ir::StatePair& pair) {
+  return InitialSizes(graph).shape_of(pair);
+}
+
 Ports add_ports(const ir::Graph& graph, const std::vector<StateUpdate>& updates, Plan& plan) {
   const ir::Block& body = graph.body;
   Ports ports{std::vector<View>(body.parameters.size()), std::vector<View>(body.results.size())};
   std::vector<bool> is_state(body.parameters.size());
   for (const ir::StatePair& pair : graph.states) is_state[pair.input] = true;
-  const InitialSizes initial(graph, is_state);
+  const InitialSizes initial(graph);
   for (size_t i = 0; i < updates.size(); ++i)
     add_state(graph, graph.states[i], updates[i], initial, plan, ports);
 

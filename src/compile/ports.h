@@ -29,6 +29,9 @@ struct Ports {
 /// Fills in the graph's `input_samples`, before a backend takes the nodes that show them.
 void note_input_samples(ir::Graph& graph);
 
+/// The shape that a state has after a reset.
+ir::Shape initial_shape(const ir::Graph& graph, const ir::StatePair& pair);
+
 /// Writes a graph's inputs, outputs and state into its plan. `updates` has an entry for each state.
 Ports add_ports(const ir::Graph& graph, const std::vector<StateUpdate>& updates, Plan& plan);
 

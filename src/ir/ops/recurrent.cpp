@@ -50,6 +50,30 @@ class Pass {
     return {last[2], where(lengths > 0, last[3], 0), where(lengths > 0, last[4], 0)};
   }
 
+  /// The next h and c.
+  Values step(Value x, Value h, Value c) const {
+    const auto gate = [&](int64_t index) {
+      return project(x, Recurrent::kWeights, index) + project(h, Recurrent::kFeedback, index);
+    };
+    if (op_.cell == CellKind::kSimple) return {activate(0, gate(0)), c};
+    if (op_.cell == CellKind::kGru) {
+      const Value update = activate(0, gate(0));
+      const Value reset = activate(0, gate(1));
+      const Value recalled = op_.linear_before_reset ? reset * project(h, Recurrent::kFeedback, 2)
+                                                     : project(reset * h, Recurrent::kFeedback, 2);
+      return {(1 - update) * activate(1, project(x, Recurrent::kWeights, 2) + recalled) + update * h, c};
+    }
+    const auto peeping = [&](int64_t index, Value cell) {
+      return activate(0, node_.input(Recurrent::kPeepholes)
+                             ? gate(index) + part(Recurrent::kPeepholes, index) * cell
+                             : gate(index));
+    };
+    const Value input = peeping(0, c);
+    const Value next =
+        (op_.couple_input_forget ? 1 - input : peeping(2, c)) * c + input * activate(1, gate(3));
+    return {peeping(1, next) * activate(2, next, false), next};
+  }
+
  private:
   Value mine(Recurrent::Input input) const {
     return node_.input(input) ? pick(node_.input(input), 0, direction_) : Value();
@@ -74,30 +98,6 @@ class Pass {
   Value activate(int64_t which, Value x, bool clips = true) const {
     if (clips && op_.clip > 0) x = unary(x, UnaryKind::kClamp, -op_.clip, op_.clip);
     return activate_(static_cast<size_t>(direction_ * activation_count(op_.cell) + which), x);
-  }
-
-  /// The next h and c.
-  Values step(Value x, Value h, Value c) const {
-    const auto gate = [&](int64_t index) {
-      return project(x, Recurrent::kWeights, index) + project(h, Recurrent::kFeedback, index);
-    };
-    if (op_.cell == CellKind::kSimple) return {activate(0, gate(0)), c};
-    if (op_.cell == CellKind::kGru) {
-      const Value update = activate(0, gate(0));
-      const Value reset = activate(0, gate(1));
-      const Value recalled = op_.linear_before_reset ? reset * project(h, Recurrent::kFeedback, 2)
-                                                     : project(reset * h, Recurrent::kFeedback, 2);
-      return {(1 - update) * activate(1, project(x, Recurrent::kWeights, 2) + recalled) + update * h, c};
-    }
-    const auto peeping = [&](int64_t index, Value cell) {
-      return activate(0, node_.input(Recurrent::kPeepholes)
-                             ? gate(index) + part(Recurrent::kPeepholes, index) * cell
-                             : gate(index));
-    };
-    const Value input = peeping(0, c);
-    const Value next =
-        (op_.couple_input_forget ? 1 - input : peeping(2, c)) * c + input * activate(1, gate(3));
-    return {peeping(1, next) * activate(2, next, false), next};
   }
 
   const Recurrent& op_;
@@ -190,6 +190,13 @@ Values recurrent_loop(Values inputs, const Recurrent& attributes, const Activate
   Values outputs;
   for (const Values& each : parts) outputs.push_back(concat(each, -3));
   return outputs;
+}
+
+Values recurrent_step(Values inputs, const Recurrent& attributes, const GateProducts& products,
+                      int64_t direction, const Values& now) {
+  const Node node{nullptr, std::move(inputs)};
+  const Activate activate = [&](size_t index, Value x) { return unary(x, attributes.activations[index]); };
+  return Pass(attributes, node, activate, products, direction).step(now[0], now[1], now[2]);
 }
 
 Values recurrent(Values inputs, const Recurrent& attributes) {

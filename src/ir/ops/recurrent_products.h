@@ -13,4 +13,8 @@ using GateProducts = std::function<Value(Value x, Recurrent::Input weights, int6
 Values recurrent_loop(Values inputs, const Recurrent& attributes, const Activate& activate,
                       const GateProducts& products);
 
+/// The next h and c of one direction. `now` holds one position of the input's products, h and c.
+Values recurrent_step(Values inputs, const Recurrent& attributes, const GateProducts& products,
+                      int64_t direction, const Values& now);
+
 }  // namespace ferrule::ir
