@@ -8,7 +8,7 @@ nanobind_add_module(ferrule_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   native/runners.cpp native/source.cpp native/tools.cpp)
 target_sources(ferrule_python PRIVATE native/exported.cpp)
 target_link_libraries(ferrule_python PRIVATE ferrule_tools ferrule_worker Python::NumPy)
-target_sources(ferrule_python PRIVATE native/builder.cpp)
+target_sources(ferrule_python PRIVATE native/builder.cpp native/edge.cpp)
 # Other extensions in the process may bring their own copies of the libraries that these use.
 target_link_options(ferrule_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 

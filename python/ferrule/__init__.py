@@ -13,6 +13,7 @@ from ferrule._builder import IrMode, ProgramBuilder
 from ferrule._builder_arguments import TensorSpec
 from ferrule._check import CheckReport, check
 from ferrule._devices import devices
+from ferrule._edge import to_exported_program
 from ferrule._native import Error, available_isas
 from ferrule._native import version as __version__
 from ferrule._program import CompileWarning, Instance, Program, compile, load
@@ -36,6 +37,7 @@ __all__ = [
     "compile",
     "devices",
     "load",
+    "to_exported_program",
 ]
 
 

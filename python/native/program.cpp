@@ -4,6 +4,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "compile_arguments.h"
 #include "extents.h"
 #include "ferrule/backends.h"
 #include "ferrule/compiler.hpp"
@@ -14,7 +15,6 @@
 #include "tools/summary.h"
 
 namespace ferrule::python {
-namespace {
 
 CompileOptions options_of(nb::handle given) {
   CompileOptions options;
@@ -50,6 +50,18 @@ CompileOptions options_of(nb::handle given) {
   return options;
 }
 
+Source source_of(nb::handle model) {
+  const nb::object path = model.attr("path");
+  Source source = path.is_none() ? Source::memory(span_of(nb::cast<nb::bytes>(model.attr("data"))))
+                                 : Source::file(to_text(path));
+  if (const nb::object graph = model.attr("graph"); !graph.is_none())
+    source.graph = nb::cast<const AtenProgram&>(graph).graph();
+  source.method = to_text(model.attr("method"));
+  return source;
+}
+
+namespace {
+
 /// Returns the keywords as JSON, and the constants.
 nb::tuple read_keywords(nb::handle path) {
   const CompileOptions options = without_gil([text = to_text(path)] { return read_description(text); });
@@ -82,14 +94,7 @@ nb::tuple fit_options(nb::handle options, const Program& program, size_t method)
 /// Returns the program and the compiler's warnings.
 nb::tuple compile_models(const nb::list& models, nb::handle given_options, bool show_progress) {
   std::vector<Source> sources;
-  for (const nb::handle model : models) {
-    const nb::object path = model.attr("path");
-    sources.push_back(path.is_none() ? Source::memory(span_of(nb::cast<nb::bytes>(model.attr("data"))))
-                                     : Source::file(to_text(path)));
-    if (const nb::object graph = model.attr("graph"); !graph.is_none())
-      sources.back().graph = nb::cast<const AtenProgram&>(graph).graph();
-    sources.back().method = to_text(model.attr("method"));
-  }
+  for (const nb::handle model : models) sources.push_back(source_of(model));
   CompileOptions options = options_of(given_options);
   std::vector<std::string> warnings;
   options.on_warning = [&](const std::string& warning) { warnings.push_back(warning); };

@@ -1,0 +1,15 @@
+// Applies the table to a graph.
+#pragma once
+
+#include "export/aten/edge.h"
+
+namespace ferrule::edge {
+
+/// Leaves only AtenCall, Scan, If, Loop, ReadSize and Check. Fails with every node that is refused.
+void lower(ir::Graph& graph, const Options& options);
+
+/// Only the random draws, which the rewrites would give a state that counts calls. torch has its own
+/// generator.
+void lower_draws(ir::Graph& graph);
+
+}  // namespace ferrule::edge
