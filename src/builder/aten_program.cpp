@@ -57,7 +57,8 @@ std::string text_of(const aten::Argument& argument, const std::string& indent) {
   if (const auto* dtype = argument.as<DType>()) return name_of(*dtype);
   if (const auto* reference = argument.as<aten::Reference>()) return "%" + printable(reference->name);
   if (const auto* list = argument.as<aten::Argument::List>()) return "[" + list_text(*list, indent) + "]";
-  if (const auto* graph = argument.as<std::shared_ptr<const aten::Graph>>()) return graph_text(**graph, indent);
+  if (const auto* graph = argument.as<std::shared_ptr<const aten::Graph>>())
+    return graph_text(**graph, indent);
   return "None";
 }
 

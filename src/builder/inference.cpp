@@ -1,5 +1,7 @@
 #include "builder/inference.h"
 
+#include <set>
+
 #include "builder/dialect.h"
 #include "compile/compile_graph.h"
 
@@ -61,6 +63,15 @@ void Inference::run(const Node& node) {
     fail("{} changes {}, which is a parameter or a constant: make it a buffer",
          ir::Origin{node.name, node.target}.describe(), in_quotes(fixed.target));
   }
+}
+
+Item Inference::try_out(const Node& node) {
+  std::set<std::string> operands;
+  for_each_reference(node, [&](const std::string& name) { operands.insert(name); });
+  Interpreter aside(builder_);
+  for (const std::string& name : operands) aside.define(name, evaluate({Reference{name}}));
+  aside.run(node);
+  return aside.evaluate(node.result);
 }
 
 ProgramBuilder::Value::Type Inference::type_of(const Argument& argument) const {

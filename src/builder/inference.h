@@ -27,6 +27,9 @@ class Inference {
   /// Fails if it changes a parameter or a constant.
   void run(const Node& node);
 
+  /// The result of a node that changes nothing. It gets no name.
+  Item try_out(const Node& node);
+
   Item evaluate(const Argument& argument) const { return interpreter_.evaluate(argument); }
   ProgramBuilder::Value::Type type_of(const Argument& argument) const;
   /// The first axis whose extent is spelt so.

@@ -1,24 +1,9 @@
 #include "builder/overloads.h"
 
-#include <algorithm>
-
-#include "import/aten/operators.h"
+#include <tuple>
 
 namespace ferrule::aten {
 namespace {
-
-/// Calls `visit(parameter, argument)` for each argument that has a parameter.
-template <class Visit>
-void for_each_argument(Node& node, Visit&& visit) {
-  const Variant variant = find_operator(node.target);
-  const std::vector<Parameter>& parameters = variant.op->schema.parameters;
-  for (size_t i = 0; i < std::min(node.arguments.size(), parameters.size()); ++i)
-    visit(parameters[i], node.arguments[i]);
-  for (auto& keyword : node.keywords) {
-    const auto found = std::ranges::find(parameters, keyword.first, &Parameter::name);
-    if (found != parameters.end()) visit(*found, keyword.second);
-  }
-}
 
 void replace_strings(Argument& argument, const std::function<Argument(const std::string&)>& replacement) {
   if (const auto* text = argument.as<std::string>()) argument = replacement(*text);
@@ -32,7 +17,8 @@ void replace_strings(Argument& argument, const std::function<Argument(const std:
 int count_liberties(Node node, Inference& inference) {
   resolve_strings(node, [](const std::string&) { return Argument{int64_t{1}}; });
   Keywords keywords;
-  for (const auto& [name, argument] : node.keywords) keywords.emplace_back(name, inference.evaluate(argument));
+  for (const auto& [name, argument] : node.keywords)
+    keywords.emplace_back(name, inference.evaluate(argument));
   const Variant variant = find_operator(node.target);
   const Call call(inference.builder(), variant.op->schema, *inference.evaluate({node.arguments}).as<Items>(),
                   keywords);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/strided_copy.h"
+#include "builder/aliases.h"
 #include "builder/dialect.h"
 #include "builder/inference.h"
 #include "builder/overloads.h"
@@ -144,7 +145,7 @@ class ProgramBuilder::Draft {
   Value add_node(aten::Node node) {
     node.name = new_name(stem_of(node.target));
     node.result = {aten::Reference{node.name}};
-    inference().run(node);
+    aliases_.run(node, inference());
     Value value = value_named(node.name);
     aten::Node& added = program_->graph.nodes.emplace_back(std::move(node));
     // A node that names no result is a check, and is kept though nothing uses it.
@@ -168,7 +169,7 @@ class ProgramBuilder::Draft {
   aten::Argument lowered(const Value& value) const {
     if (value.owner_ != identity_) fail("the value {} belongs to another builder", in_quotes(value.name()));
     if (value.type().kind == Value::Kind::kNone) return {};
-    return {aten::Reference{value.name()}};
+    return {aten::Reference{aliases_.current_name(value.name())}};
   }
 
   aten::Argument lowered(const Argument::List& list) const {
@@ -206,6 +207,7 @@ class ProgramBuilder::Draft {
   std::set<std::string> names_;
   /// By stem: where the search for a free name goes on.
   std::map<std::string, int> last_numbers_;
+  aten::Aliases aliases_;
   std::unique_ptr<aten::Inference> inference_;
 };
 

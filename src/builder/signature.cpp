@@ -37,7 +37,8 @@ void check_mutation(const Program& program, const OutputSpec& output, const Item
     fail("its target {} is no {}", in_quotes(output.target), wanted);
 
   const auto position = static_cast<size_t>(input - program.inputs.begin());
-  const ir::Type type = inference.evaluate({Reference{program.graph.inputs[position]}}).as<Tensor>()->read().type();
+  const ir::Type type =
+      inference.evaluate({Reference{program.graph.inputs[position]}}).as<Tensor>()->read().type();
   const auto may_be_equal = [](const Size& a, const Size& b) { return equal(a, b) != 0; };
   const auto* tensor = item.as<Tensor>();
   if (tensor == nullptr || tensor->read().dtype() != type.dtype ||
