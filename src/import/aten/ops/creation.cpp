@@ -37,11 +37,18 @@ Item eye(Call& c) {
   return cast(equals(rows, columns), c.dtype("dtype", DType::kFloat32));
 }
 
+/// For int64 alone, torch truncates these before it counts the steps.
+Number range_setting(Call& c, std::string_view name, int64_t fallback) {
+  const Number given = c.has(name) ? c.number(name) : Number::of_integer(fallback);
+  if (given.kind != Number::Kind::kReal || c.dtype("dtype", DType::kNone) != DType::kInt64) return given;
+  return Number::of_integer(truncated_size(given.as_tensor(c.builder(), DType::kFloat64)));
+}
+
 Item arange(Call& c) {
   ir::Builder& builder = c.builder();
-  const Number start = c.has("start") ? c.number("start") : Number::of_integer(0);
-  const Number end = c.number("end");
-  const Number step = c.has("step") ? c.number("step") : Number::of_integer(1);
+  const Number start = range_setting(c, "start", 0);
+  const Number end = range_setting(c, "end", 0);
+  const Number step = range_setting(c, "step", 1);
   const bool has_reals = is_float(result_type({start, end, step}));
   const DType dtype = c.dtype("dtype", has_reals ? DType::kFloat32 : DType::kInt64);
   if (step.known() == 0.0) fail("the step cannot be 0");
