@@ -154,6 +154,8 @@ class ProgramBuilder {
 
   /// In the edge mode, fails with every node that is no functional core operator.
   AtenProgram get_program() const;
+  /// The same after the compiler's rewrites, in functional core operators. Its nodes are not the builder's.
+  AtenProgram get_edge_program() const;
 
  private:
   class Draft;

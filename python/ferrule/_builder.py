@@ -184,5 +184,9 @@ class ProgramBuilder:
         """The graph and its signature. The edge mode fails with every node that is outside the dialect."""
         return AtenProgram(self._native_graph())
 
+    def get_edge_program(self) -> AtenProgram:
+        """The same after the compiler's rewrites, in functional core operators."""
+        return AtenProgram(self._builder.get_edge_program())
+
     def _native_graph(self) -> _native.AtenProgram:
         return self._builder.get_program()

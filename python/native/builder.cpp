@@ -177,7 +177,8 @@ void bind_builder(nb::module_& module) {
       .def("call_operator", &call_named_operator)
       .def("call_getitem", &ProgramBuilder::call_getitem)
       .def("output", &set_outputs)
-      .def("get_program", &ProgramBuilder::get_program);
+      .def("get_program", &ProgramBuilder::get_program)
+      .def("get_edge_program", &ProgramBuilder::get_edge_program);
   module.def("core_operators", [] { return list_from(aten::core_operators(), to_python); });
 }
 

@@ -9,6 +9,7 @@
 #include "builder/inference.h"
 #include "builder/overloads.h"
 #include "builder/signature.h"
+#include "export/aten/edge.h"
 
 namespace ferrule {
 namespace {
@@ -42,7 +43,8 @@ class ProgramBuilder::Draft {
   Draft(IrMode mode, std::vector<std::string> exceptions) : mode_(mode), exceptions_(std::move(exceptions)) {}
 
   /// `values` is null for a user input.
-  Value add_input(aten::InputSpec spec, const ferrule_tensor* values, const std::map<std::string, Bounds>& dims) {
+  Value add_input(aten::InputSpec spec, const ferrule_tensor* values,
+                  const std::map<std::string, Bounds>& dims) {
     require_open();
     try {
       aten::check_input(*program_, spec, dims);
@@ -86,7 +88,8 @@ class ProgramBuilder::Draft {
     aten::Program finished = *program_;
     std::set<std::string> taken(targets.begin(), targets.end());
     for (size_t i = 0; i < values.size(); ++i) {
-      aten::OutputSpec spec{kinds.empty() ? OutputKind::kUserOutput : kinds[i], targets.empty() ? "" : targets[i]};
+      aten::OutputSpec spec{kinds.empty() ? OutputKind::kUserOutput : kinds[i],
+                            targets.empty() ? "" : targets[i]};
       int number = 0;
       if (spec.kind == OutputKind::kUserOutput && spec.target.empty())
         spec.target = *taken.insert(name_outside(taken, values[i].name(), number)).first;
@@ -180,8 +183,10 @@ class ProgramBuilder::Draft {
 
   static aten::Argument lowered(const AtenProgram& inner) {
     const aten::Program& program = *inner.graph();
-    if (std::ranges::any_of(program.inputs, [](const auto& in) { return in.kind != InputKind::kUserInput; }) ||
-        std::ranges::any_of(program.outputs, [](const auto& out) { return out.kind != OutputKind::kUserOutput; }))
+    if (std::ranges::any_of(program.inputs,
+                            [](const auto& in) { return in.kind != InputKind::kUserInput; }) ||
+        std::ranges::any_of(program.outputs,
+                            [](const auto& out) { return out.kind != OutputKind::kUserOutput; }))
       fail("a graph that an operator takes can have only user inputs and user outputs");
     return {std::shared_ptr<const aten::Graph>(inner.graph(), &program.graph)};
   }
@@ -245,5 +250,9 @@ void ProgramBuilder::output(const std::vector<Value>& values, const std::vector<
 }
 
 AtenProgram ProgramBuilder::get_program() const { return draft_->program(); }
+
+AtenProgram ProgramBuilder::get_edge_program() const {
+  return AtenProgram(std::make_shared<const aten::Program>(edge::translate(get_program().source()).program));
+}
 
 }  // namespace ferrule
