@@ -319,7 +319,7 @@ def as_model(source: object, method: str = "", options: Options | None = None) -
 
 
 def _share_of(value: object, source: object, key: object) -> object:
-    """What is for one of several sources, if `value` has their form: as long a list, or a dict of their keys."""
+    """One source's part of `value`, if that is a list as long as theirs, or a dict with their keys."""
     if isinstance(source, Mapping):
         return value.get(key) if isinstance(value, Mapping) and value and set(value) <= set(source) else value
     is_parallel = isinstance(source, list | tuple) and isinstance(value, list) and len(value) == len(source)

@@ -46,7 +46,10 @@ def dimension_names(program: Any) -> dict[str, str]:
                 continue
             (symbol,) = size.node.expr.free_symbols
             known = size.node.shape_env
-            for source in known.var_to_sources.get(symbol, ()):
+            # The axis had a symbol of its own, before torch related it to others.
+            for source in known.var_to_sources.get(size.node._expr, []) + known.var_to_sources.get(
+                symbol, []
+            ):
                 # A root without an axis of its own shows only in a formula, as in "2*half + 1".
                 formula = known.source_name_to_debug_name.get(getattr(source, "name", ""), "")
                 for name in re.findall(r"[^\W\d]\w*", formula):

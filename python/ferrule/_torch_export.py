@@ -43,18 +43,20 @@ def _recurrent_layers_of_any_length() -> Iterator[None]:
     """torch finds these operators' shapes by unrolling them, which fixes the length."""
     key, aten = torch._C.DispatchKey.CompositeImplicitAutograd, torch.ops.aten
     operators = [aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input]
-    originals = {op: op.py_kernels[key] for op in operators if key in op.py_kernels}
-
-    def install(kernels: dict[Any, Any]) -> None:
-        for op, kernel in kernels.items():
-            op.py_kernels[key] = kernel
-            op._dispatch_cache.clear()
-
-    install({op: functools.partial(_recurrent_shapes, kernel) for op, kernel in originals.items()})
+    table = torch._decomp.decomposition_table
+    places = [(op.py_kernels, key) for op in operators] + [(table, op) for op in operators]
+    originals = [(holder, entry, holder[entry]) for holder, entry in places if entry in holder]
     try:
+        for holder, entry, original in originals:
+            holder[entry] = functools.partial(_recurrent_shapes, original)
+        for op in operators:
+            op._dispatch_cache.clear()
         yield
     finally:
-        install(originals)
+        for holder, entry, original in originals:
+            holder[entry] = original
+        for op in operators:
+            op._dispatch_cache.clear()
 
 
 def _own_copy(value: Any) -> Any:
@@ -65,7 +67,7 @@ def _own_copy(value: Any) -> Any:
 
 
 def _axes_named_in_shapes(module: Any, args: list[Any], kwargs: dict[str, Any], options: Options) -> Any:
-    """Dynamic shapes for the axes that `shapes` names. An example with 1 there grows, or torch would fix it."""
+    """Makes dynamic the axes that `shapes` names. An example with 1 there grows, or torch would fix it."""
     parameters = list(inspect.signature(module.forward).parameters)
     places: list[tuple[Any, Any, str]] = [(args, i, name) for i, name in enumerate(parameters[: len(args)])]
     collection = torch.export.ShapesCollection()
@@ -78,6 +80,17 @@ def _axes_named_in_shapes(module: Any, args: list[Any], kwargs: dict[str, Any], 
             )
             collection[holder[key]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     return collection if len(collection) else None
+
+
+def _traced(module: Any, args: list[Any], kwargs: dict[str, Any], dynamic_shapes: Any) -> Any:
+    try:
+        with _recurrent_layers_of_any_length(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The tensor attributes? .*_flat_weights")
+            return torch.export.export(
+                module, tuple(args), kwargs, dynamic_shapes=dynamic_shapes, strict=False
+            )
+    except Exception as error:
+        raise Error(f"torch.export cannot export the module: {error}") from error
 
 
 def _export(module: Any, options: Options) -> Any:
@@ -98,13 +111,17 @@ def _export(module: Any, options: Options) -> Any:
     if dynamic_shapes is None:
         dynamic_shapes = _axes_named_in_shapes(module, args, kwargs, options)
     try:
-        with _recurrent_layers_of_any_length(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The tensor attributes? .*_flat_weights")
-            return torch.export.export(
-                module, tuple(args), kwargs, dynamic_shapes=dynamic_shapes, strict=False
-            )
-    except Exception as error:
-        raise Error(f"torch.export cannot export the module: {error}") from error
+        return _traced(module, args, kwargs, dynamic_shapes)
+    except Error as error:
+        if "transformers.cache_utils" not in str(error) or "use_cache" in kwargs:
+            raise
+    message = "a transformers cache cannot be exported, so the module is compiled with use_cache=False"
+    warnings.warn(message, CompileWarning, stacklevel=6)
+    if isinstance(dynamic_shapes, Mapping):
+        dynamic_shapes = {**dynamic_shapes, "use_cache": None}
+    elif isinstance(dynamic_shapes, list | tuple):
+        dynamic_shapes = (*dynamic_shapes, None)
+    return _traced(module, args, kwargs | {"use_cache": False}, dynamic_shapes)
 
 
 def _missing_operators(program: Any) -> set[Any]:

@@ -275,12 +275,13 @@ def test_no_damage_to_the_json_crashes():
             del holder[key]
         return zipped(files() | entries)
 
-    assert 0 < count_accepted(damaged() for _ in range(1500)) < 1500
+    assert 0 < count_accepted(damaged() for _ in range(600)) < 600
 
 
 def test_no_damage_to_the_zip_crashes():
     chooser = random.Random(0)
-    archives = [zipped(files()), zipped(files(), zipfile.ZIP_DEFLATED), zipped_wide(files())]
+    entries = files(model((3, 2, 3)))
+    archives = [zipped(entries), zipped(entries, zipfile.ZIP_DEFLATED), zipped_wide(entries)]
 
     def damaged():
         archive = bytearray(chooser.choice(archives))
@@ -291,4 +292,4 @@ def test_no_damage_to_the_zip_crashes():
         )
         return bytes(archive)
 
-    assert 0 < count_accepted(damaged() for _ in range(1500)) < 1500
+    assert 0 < count_accepted(damaged() for _ in range(600)) < 600

@@ -1,4 +1,4 @@
-"""Real architectures with seeded weights. Each gives a module, its calls' keywords, and its dynamic shapes."""
+"""Real architectures with seeded weights. Each gives a module, keywords for calls, and dynamic shapes."""
 
 import torch
 import torchvision.models as vision

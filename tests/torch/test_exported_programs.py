@@ -71,11 +71,20 @@ def test_dimensions_keep_names_and_bounds():
                 program.instance().run(arrays([torch.ones(n, width), torch.ones(n, h)]))
 
 
-def test_a_size_that_would_take_another_branch_is_refused():
-    module = Function(lambda _, x: x + 1 if x.shape[0] % 3 == 0 else x - 1)
-    for program in check_both_routes(module, *batches(4, 5, 7), dynamic_shapes=(({0: Dim.AUTO},),)):
+def test_a_root_without_an_axis_keeps_its_name():
+    exported = export(nn.ReLU(), (torch.ones(8),), dynamic_shapes=({0: 2 * Dim("half")},))
+    assert ports(ferrule.compile(exported), "inputs") == {"input": ["2*half"]}
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_size_that_would_take_another_branch_is_refused(strict):
+    module = Function(lambda _, k, x: x + k if x.shape[0] % 3 == 0 else x - k)
+    exported = export(module, (2, torch.ones(4)), dynamic_shapes=((None, {0: Dim.AUTO}),), strict=strict)
+    for source in (exported, saved(exported)):
+        instance = ferrule.compile(source).instance()
+        assert instance.run(arrays(torch.ones(5)))["output"].tolist() == [-1] * 5
         with pytest.raises(ferrule.Error, match="exported only for inputs with"):
-            program.instance().run(arrays(batches(6)))
+            instance.run(arrays(torch.ones(6)))
 
 
 def test_an_integer_input():
@@ -128,6 +137,15 @@ def test_changed_buffers_are_state(is_functional):
         program = ferrule.compile(source)
         assert set(program.instance().state) == {"total", "rows", "count"}
         assert_calls_agree(program, module, batches(2, 2, 2))
+
+
+def test_a_changed_input_is_an_output():
+    exported = export(Function(lambda _, x: x.mul_(2) + 1), (torch.ones(2),))
+    functional = exported.run_decompositions()
+    for source in (exported, functional, saved(functional)):
+        x = arrays(torch.ones(2))
+        outputs = {name: y.tolist() for name, y in ferrule.compile(source).instance().run(x).items()}
+        assert (outputs, x[0].tolist()) == ({"output": [3, 3], "args_0.mutated": [2, 2]}, [1, 1])
 
 
 def test_state_that_shares_memory_is_refused():

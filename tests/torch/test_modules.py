@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import transformers
 from torch import nn
 from torch.export import Dim
 
@@ -87,6 +88,17 @@ def test_a_custom_operator_is_refused_by_name():
     opaque.register_fake(torch.empty_like)
     with pytest.raises(ferrule.Error, match="unsupported operator: ferrule_tests::opaque"):
         ferrule.compile(Function(lambda _, x: opaque(x)), example_inputs=torch.ones(2))
+
+
+@pytest.mark.parametrize(
+    "options", [{"shapes": {"input_ids": (1, "n")}}, {"dynamic_shapes": {"input_ids": {1: Dim("n", max=99)}}}]
+)
+def test_a_cache_that_cannot_be_exported_is_left_out(options):
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, n_embd=8, n_head=2)).eval()
+    with pytest.warns(ferrule.CompileWarning, match="use_cache=False"):
+        program = ferrule.compile(model, example_inputs=torch.tensor([[1, 2, 3]]), **options)
+    model.config.use_cache = False
+    assert_calls_agree(program, model, [(torch.randint(999, (1, 7)),)])
 
 
 def test_training_mode_gives_a_warning():

@@ -143,6 +143,10 @@ void Conditions::add_integer(const std::string& input, const std::string& value,
           fmt::format("{} must be at most {}", place.description, bounds.max));
 }
 
+void Conditions::add_position(size_t position, const std::string& value) {
+  values_.emplace(fmt::format("flat_args_{}", position), value);
+}
+
 std::optional<Extent> Conditions::add_place(Place place, const Json& size) {
   const Choice choice(size);
   if (choice.kind == "as_int") {

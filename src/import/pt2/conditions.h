@@ -22,6 +22,9 @@ class Conditions {
   std::vector<Extent> add_tensor(const std::string& input, const std::string& value, const Json& sizes);
   void add_integer(const std::string& input, const std::string& value, const Json& size);
 
+  /// Strict export's guards know an input only by its position among all the arguments' leaves.
+  void add_position(size_t position, const std::string& value);
+
   /// After the last input: checks that sizes such as 2*n+1 are that.
   void check_relations();
   /// For a line of guards_code. False if it is not understood.

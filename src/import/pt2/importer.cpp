@@ -24,7 +24,7 @@ constexpr Lookalike kLookalikes[] = {
     {"constants.pkl", "a TorchScript file"},
     {"code/", "a TorchScript file"},
     {".data/extern_modules", "a torch.package, which is pickled"},
-    {"data.pkl", "a checkpoint from torch.save, which is pickled and holds no graph"},
+    {"data.pkl", "a checkpoint from torch.save, a zip archive of pickles with no graph"},
 };
 
 [[noreturn]] void refuse_lookalike(const Archive& archive) {

@@ -71,7 +71,7 @@ class ProgramReader {
     const std::vector<std::string> names = input_names(module_);
     for (size_t i = 0; i < given.size(); ++i) {
       if (given[i].kind == "user_input") {
-        add_user_input(member(given[i].value, "arg"), names.size() == given.size() ? names[i] : "");
+        add_user_input(member(given[i].value, "arg"), i, names.size() == given.size() ? names[i] : "");
       } else {
         reader_.substitute(string_of(member(given[i].value, "name")),
                            reader_.argument(member(given[i].value, "value")));
@@ -79,7 +79,7 @@ class ProgramReader {
     }
   }
 
-  void add_user_input(const Json& json, const std::string& name) {
+  void add_user_input(const Json& json, size_t position, const std::string& name) {
     const aten::Argument argument = reader_.argument(json);
     if (argument.as<aten::Reference>() == nullptr) return;
     const std::string& value = argument.as<aten::Reference>()->name;
@@ -94,6 +94,7 @@ class ProgramReader {
     } catch (const Error& error) {
       throw within("input " + in_quotes(spec.target), error);
     }
+    conditions_.add_position(position, value);
     user_inputs_[value] = spec.target;
     program_.graph.inputs.push_back(value);
     program_.inputs.push_back(std::move(spec));
