@@ -111,6 +111,19 @@ ferrule_compiler_component(ferrule_aten_ops import/aten/ops)
 set_target_properties(ferrule_aten_ops PROPERTIES UNITY_BUILD OFF)
 target_compile_options(ferrule_aten_ops PRIVATE -O1)
 
+set(executorch_schemas program data xnnpack)
+list(TRANSFORM executorch_schemas REPLACE ".+" "${generated}/executorch/\\0_generated.h" OUTPUT_VARIABLE executorch_headers)
+list(TRANSFORM executorch_schemas REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/executorch/\\0.fbs")
+add_custom_command(
+  OUTPUT ${executorch_headers}
+  COMMAND ${FLATC} --cpp --cpp-std c++17 --scoped-enums -o ${generated}/executorch ${executorch_schemas}
+  DEPENDS ${executorch_schemas})
+add_custom_target(ferrule_executorch_schemas DEPENDS ${executorch_headers})
+ferrule_compiler_component(ferrule_pte executorch import/pte)
+add_dependencies(ferrule_pte ferrule_executorch_schemas)
+set_target_properties(ferrule_pte PROPERTIES UNITY_BUILD_BATCH_SIZE 9)
+target_compile_options(ferrule_pte PRIVATE -O1)
+
 ferrule_compiler_component(ferrule_builder builder)
 target_compile_options(ferrule_builder PRIVATE -O1)
 

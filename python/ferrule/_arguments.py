@@ -85,6 +85,7 @@ class Options:
     pool: str
     normalize: bool
     optimize: bool
+    weights: list[bytes]
     rewrite_limit: int | None = None
     example_inputs: Any = None
     dynamic_shapes: Any = None
@@ -233,6 +234,7 @@ def _checked_options(
     optimize: object = True,
     example_inputs: object = None,
     dynamic_shapes: object = None,
+    weights: object = (),
 ) -> Options:
     return Options(
         shapes=_as_dict(shapes, "shapes", _as_shape),
@@ -253,6 +255,9 @@ def _checked_options(
         optimize=bool(optimize),
         example_inputs=example_inputs,
         dynamic_shapes=dynamic_shapes,
+        weights=[
+            as_path(each, "weights") for each in (weights if isinstance(weights, list | tuple) else [weights])
+        ],
     )
 
 

@@ -206,6 +206,7 @@ def compile(
     pool: str | None = None,
     normalize: bool | None = None,
     optimize: bool | None = None,
+    weights: Path | Sequence[Path] | None = None,
 ) -> Program:
     """Compiles a model.
 
@@ -231,6 +232,7 @@ def compile(
         pool: "mean" or "cls". An encoder then gives one vector for each sequence, as "sentence_embedding".
         normalize: Scales that vector to length 1.
         optimize: False leaves out every optional rewrite, to help find a fault.
+        weights: The .ptd files that hold a .pte file's weights. By default, those in its folder.
     """
     options = as_options(
         example_inputs=example_inputs,
@@ -252,6 +254,7 @@ def compile(
         pool=pool,
         normalize=normalize,
         optimize=optimize,
+        weights=weights,
     )
     return compile_models(as_models(source, options), options, stacklevel=2)
 

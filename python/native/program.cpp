@@ -94,7 +94,10 @@ nb::tuple fit_options(nb::handle options, const Program& program, size_t method)
 /// Returns the program and the compiler's warnings.
 nb::tuple compile_models(const nb::list& models, nb::handle given_options, bool show_progress) {
   std::vector<Source> sources;
-  for (const nb::handle model : models) sources.push_back(source_of(model));
+  for (const nb::handle model : models) {
+    Source& source = sources.emplace_back(source_of(model));
+    for (const nb::handle file : given_options.attr("weights")) source.weights.emplace_back(to_text(file));
+  }
   CompileOptions options = options_of(given_options);
   std::vector<std::string> warnings;
   options.on_warning = [&](const std::string& warning) { warnings.push_back(warning); };

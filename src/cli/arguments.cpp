@@ -89,6 +89,7 @@ class VerbFlags {
     parsed("--description", "FILE.json", "Read these options from a file; flags beside it win",
            [&flags](const std::string& path) { flags.description = path; })
         ->group("Compile flags");
+    compile_flag("--weights", "FILE.ptd", flags.weights, "A .pte file's weights (those in its folder)");
     compile_flag("--shape", "INPUT=1x3xHxW", flags.shapes, "Fix an input's shape; a size may be a name");
     compile_flag("--dim", "NAME=MIN..MAX", flags.dims, "Bound a named dimension");
     compile_flag("--const", "INPUT=VALUE", flags.constants, "Make an input a constant: numbers or a .npy");

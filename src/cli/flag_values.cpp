@@ -200,6 +200,7 @@ CompileOptions parse_compile_flags(const CompileFlags& flags) {
 std::vector<std::string> typed_keywords(const CompileFlags& flags) {
   std::vector<std::string> keywords;
   if (!flags.constants.empty()) keywords.emplace_back("constants");
+  if (!flags.weights.empty()) keywords.emplace_back("weights");
   if (flags.no_optimize) keywords.emplace_back("optimize");
   return keywords;
 }

@@ -88,6 +88,7 @@ void hand_over(const Request& request) {
                   {"delegates", delegates_json(request)},
                   {"inputs", Json::array()},
                   {"constants", Json::array()}};
+  if (!request.compile.weights.empty()) message["options"]["weights"] = request.compile.weights;
   std::vector<std::span<const std::byte>> parts(1);
   const auto attach = [&](const char* list, const std::string& name, const auto& array) {
     message[list].push_back(

@@ -23,7 +23,7 @@ enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kWorker, kServe, kDe
 
 /// As they were typed.
 struct CompileFlags {
-  std::vector<std::string> shapes, dims, constants, outputs, state, stream, backends, place;
+  std::vector<std::string> shapes, dims, constants, outputs, state, stream, backends, place, weights;
   std::optional<std::string> description, precision, mask, pool;
   /// 0 if it was not given.
   int64_t sample_rate = 0;

@@ -37,6 +37,12 @@ CompileOptions compile_options(const Request& request) {
   return options;
 }
 
+Source source_at(const std::string& path, const Request& request) {
+  Source source = Source::file(path);
+  source.weights.assign(request.compile.weights.begin(), request.compile.weights.end());
+  return source;
+}
+
 void refuse_to_replace_a_model(const Request& request, const std::string& output) {
   for (const std::string& file : request.files) {
     if (std::error_code ignored; std::filesystem::equivalent(file, output, ignored)) {
@@ -80,7 +86,8 @@ Subject open_subject(const Request& request) {
   if (!is_program_file(path)) {
     if (request.runner.mask) options.mask = *request.runner.mask;
     const tools::ProgressLine progress(options);
-    return {compile(path, options), {}, options.sample_rate, std::move(options.constants)};
+    const Source source = source_at(path, request);
+    return {compile({&source, 1}, options), {}, options.sample_rate, std::move(options.constants)};
   }
 
   const Program program = request.verb == Verb::kServe
@@ -157,7 +164,7 @@ void compile_verb(const Request& request) {
   }
   std::vector<Source> sources;
   for (size_t i = 0; i < request.files.size(); ++i) {
-    sources.push_back(Source::file(request.files[i]));
+    sources.push_back(source_at(request.files[i], request));
     if (!request.methods.empty()) sources.back().method = request.methods[i];
   }
   CompileOptions options = compile_options(request);

@@ -99,8 +99,11 @@ std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> so
   if (sources.empty()) fail("there is no model to compile");
   const std::vector<std::string> names = method_names(sources);
   std::vector<std::unique_ptr<SourceModel>> models;
-  for (const Source& source : sources)
+  for (Source source : sources) {
+    // A reader may name states after their method.
+    source.method = names[models.size()];
     blaming(source, [&] { models.push_back(open_model(source, options)); });
+  }
   blaming(sources.size() == 1 ? sources.front() : Source{}, [&] { check_options(options, models); });
 
   std::vector<std::unique_ptr<ir::Graph>> graphs;

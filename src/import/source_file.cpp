@@ -33,6 +33,7 @@ constexpr Magic kForeignFiles[] = {
     {4, "TFL3", "this is a TensorFlow Lite model: convert it to ONNX first"},
     {4, "ORTM", "this is in ONNX Runtime's own format: use the .onnx file that it was made from"},
     {4, "ET12", "this is an ExecuTorch program, not an ONNX model"},
+    {4, "FT01", "this is a .ptd file, which holds an ExecuTorch program's weights: give the .pte file"},
     {8, "{\"",
      "this is a safetensors file, which holds weights but no graph: export the model to ONNX first"},
 };
