@@ -1,5 +1,6 @@
 // A scatter whose constant indices fill a box is how exporters write x[a:b] = y. As a concatenation it needs
 // no indices, and y can be computed straight into its place.
+#include <algorithm>
 #include <optional>
 
 #include "passes/passes.h"
@@ -48,11 +49,27 @@ Value insert(Value data, Value updates, const std::vector<Side>& box, int axis) 
                 axis);
 }
 
+/// A few rows of a state, which a scatter changes in place. A concatenation would write all of it.
+bool patches_a_state(const Graph& graph, const Node& node) {
+  constexpr int64_t kLeastRatio = 8;
+  const auto source_of = [](Value x) {
+    while (x.made_by<Reshape>() != nullptr || x.made_by<Transpose>() != nullptr) x = x.node()->input(0);
+    return x;
+  };
+  return product(node.input(1).shape()).typical() <= product(node.input(0).shape()).typical() / kLeastRatio &&
+         std::ranges::any_of(graph.states, [&](const StatePair& pair) {
+           return graph.body.parameters[pair.input].is(source_of(node.input(0))) &&
+                  source_of(graph.body.results[pair.output]).is(node.output());
+         });
+}
+
 }  // namespace
 
-Value scatter_to_concat(Rewriter& /*rewriter*/, const Node& node) {
+Value scatter_to_concat(Rewriter& rewriter, const Node& node) {
   const auto* scatter = node.as<Scatter>();
-  if (scatter == nullptr || scatter->kind != ScatterKind::kReplace) return {};
+  if (scatter == nullptr || scatter->kind != ScatterKind::kReplace ||
+      patches_a_state(rewriter.builder().graph(), node))
+    return {};
   const Value data = node.input(0);
   const Value updates = node.input(1);
   const Values indices(node.inputs.begin() + 2, node.inputs.end());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "ir/ops/indexing.h"
 
 namespace ferrule::aten {
@@ -27,6 +28,8 @@ std::optional<std::vector<const ir::Node*>> steps_of(Value base, const Tensor::V
   std::ranges::reverse(steps);
   return steps;
 }
+
+Value before_transposing(Value x) { return x.made_by<ir::Transpose>() != nullptr ? x.node()->input(0) : x; }
 
 /// A part of a tensor that is a slice along each axis, seen in any order of axes. However many steps lead to
 /// it, one scatter writes it, which a state can take as a patch.
@@ -55,32 +58,65 @@ class Box {
     return true;
   }
 
-  /// The base with `part` in the box.
-  Value filled_with(Value part) const {
-    ir::Order as_in_base = ir::row_major(axes_.size());
-    std::ranges::stable_sort(as_in_base, {}, [&](int axis) { return axes_[static_cast<size_t>(axis)]; });
-    part = reshape(transpose(part, as_in_base), counts_);
-
-    ir::Order order = ir::row_major(counts_.size());
-    const auto whole = std::ranges::stable_partition(order, [&](int axis) {
-      const auto at = static_cast<size_t>(axis);
-      return starts_[at] != 0 || steps_[at] != 1 || counts_[at] != base_.extent(axis);
-    });
-    const auto sliced = static_cast<int>(whole.begin() - order.begin());
-    if (sliced == 0) return part;
-    ir::Builder& builder = base_.builder();
-    Values places;
-    for (int i = 0; i < sliced; ++i) {
-      const auto axis = static_cast<size_t>(order[static_cast<size_t>(i)]);
-      const Value along = positions(builder, counts_[axis], i, sliced);
-      const Value spaced = steps_[axis] == 1 ? along : along * size_scalar(builder, steps_[axis]);
-      places.push_back(starts_[axis] == 0 ? spaced : spaced + size_scalar(builder, starts_[axis]));
+  /// The base with `part` in the box, where it held `old`.
+  Value filled_with(Value part, Value old) const {
+    // A scatter into the box is one into the base.
+    const auto* turn = part.made_by<ir::Transpose>();
+    const Value changed = before_transposing(part);
+    const ir::Order order = turn != nullptr ? ir::inverse(turn->order) : ir::row_major(axes_.size());
+    if (const auto* inner = changed.made_by<ir::Scatter>();
+        inner != nullptr && transpose(old, order).is(changed.node()->input(0))) {
+      const Values indices(changed.node()->inputs.begin() + 2, changed.node()->inputs.end());
+      const std::vector<int> axes = ir::permuted(axes_, order);
+      const Value updates = changed.node()->input(1);
+      const bool has_room =
+          static_cast<size_t>(updates.rank()) + 2 * counts_.size() <= kMaxRank + indices.size();
+      if (has_room && std::all_of(axes.begin(), axes.begin() + std::ssize(indices),
+                                  [&](int axis) { return axis != kNewAxis && is_whole(axis); }))
+        return scattered(updates, axes, indices, inner->kind);
     }
-    return transpose(scatter(transpose(base_, order), transpose(part, order), places), ir::inverse(order));
+    return scattered(part, axes_, {}, ScatterKind::kReplace);
   }
 
  private:
   static constexpr int kNewAxis = -1;
+
+  bool is_whole(int axis) const {
+    const auto at = static_cast<size_t>(axis);
+    return starts_[at] == 0 && steps_[at] == 1 && counts_[at] == base_.extent(axis);
+  }
+
+  /// As a scatter into the box, seen with the base's `axes` in that order.
+  Value scattered(Value updates, const std::vector<int>& axes, Values indices, ScatterKind kind) const {
+    const auto indexed = static_cast<int>(indices.size());
+    const int picked = updates.rank() - (static_cast<int>(axes.size()) - indexed);
+    ir::Order order(axes.begin(), axes.begin() + indexed);
+    for (int axis = 0; axis < base_.rank(); ++axis) {
+      if (std::ranges::count(order, axis) == 0) order.push_back(axis);
+    }
+    const auto whole = std::stable_partition(order.begin() + indexed, order.end(),
+                                             [&](int axis) { return !is_whole(axis); });
+    const auto sliced = static_cast<int>(whole - order.begin()) - indexed;
+
+    ir::Order as_in_base = ir::row_major(updates.shape().size());
+    std::ranges::stable_sort(as_in_base.begin() + picked, as_in_base.end(), {}, [&](int axis) {
+      return std::ranges::find(order, axes[static_cast<size_t>(axis - picked + indexed)]);
+    });
+    const Shape counts = ir::permuted(counts_, {order.begin() + indexed, order.end()});
+    updates = reshape(transpose(updates, as_in_base), join(extents(updates, 0, picked), counts));
+    if (indexed + sliced == 0) return updates;
+
+    ir::Builder& builder = base_.builder();
+    for (Value& index : indices)
+      index = with_trailing_axes(cast(index, DType::kInt64), index.rank() + sliced);
+    for (int i = 0; i < sliced; ++i) {
+      const auto axis = static_cast<size_t>(order[indices.size()]);
+      const Value along = positions(builder, counts_[axis], i, sliced);
+      const Value spaced = steps_[axis] == 1 ? along : along * size_scalar(builder, steps_[axis]);
+      indices.push_back(starts_[axis] == 0 ? spaced : spaced + size_scalar(builder, starts_[axis]));
+    }
+    return transpose(scatter(transpose(base_, order), updates, indices, kind), ir::inverse(order));
+  }
 
   bool follow_unit_axes(const Shape& from, const Shape& to) {
     std::vector<int> axes;
@@ -111,7 +147,7 @@ Value with_steps(Value base, ViewSteps steps, Value part) {
   size_t taken = 0;
   for (; taken < steps.size() && box.follow(*steps[taken]); ++taken)
     inner = builder.add(steps[taken]->op, {inner})[0];
-  if (taken > 0) return box.filled_with(with_steps(inner, steps.subspan(taken), part));
+  if (taken > 0) return box.filled_with(with_steps(inner, steps.subspan(taken), part), inner);
   return reshape(with_steps(builder.add(steps[0]->op, {base})[0], steps.subspan(1), part), base.shape());
 }
 
@@ -217,6 +253,8 @@ void Tensor::write(Value value) const {
   } else if (is_view()) {
     Tensor(cell_->base).write(cell_->inverse(value));
   }
+  // A scatter into a view has become one into the base, and using both would do it twice.
+  if (is_view() && before_transposing(value).made_by<ir::Scatter>() != nullptr) return;
   if (is_view()) cell_->seen = Tensor(cell_->base).read();
   cell_->value = value;
 }

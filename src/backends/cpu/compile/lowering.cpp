@@ -93,9 +93,11 @@ const Lowering::Patch* Lowering::patch_of(Value scattered) const {
 }
 
 View Lowering::kept_until_commit(const View& view) {
-  if (std::ranges::none_of(patches_,
-                           [&](const auto& each) { return each.second.current.buffer == view.buffer; }))
-    return view;
+  // A later scatter into the same state may change its next value too.
+  const auto holds_it = [&](const auto& each) {
+    return each.second.current.buffer == view.buffer || each.second.next.buffer == view.buffer;
+  };
+  if (std::ranges::none_of(patches_, holds_it)) return view;
   View kept = plan_.allocate({view.dtype, view.shape}, view.order());
   copy(view, kept);
   return kept;

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/compile/lowering.h"
 #include "ir/given_dimensions.h"
+#include "ir/ops/bit_cast.h"
 
 namespace ferrule::cpu {
 
@@ -72,19 +73,83 @@ std::optional<View> rearranged_view(Value value, Value source, const View& view)
   return transpose != nullptr ? inner->transposed(transpose->order) : inner->reshaped(value.shape());
 }
 
+/// The scatters that lead to `last`, each into what the one before gave, the earliest first.
+Values scatters_up_to(Value last) {
+  Values scatters;
+  for (; last.made_by<Scatter>() != nullptr; last = before_rearranging(last.node()->input(0)))
+    scatters.push_back(last);
+  std::ranges::reverse(scatters);
+  return scatters;
+}
+
+/// Whether a node may have no step of its own, so that its input is read only when its output is.
+bool may_defer_reading(const Node& node) {
+  return node.op->only_moves(0) ? node.as<Scatter>() == nullptr
+                                : !node.regions.empty() || node.as<BitCast>() != nullptr ||
+                                      dynamic_cast<const Elementwise*>(node.op.get()) != nullptr;
+}
+
+/// Whether each scatter can overwrite the result of the one before, since nothing reads that any more.
+bool can_share_a_buffer(const Graph& graph, const Values& scatters) {
+  // By value: the earliest of the scatters whose result reading it may read.
+  std::vector<size_t> sources(graph.value_count(), scatters.size());
+  size_t done = 0;
+  const auto earliest = [&](std::span<const Value> values) {
+    size_t least = scatters.size();
+    for (const Value value : values) least = value ? std::min(least, sources[value.id()]) : least;
+    return least;
+  };
+  for (const Node* node : graph.body.nodes) {
+    const bool is_next = done < scatters.size() && node == scatters[done].node();
+    size_t source = earliest(std::span(node->inputs).subspan(is_next ? 1 : 0));
+    const auto look_into = [&](const Node& outer) {
+      for (const Block& region : outer.regions) source = std::min(source, earliest(region.results));
+    };
+    look_into(*node);
+    for (const Block& region : node->regions) {
+      for_each_node(region, [&](const Node& inner) {
+        source = std::min(source, earliest(inner.inputs));
+        look_into(inner);
+      });
+    }
+    if (is_next) sources[node->output().id()] = done++;
+    if (source + 1 < done) return false;
+    if (!may_defer_reading(*node)) continue;
+    for (const Value output : node->outputs) sources[output.id()] = source;
+  }
+  return earliest(graph.body.results) + 1 >= done;
+}
+
+/// Where each scatter's data lies, given where the state does. It ends before one that takes a copy.
+std::vector<View> scatter_targets(const Values& scatters, Value state, View view) {
+  std::vector<View> targets;
+  for (const Value scattered : scatters) {
+    const std::optional<View> target = rearranged_view(scattered.node()->input(0), state, view);
+    if (!target) break;
+    view = targets.emplace_back(*target);
+    state = scattered;
+  }
+  return targets;
+}
+
 std::optional<StateUpdate> find_patch(const Graph& graph, Value current, Value next) {
   if (next.is(current)) return StateUpdate{fb::StateUpdate::Patch};
-  const Value changed = before_rearranging(next);
-  if (changed.made_by<Scatter>() == nullptr || current.type() != next.type()) return std::nullopt;
-  const Value data = changed.node()->input(0);
-  if (!before_rearranging(data).is(current) || !follows_from_parameters(graph, data.shape()))
+  const Values scatters = scatters_up_to(before_rearranging(next));
+  const auto is_laid_out_early = [&](Value scattered) {
+    return follows_from_parameters(graph, scattered.shape());
+  };
+  if (scatters.empty() || current.type() != next.type() ||
+      !before_rearranging(scatters[0].node()->input(0)).is(current) ||
+      !std::ranges::all_of(scatters, is_laid_out_early) ||
+      (scatters.size() > 1 && !can_share_a_buffer(graph, scatters)))
     return std::nullopt;
   const View dense{0, current.dtype(), 0, current.shape(),
                    dense_strides(current.shape(), row_major(current.shape().size()))};
-  const std::optional<View> target = rearranged_view(data, current, dense);
-  const std::optional<View> result = target ? rearranged_view(next, changed, *target) : std::nullopt;
+  const std::vector<View> targets = scatter_targets(scatters, current, dense);
+  if (targets.size() < scatters.size()) return std::nullopt;
+  const std::optional<View> result = rearranged_view(next, scatters.back(), targets.back());
   if (!result || !result->is_dense()) return std::nullopt;
-  return StateUpdate{fb::StateUpdate::Patch, changed};
+  return StateUpdate{fb::StateUpdate::Patch, scatters.back()};
 }
 
 }  // namespace
@@ -109,10 +174,11 @@ void place_state_updates(Lowering& lowering, const std::vector<StateUpdate>& upd
     if (updates[i].kind == fb::StateUpdate::Append) {
       lowering.define(changed, ports.windows[i]);
     } else if (changed) {
-      const Value data = changed.node()->input(0);
+      const Values scatters = scatters_up_to(changed);
       const Value current = graph.body.parameters[pair.input];
-      lowering.patch(changed, {*rearranged_view(data, current, ports.parameters[pair.input]),
-                               *rearranged_view(data, current, ports.windows[i])});
+      const std::vector<View> before = scatter_targets(scatters, current, ports.parameters[pair.input]);
+      const std::vector<View> after = scatter_targets(scatters, current, ports.windows[i]);
+      for (size_t k = 0; k < scatters.size(); ++k) lowering.patch(scatters[k], {before.at(k), after.at(k)});
     }
   }
 }
