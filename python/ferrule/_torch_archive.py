@@ -101,6 +101,7 @@ class _GraphWriter:
             "strides": [self.size(size) for size in tensor.stride()]
             if tensor.layout == torch.strided
             else [],
+            "storage_offset": self.size(tensor.storage_offset() if tensor.layout == torch.strided else 0),
         }
 
     def argument(self, value: Any) -> Json:

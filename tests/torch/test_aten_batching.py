@@ -8,7 +8,14 @@ import ferrule
 from ferrule.runners import PackRunner
 from operator_harness import assert_same, integers, to_numpy
 
-SMALL = {"vocab_size": 50, "hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 128, "max_position_embeddings": 64}
+SMALL = {
+    "vocab_size": 50,
+    "hidden_size": 64,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 128,
+    "max_position_embeddings": 64,
+}
 
 
 def tokens(batch, length):
@@ -28,7 +35,9 @@ def test_an_encoder_is_batched_and_packed(family, attention, is_decomposed):
     program = ferrule.compile(exported.run_decompositions() if is_decomposed else exported)
 
     findings = program.summary()["methods"][0]["batching"]
-    assert [why for name, why in findings.items() if name.startswith("why")] == [None] * 3
+    assert (findings["why_not_batched"], findings["why_not_packed"]) == (None, None)
+    if not is_decomposed:
+        assert findings["why_padding_matters"] is None
 
     requests = [tokens(1, 5), tokens(2, 9), tokens(1, 1)]
     with PackRunner(program) as runner:

@@ -47,7 +47,10 @@ GATHERS = [
     Case(aten.index.Tensor, normal(2, 3, 4, 5), [None, tensor([0, 2]), None, tensor([[1], [4], [0]])]),
     Case(aten._unsafe_index.Tensor, X, [None, tensor([1, 1])]),
     Case(aten._unsafe_masked_index.default, MATRIX, tensor([True, False]), [None, tensor([-1, 9])], 7),
-    *(Case(aten.index_select.default, X, -2, index) for index in (tensor([3, 0, 3]).int(), tensor(1), NO_INDEX)),
+    *(
+        Case(aten.index_select.default, X, -2, index)
+        for index in (tensor([3, 0, 3]).int(), tensor(1), NO_INDEX)
+    ),
     Case(aten.index_select.default, SCALAR, 0, tensor([0])),
     *(Case(aten.gather.default, X, axis, places(2, 3, 4, high=3)) for axis in (0, 1, -1)),
     Case(aten.gather.default, booleans(4), 0, places(9, high=4)),
@@ -72,8 +75,11 @@ SCATTERS = [
     *(Case(aten.index_put.default, X, indices, tensor(9.0)) for indices in SUBSCRIPTS),
     *(Case(aten.index_put_.default, X, i, normal(*aten.index(X, i).shape), True) for i in SUBSCRIPTS),
     Case(aten.index_put.default, X, [booleans(3, 4)], normal(1, 5), True),
-    Case(aten.index_put.default, X, [None, tensor([0, 2])], normal(1, 1, 2, 1)),
-    *(Case(aten.index_put.default, integers(4, dtype=t), [REPEATING], integers(4, dtype=t, seed=1), True) for t in TYPES),
+    Case(aten.index_put.default, X, [None, tensor([0, 2])], normal(1, 2, 1)),
+    *(
+        Case(aten.index_put.default, integers(4, dtype=t), [REPEATING], integers(4, dtype=t, seed=1), True)
+        for t in TYPES
+    ),
     Case(aten._unsafe_index_put.default, MATRIX, [tensor([1])], normal(5)),
     Case(aten._index_put_impl_.default, MATRIX, [REPEATING], normal(5), True, True),
     Case(aten.index_copy.default, X, 1, tensor([3, 0]), normal(3, 2, 5)),
@@ -82,7 +88,10 @@ SCATTERS = [
     Case(aten.index_copy.default, MATRIX, 0, NO_INDEX, normal(0, 5)),
     Case(aten.index_add.default, X, 2, REPEATING, normal(3, 4, 4), alpha=-0.5),
     Case(aten.index_add_.default, integers(4), 0, REPEATING.int(), integers(4, seed=1), alpha=3),
-    *(Case(aten.index_reduce.default, MATRIX, 0, REPEATING, normal(4, 5, seed=1), how, include_self=False) for how in ("prod", "mean", "amax")),
+    *(
+        Case(aten.index_reduce.default, MATRIX, 0, REPEATING, normal(4, 5, seed=1), how, include_self=False)
+        for how in ("prod", "mean", "amax")
+    ),
     Case(aten.index_fill.int_Scalar, X, 1, tensor([-1, 0]), 2),
     Case(aten.index_fill_.int_Tensor, integers(4, 2), 0, tensor(1), tensor(8)),
     Case(aten.put.default, MATRIX, tensor([[-1, 3]]), normal(2)),
@@ -94,7 +103,13 @@ SCATTERS = [
     Case(aten.scatter.reduce, MATRIX, 0, places(6, 3, high=4), normal(6, 3), reduce="multiply"),
     Case(aten.scatter.value_reduce, MATRIX, 1, places(4, 7, high=5), 2.5, reduce="add"),
     Case(aten.scatter_add.default, X, -1, places(3, 2, 9, high=5), normal(3, 4, 9)),
-    Case(aten.scatter_add.default, normal(2, 1, 2, 3, 1, 2, 2), 3, places(2, 1, 2, 5, 1, 2, 2, high=3), normal(2, 1, 2, 5, 1, 2, 2)),
+    Case(
+        aten.scatter_add.default,
+        normal(2, 1, 2, 3, 1, 2, 2),
+        3,
+        places(2, 1, 2, 5, 1, 2, 2, high=3),
+        normal(2, 1, 2, 5, 1, 2, 2),
+    ),
     Case(scatter_rows, X, places(3, 6, 1, high=4), normal(3, 6, 5)),
     *(
         Case(aten.scatter_reduce.two, x, 1, places(4, 5, high=4), source, how, include_self=own)
@@ -121,12 +136,42 @@ def bags(op, *args):
 
 
 EMBEDDINGS = [
-    *(Case(aten.embedding.default, TABLE, x) for x in (places(2, 4, high=6), TOKENS.int(), tensor(4), NO_INDEX)),
+    *(
+        Case(aten.embedding.default, TABLE, x)
+        for x in (places(2, 4, high=6), TOKENS.int(), tensor(4), NO_INDEX)
+    ),
     Case(aten.embedding.default, normal(6, 3, dtype=torch.bfloat16), TOKENS, 2, True),
     *(Case(bags, aten.embedding_bag.default, TABLE, TOKENS, OFFSETS, False, mode) for mode in range(3)),
-    *(Case(bags, aten.embedding_bag.padding_idx, TABLE, TOKENS, tensor([0, 1, 2, 7]), False, mode, False, None, True, -1) for mode in range(3)),
+    *(
+        Case(
+            bags,
+            aten.embedding_bag.padding_idx,
+            TABLE,
+            TOKENS,
+            tensor([0, 1, 2, 7]),
+            False,
+            mode,
+            False,
+            None,
+            True,
+            -1,
+        )
+        for mode in range(3)
+    ),
     Case(bags, aten._embedding_bag.default, TABLE, TOKENS.int(), OFFSETS.int(), False, 0, False, normal(7)),
-    Case(bags, aten._embedding_bag_forward_only.default, TABLE, TOKENS, OFFSETS, False, 1, False, None, False, 2),
+    Case(
+        bags,
+        aten._embedding_bag_forward_only.default,
+        TABLE,
+        TOKENS,
+        OFFSETS,
+        False,
+        1,
+        False,
+        None,
+        False,
+        2,
+    ),
     Case(aten.one_hot.default, places(2, 3, high=4), size(5)),
     Case(aten.one_hot.default, TOKENS),
     Case(aten.one_hot.default, tensor(1), 3),

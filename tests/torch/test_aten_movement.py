@@ -12,7 +12,10 @@ EMPTY = normal(2, 0, 4)
 IMAGES = normal(2, 3, 5, 6)
 
 JOINS = [
-    *(Case(aten.cat.default, [X, other], -2) for other in (normal(2, 5, 4), EMPTY, integers(0), booleans(2, 1, 4))),
+    *(
+        Case(aten.cat.default, [X, other], -2)
+        for other in (normal(2, 5, 4), EMPTY, integers(0), booleans(2, 1, 4))
+    ),
     Case(aten.cat.default, [integers(2, dtype=torch.uint8), integers(3, dtype=torch.int8)]),
     Case(aten.cat.default, [normal(2, dtype=torch.float16), normal(0, dtype=torch.float64)]),
     Case(aten.cat.default, [normal(0), normal(0)], 3),
@@ -59,7 +62,10 @@ REARRANGEMENTS = [
     Case(aten.flipud.default, booleans(5)),
     Case(aten.fliplr.default, X),
     *(Case(aten.rot90.default, X, turns, [2, 0]) for turns in (-1, 0, 1, 2)),
-    *(Case(aten.roll.default, X, *shift) for shift in [([5],), ([1, -6], [0, 2]), ([size(2), 3], [1, 1]), ([4], [-1])]),
+    *(
+        Case(aten.roll.default, X, *shift)
+        for shift in [([5],), ([1, -6], [0, 2]), ([size(2), 3], [1, 1]), ([4], [-1])]
+    ),
     Case(aten.roll.default, EMPTY, [1], [1]),
     Case(aten.roll.default, SCALAR, [1]),
     Case(aten.pixel_shuffle.default, normal(2, 8, 3, 5), 2),
@@ -76,7 +82,11 @@ REARRANGEMENTS = [
 MODES = ("constant", "reflect", "replicate", "circular")
 
 PADS = [
-    *(Case(aten.pad.default, IMAGES, amounts, mode) for mode in MODES for amounts in ([1, size(2), 4, 0], [-1, 3, 2, -2])),
+    *(
+        Case(aten.pad.default, IMAGES, amounts, mode)
+        for mode in MODES
+        for amounts in ([1, size(2), 4, 0], [-1, 3, 2, -2])
+    ),
     *(Case(aten.pad.default, normal(1, 2, 5), [-3, 4], mode) for mode in MODES[:3]),
     Case(aten.pad.default, X, [1, 0], "constant", -torch.inf),
     Case(aten.pad.default, integers(3), [1, 1], "constant", 2.0),

@@ -3,7 +3,19 @@
 import pytest
 import torch
 
-from operator_harness import CONSTANT, FIXED, SYMBOLIC, Case, aten, booleans, each_case, integers, normal, size, varying
+from operator_harness import (
+    CONSTANT,
+    FIXED,
+    SYMBOLIC,
+    Case,
+    aten,
+    booleans,
+    each_case,
+    integers,
+    normal,
+    size,
+    varying,
+)
 
 END = 2**63 - 1
 X = normal(2, 3, 4)
@@ -70,11 +82,25 @@ REPEATS = [
     Case(aten.broadcast_tensors.default, [normal(3, 1), integers(2, 1, 4), SCALAR]),
     Case(aten.meshgrid.default, [normal(2), normal(3)]),
     *(Case(aten.meshgrid.indexing, [normal(2), normal(3), SCALAR], indexing=i) for i in ("ij", "xy")),
-    *(Case(op.default, x) for op in (aten.atleast_1d, aten.atleast_2d, aten.atleast_3d) for x in (SCALAR, normal(3))),
+    *(
+        Case(op.default, x)
+        for op in (aten.atleast_1d, aten.atleast_2d, aten.atleast_3d)
+        for x in (SCALAR, normal(3))
+    ),
     *(Case(op.Sequence, [SCALAR, MATRIX, X]) for op in (aten.atleast_1d, aten.atleast_2d, aten.atleast_3d)),
 ]
 
-BOUNDS = [(None, None), (1, END), (0, -1), (-4, None), (-99, 99), (4, 2), (7, END), (-END - 1, -2), (size(2), size(5))]
+BOUNDS = [
+    (None, None),
+    (1, END),
+    (0, -1),
+    (-4, None),
+    (-99, 99),
+    (4, 2),
+    (7, END),
+    (-END - 1, -2),
+    (size(2), size(5)),
+]
 
 SLICES = [
     *(Case(aten.slice.Tensor, MATRIX, -1, *bounds, step) for bounds in BOUNDS for step in (1, 3)),

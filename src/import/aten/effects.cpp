@@ -58,6 +58,11 @@ const Argument* aliased_by(const Node& node) {
                                             "aten::feature_alpha_dropout"};
   const Variant variant = find_operator(node.target);
   if (!variant || node.copies) return nullptr;
+  const std::vector<Parameter>& parameters = variant.op->schema.parameters;
+  const auto copy =
+      static_cast<size_t>(std::ranges::find(parameters, "copy", &Parameter::name) - parameters.begin());
+  const Argument* asked = copy < parameters.size() ? argument_at(node, variant.op->schema, copy) : nullptr;
+  if (asked != nullptr && asked->as<bool>() != nullptr && *asked->as<bool>()) return nullptr;
   const bool is_unmarked = std::ranges::count(kUnmarked, node.target.substr(0, node.target.find('.'))) > 0;
   return is_unmarked || variant.may_alias() ? argument_at(node, variant.op->schema, 0) : nullptr;
 }

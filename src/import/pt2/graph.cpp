@@ -149,6 +149,7 @@ void GraphReader::read_node(const Json& json, aten::Node& node) {
   const Json* operand = inputs.empty() ? nullptr : recorded(member(inputs[0], "arg"));
   const Json* result = outputs.empty() ? nullptr : recorded(outputs[0]);
   node.copies = operand != nullptr && result != nullptr && had_to_copy(node.target, *operand, *result);
+  if (operand != nullptr) memories_->follow(node, *operand, into_);
   if (is_autocast_ && result != nullptr && !is_list) cast_operands(node, json);
 }
 
@@ -184,6 +185,7 @@ bool GraphReader::read_wrapper(const Json& json, const aten::Node& node) {
   GraphReader inner(body, into_, depth_ + 1);
   const GraphReader bare = inner;
   inner.prefix_ = node.name + "/";
+  inner.memories_ = memories_;
   // Nested ones may be for different devices, and the recorded types are right under all.
   inner.is_autocast_ =
       is_autocast_ || (node.target == kAutocast && member(member(inputs[2], "arg"), "as_bool") == true);

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "import/aten/program.h"
 #include "import/pt2/fields.h"
+#include "import/pt2/memories.h"
 
 namespace ferrule::pt2 {
 
@@ -39,6 +41,8 @@ class GraphReader {
   aten::Graph& into_;
   int depth_;
   std::map<std::string, aten::Argument> substitutes_;
+  /// Wrappers share it with the graph around them.
+  std::shared_ptr<Memories> memories_ = std::make_shared<Memories>();
   /// Inside a wrapper: what keeps its names apart from those around it.
   std::string prefix_;
   bool is_autocast_ = false;

@@ -37,8 +37,10 @@ std::optional<std::vector<Run>> runs_of(const Json& tensor) {
 
 bool had_to_copy(std::string_view target, const Json& operand, const Json& result) {
   constexpr std::string_view kMayCopy[] = {"aten::reshape", "aten::reshape_as", "aten::flatten",
-                                           "aten::ravel",   "aten::contiguous", "aten::to"};
+                                           "aten::ravel",   "aten::contiguous", "aten::to",
+                                           "aten::type_as"};
   if (std::ranges::count(kMayCopy, target.substr(0, target.find('.'))) == 0) return false;
+  if (integer_of(member(operand, "dtype")) != integer_of(member(result, "dtype"))) return true;
   const auto before = runs_of(operand);
   const auto after = runs_of(result);
   return before && after && *before != *after;
