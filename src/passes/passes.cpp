@@ -10,6 +10,7 @@ std::span<const Pass> all_passes() {
       {"slice_through_concat", slice_through_concat},
       {"recognize_activations", recognize_activations},
       {"recognize_norms", recognize_norms},
+      {"unflatten_products", unflatten_products},
       {"recognize_attention", recognize_attention},
       {"fold_into_norm", fold_into_norm},
       {"weights_to_the_right", weights_to_the_right},

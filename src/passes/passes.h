@@ -13,6 +13,7 @@ ir::Value slice_through_concat(Rewriter& rewriter, const ir::Node& node);
 ir::Value recognize_activations(Rewriter& rewriter, const ir::Node& node);
 ir::Value recognize_norms(Rewriter& rewriter, const ir::Node& node);
 ir::Value fold_into_norm(Rewriter& rewriter, const ir::Node& node);
+ir::Value unflatten_products(Rewriter& rewriter, const ir::Node& node);
 ir::Value recognize_attention(Rewriter& rewriter, const ir::Node& node);
 ir::Value weights_to_the_right(Rewriter& rewriter, const ir::Node& node);
 ir::Value batched_weights_to_conv(Rewriter& rewriter, const ir::Node& node);

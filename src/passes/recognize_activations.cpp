@@ -1,4 +1,4 @@
-// Finds activations that exporters write out, each of which is x times a gate that is a function of x.
+// Finds activations that exporters write out, most of which are x times a gate that is a function of x.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -25,6 +25,14 @@ bool is_gelu_cubic(Value value, Value x) {
   return false;
 }
 
+/// x, if `value` is x + 3 clamped to [0, 6].
+Value hard_gated(Value value) {
+  const Value x = minus_constant(operand_of(value, UnaryKind::kClamp), 3);
+  return x && value.made_by<Unary>()->function.alpha == 0 && value.made_by<Unary>()->function.beta == 6
+             ? x
+             : Value();
+}
+
 /// coefficient * x * gate, as one function.
 Value gated(double coefficient, Value x, Value gate) {
   const auto* last = gate.made_by<Unary>();
@@ -32,8 +40,7 @@ Value gated(double coefficient, Value x, Value gate) {
   if (coefficient == 1 && operand_of(gate, UnaryKind::kHardSigmoid).is(x)) {
     return unary(x, UnaryKind::kHardSwish, last->function.alpha, last->function.beta);
   }
-  if (is_about(coefficient, 1.0 / 6) && minus_constant(operand_of(gate, UnaryKind::kClamp), 3).is(x) &&
-      last->function.alpha == 0 && last->function.beta == 6) {
+  if (is_about(coefficient, 1.0 / 6) && hard_gated(gate).is(x)) {
     return unary(x, UnaryKind::kHardSwish, 1.0F / 6, 0.5F);
   }
   if (coefficient != 0.5) return {};
@@ -48,6 +55,10 @@ Value gated(double coefficient, Value x, Value gate) {
 Value recognize_activations(Rewriter& /*rewriter*/, const Node& node) {
   if (node.as<Binary>() == nullptr || node.output().dtype() != DType::kFloat32) return {};
   const Factors factors = factors_of(node.output());
+  if (factors.values.size() == 1 && is_about(factors.coefficient, 1.0 / 6)) {
+    const Value x = hard_gated(factors.values[0]);
+    if (x && x.type() == node.output().type()) return unary(x, UnaryKind::kHardSigmoid, 1.0F / 6, 0.5F);
+  }
   if (factors.values.size() != 2) return {};
   for (const size_t first : {0, 1}) {
     const Value x = factors.values[first];

@@ -1,5 +1,6 @@
 // softmax(q k' * scale + mask) v
 #include <cmath>
+#include <limits>
 
 #include "passes/match.h"
 #include "passes/passes.h"
@@ -10,9 +11,33 @@ using namespace ir;
 
 namespace {
 
-/// Broadcasts the leading axes to those of `like`, and makes them two.
-Value with_heads(Value x, Value like) {
-  Shape shape(like.shape().begin(), like.shape().end() - 2);
+/// The product of the weights and the values.
+struct Mixing {
+  Value weights;
+  Value values;
+  /// The axes before the last two.
+  Shape leading;
+};
+
+/// PyTorch's decomposed matmul has merged the leading axes, which are apart again here.
+Mixing mixing_of(const Rewriter& rewriter, const Node& node) {
+  const Value flat = node.input(0);
+  const Value values = node.input(1);
+  const Value weights = flat.made_by<Reshape>() != nullptr ? flat.node()->input(0) : Value();
+  if (!weights || weights.rank() != 4 || flat.rank() != 3 || values.rank() != 3 ||
+      !rewriter.has_one_use(flat) ||
+      flat.shape() != Shape{weights.extent(0) * weights.extent(1), weights.extent(2), weights.extent(3)} ||
+      values.extent(0) != flat.extent(0)) {
+    return {flat, values, {node.output().shape().begin(), node.output().shape().end() - 2}};
+  }
+  return {weights,
+          reshape(values, {weights.extent(0), weights.extent(1), values.extent(1), values.extent(2)}),
+          {weights.extent(0), weights.extent(1)}};
+}
+
+/// Broadcasts the leading axes to the product's, and makes them two.
+Value with_heads(Value x, const Mixing& mixing) {
+  Shape shape = mixing.leading;
   shape.insert(shape.begin(), 2 - shape.size(), 1);
   shape.insert(shape.end(), {x.extent(-2), x.extent(-1)});
   return broadcast(x, shape);
@@ -28,13 +53,13 @@ Value unscaled(const Rewriter& rewriter, Value x, double& scale) {
 }
 
 /// `masks` are added to the scores.
-Value as_attention(const Rewriter& rewriter, Value scaled, Values masks, const Node& mixing,
+Value as_attention(const Rewriter& rewriter, Value scaled, Values masks, const Mixing& mixing,
                    bool zeroes_nan) {
   // A relative bias and a mask are added one after the other.
   constexpr size_t kMostMasks = 2;
-  if (!rewriter.has_one_use(scaled)) return {};
   for (const auto& [rest, mask] :
        operands_of(masks.size() < kMostMasks ? scaled : Value(), BinaryKind::kAdd)) {
+    if (!rewriter.has_one_use(rest)) continue;
     masks.push_back(mask);
     if (const Value fused = as_attention(rewriter, rest, masks, mixing, zeroes_nan)) return fused;
     masks.pop_back();
@@ -42,8 +67,8 @@ Value as_attention(const Rewriter& rewriter, Value scaled, Values masks, const N
 
   const Factors factors = factors_of(scaled);
   const Value scores = factors.values.size() == 1 ? factors.values[0] : Value();
-  const Value weights = mixing.input(0);
-  if (scores.made_by<MatMul>() == nullptr || !rewriter.has_one_use(scores) ||
+  const Value weights = mixing.weights;
+  if (scores.made_by<MatMul>() == nullptr || (!scores.is(scaled) && !rewriter.has_one_use(scores)) ||
       scores.extent(-2) != weights.extent(-2) || scores.extent(-1) != weights.extent(-1)) {
     return {};
   }
@@ -52,11 +77,9 @@ Value as_attention(const Rewriter& rewriter, Value scaled, Values masks, const N
   const Value keys = unscaled(rewriter, scores.node()->input(1), scale);
   if (!std::isnormal(static_cast<float>(scale))) return {};
   masks.resize(kMostMasks);
-  const Value y = mixing.output();
-  return reshape(attention(with_heads(queries, y), with_heads(move_axis(keys, -1, -2), y),
-                           with_heads(mixing.input(1), y), masks[1] ? masks[1] + masks[0] : masks[0],
-                           static_cast<float>(scale), zeroes_nan),
-                 y.shape());
+  return attention(with_heads(queries, mixing), with_heads(move_axis(keys, -1, -2), mixing),
+                   with_heads(mixing.values, mixing), masks[1] ? masks[1] + masks[0] : masks[0],
+                   static_cast<float>(scale), zeroes_nan);
 }
 
 /// w, if `value` is w with zeros in the place of its NaNs.
@@ -73,20 +96,60 @@ Value without_guard(Value value) {
   return is_guard && kept.type() == value.type() ? kept : Value();
 }
 
+/// x, if `value` is x == -infinity.
+Value compared_with_hidden(Value value) {
+  const auto* test = value.made_by<Compare>();
+  const bool is_such = test != nullptr && test->kind == CompareKind::kEqual &&
+                       uniform_value(value.node()->input(1)) == -std::numeric_limits<double>::infinity();
+  return is_such ? value.node()->input(0) : Value();
+}
+
+/// x, if `value` is the largest of each of its rows.
+Value rows_of_largest(Value value) {
+  const auto* largest = value.made_by<Reduce>();
+  const bool is_such = largest != nullptr && largest->kind == ReduceKind::kMax &&
+                       largest->reduced == std::vector<int>{value.rank() - 1};
+  return is_such ? value.node()->input(0) : Value();
+}
+
+/// softmax(x), if `value` is that with zeros in the rows where x is all -infinity: PyTorch's safe softmax.
+Value without_row_guard(Value value) {
+  if (value.made_by<Select>() == nullptr) return {};
+  const Node& select = *value.node();
+  Value zeros = select.input(1);
+  if (zeros.made_by<Broadcast>() != nullptr) zeros = zeros.node()->input(0);
+  const Value kept = select.input(2);
+  if (kept.made_by<Softmax>() == nullptr || kept.type() != value.type() || uniform_value(zeros) != 0.0)
+    return {};
+  const Value is_hidden = select.input(0);
+  const Value is_seen = rows_of_largest(operand_of(is_hidden, UnaryKind::kNot));
+  const Value scores = is_seen ? compared_with_hidden(operand_of(is_seen, UnaryKind::kNot))
+                               : rows_of_largest(compared_with_hidden(is_hidden));
+  return scores.is(kept.node()->input(0)) ? kept : Value();
+}
+
 }  // namespace
 
 Value recognize_attention(Rewriter& rewriter, const Node& node) {
   if (node.as<MatMul>() == nullptr || node.output().dtype() != DType::kFloat32 || node.output().rank() > 4)
     return {};
-  const Value guarded = without_guard(node.input(0));
-  const Value weights = guarded ? guarded : node.input(0);
-  const auto* softmax = weights.made_by<Softmax>();
-  if (softmax == nullptr || softmax->log || softmax->axis != weights.rank() - 1 ||
-      !rewriter.has_one_use(node.input(0)))
-    return {};
   // Two constant matrices around a softmax are two dense layers, which run faster with packed weights.
   if (node.input(1).constant() != nullptr) return {};
-  return as_attention(rewriter, weights.node()->input(0), {}, node, static_cast<bool>(guarded));
+  const Mixing mixing = mixing_of(rewriter, node);
+  const Value row_guarded = without_row_guard(mixing.weights);
+  const Value guarded = row_guarded ? row_guarded : without_guard(mixing.weights);
+  const Value weights = guarded ? guarded : mixing.weights;
+  const auto* softmax = weights.made_by<Softmax>();
+  if (softmax == nullptr || softmax->log || softmax->axis != weights.rank() - 1 ||
+      !rewriter.has_one_use(mixing.weights))
+    return {};
+  const Value scores = weights.node()->input(0);
+  if (!row_guarded && !rewriter.has_one_use(scores)) return {};
+  // Only a mask hides a whole row. Without one, a NaN comes from the inputs, and PyTorch passes it on.
+  const bool zeroes_nan =
+      row_guarded ? !operands_of(scores, BinaryKind::kAdd).empty() : static_cast<bool>(guarded);
+  const Value y = as_attention(rewriter, scores, {}, mixing, zeroes_nan);
+  return y ? reshape(y, node.output().shape()) : y;
 }
 
 }  // namespace ferrule::passes
