@@ -138,17 +138,18 @@ struct Spread {
   Value high;
 };
 
-Values asymmetric_coding(const Spread& spread, double least, double most, double smallest_scale) {
-  const Value scale = maximum((spread.high - spread.low) / (most - least), smallest_scale);
-  const Value zero = minimum(maximum(least - unary(spread.low / scale, UnaryKind::kRound), least), most);
-  return {cast(scale, DType::kFloat64), cast(zero, DType::kInt64)};
+Value asymmetric_scale(const Spread& spread, double least, double most, double smallest) {
+  return maximum((spread.high - spread.low) / (most - least), smallest);
 }
 
 Item choose_qparams(Call& c) {
   c.ignore({"dtype"});
-  const Values coding =
-      asymmetric_coding(Spread(c, 0), c.real("quant_min"), c.real("quant_max"), c.real("eps"));
-  return Values{reshape(coding[0], {1}), reshape(coding[1], {1})};
+  const Spread spread(c, 0);
+  const double least = c.real("quant_min");
+  const double most = c.real("quant_max");
+  const Value scale = reshape(asymmetric_scale(spread, least, most, c.real("eps")), {1});
+  const Value zero = minimum(least - unary(reshape(spread.low, {1}) / scale, UnaryKind::kRound), most);
+  return Values{cast(scale, DType::kFloat64), cast(zero, DType::kInt64)};
 }
 
 Item choose_qparams_symmetric(Call& c) {
@@ -173,8 +174,14 @@ Item choose_qparams_per_token(Call& c) {
 Item choose_qparams_per_token_asymmetric(Call& c) {
   // torch takes the range of int8 whatever this says.
   c.ignore({"dtype"});
-  return asymmetric_coding(Spread(c, c.tensor("input").axis(-1)), kLeastInt8, kMostInt8,
-                           std::numeric_limits<float>::epsilon());
+  const Spread spread(c, c.tensor("input").axis(-1));
+  const Value scale = asymmetric_scale(spread, kLeastInt8, kMostInt8, std::numeric_limits<float>::epsilon());
+  const Value low = spread.low / scale;
+  const Value high = spread.high / scale;
+  // The end that lies nearer to 0 goes to its code exactly.
+  const Value zero = where(low + high > -(kLeastInt8 + kMostInt8), kLeastInt8 - low, kMostInt8 - high);
+  const Value code = unary(minimum(maximum(zero, kLeastInt8), kMostInt8), UnaryKind::kRound);
+  return Values{cast(scale, DType::kFloat64), cast(code, DType::kInt64)};
 }
 
 Item add(Call& c) {

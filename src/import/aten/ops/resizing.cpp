@@ -54,14 +54,25 @@ std::vector<Target> read_targets(Call& c, Value x, size_t axes) {
 
 Value real_of(ir::Builder& builder, const Size& size) { return size_scalar(builder, size, DType::kFloat32); }
 
-/// Which input each output takes. The arithmetic is torch's, whose rounding decides at a tie.
-Value nearest_places(Value x, const Target& target, bool from_centres) {
+/// Which input each output takes. The arithmetic is torch's, whose rounding decides at a tie. For an image
+/// that `is_small` it has a kernel of its own.
+Value nearest_places(Value x, const Target& target, bool from_centres, const Size& is_small) {
   ir::Builder& builder = x.builder();
+  const auto holds = [&](const Size& condition) { return size_scalar(builder, condition, DType::kBool); };
   const Size& extent = x.extent(target.axis);
-  const Value step = target.scale ? builder.scalar(1 / *target.scale, DType::kFloat32)
-                                  : real_of(builder, extent) / real_of(builder, target.extent);
+  Value step = real_of(builder, extent) / real_of(builder, target.extent);
+  if (target.scale) {
+    const Size keeps_or_doubles = either(equal(target.extent, extent), equal(target.extent, 2 * extent));
+    step = where(holds(from_centres ? 0 : is_small * keeps_or_doubles), step, 1 / *target.scale);
+  }
   const Value outputs = cast(iota(builder, target.extent), DType::kFloat32) + (from_centres ? 0.5 : 0);
-  return minimum(cast(outputs * step, DType::kInt64), size_scalar(builder, extent - 1));
+  Value places = outputs * step;
+  if (from_centres) {
+    // The other kernel takes off a half in a fused multiply-add, and adds it again.
+    const Value fused = cast(outputs, DType::kFloat64) * cast(step, DType::kFloat64) - 0.5;
+    places = where(holds(is_small), places, cast(fused, DType::kFloat32) + 0.5);
+  }
+  return minimum(cast(places, DType::kInt64), size_scalar(builder, extent - 1));
 }
 
 /// Whether the IR's operator, whose arithmetic differs, is sure to take the same inputs.
@@ -78,27 +89,18 @@ bool picks_alike(Value x, const Target& target, ir::Resize attributes, Value pla
   return taken.constant() != nullptr && taken.constant()->integers() == places.constant()->integers();
 }
 
-/// For small images, torch has a kernel that disregards the scale of an axis which keeps or doubles its size.
-void drop_disregarded_scales(Value x, std::vector<Target>& targets) {
-  constexpr int64_t kLargestSmallImage = 128;
-  if (targets.size() != 2 || !is_nonnegative(kLargestSmallImage - targets[0].extent - targets[1].extent))
-    return;
-  for (Target& target : targets) {
-    if (target.extent == x.extent(target.axis) || target.extent == 2 * x.extent(target.axis))
-      target.scale.reset();
-  }
-}
-
 template <size_t kAxes, bool kFromCentres = false>
 Item nearest(Call& c) {
   Value x = c.tensor(c.name_at(0));
-  std::vector<Target> targets = read_targets(c, x, kAxes);
-  if (!kFromCentres) drop_disregarded_scales(x, targets);
+  const std::vector<Target> targets = read_targets(c, x, kAxes);
+  constexpr int64_t kLargestSmallImage = 128;
+  const Size is_small =
+      kAxes == 2 ? less_equal(targets.front().extent + targets.back().extent, kLargestSmallImage) : 0;
   ir::Resize attributes;
   attributes.coordinates = kFromCentres ? Coordinates::kTfHalfPixelForNearest : Coordinates::kAsymmetric;
   attributes.rounding = Rounding::kFloor;
   for (const Target& target : targets) {
-    const Value places = nearest_places(x, target, kFromCentres);
+    const Value places = nearest_places(x, target, kFromCentres, is_small);
     if (!picks_alike(x, target, attributes, places)) {
       x = gather(x, places, target.axis);
     } else if (target.extent != x.extent(target.axis)) {
