@@ -72,7 +72,7 @@ class ProgramBuilder {
   /// An input of the graph, or what a node gives.
   class Value {
    public:
-    enum class Kind : uint8_t { kNone, kTensor, kBool, kInteger, kReal, kList };
+    enum class Kind : uint8_t { kNone, kTensor, kBool, kInteger, kReal, kList, kComplex };
 
     struct Type {
       Kind kind = Kind::kNone;

@@ -37,7 +37,7 @@ class Value:
     """An input of a builder's graph, or what a node gives. Indexing one that is a list adds a node.
 
     Attributes:
-        kind: "tensor", "int", "float", "bool", "list" or "none".
+        kind: "tensor", "int", "float", "bool", "list", "none", or "complex" for a complex tensor.
         dtype: A tensor's, by name.
         shape: A tensor's. An extent that varies is a formula, which can be passed wherever a size is wanted.
     """

@@ -115,6 +115,8 @@ class _GraphWriter:
             return {"as_string": str(value).removeprefix("torch.")}
         if isinstance(value, float):
             return {"as_float": value if math.isfinite(value) else json.dumps(value)}
+        if isinstance(value, complex):
+            return {"as_complex": {"real": value.real, "imag": value.imag}}
         if isinstance(value, bool | int | str):
             return {"as_bool" if isinstance(value, bool) else "as_value": value}
         if isinstance(value, np.generic):

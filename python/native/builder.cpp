@@ -90,7 +90,7 @@ nb::object input_tensor(const AtenProgram& program, size_t index) {
 
 /// Returns the kind, the element type, the shape and the length.
 nb::tuple describe_type(const BuilderValue& value) {
-  constexpr const char* kKinds[] = {"none", "tensor", "bool", "int", "float", "list"};
+  constexpr const char* kKinds[] = {"none", "tensor", "bool", "int", "float", "list", "complex"};
   const BuilderValue::Type& type = value.type();
   const char* kind = kKinds[static_cast<size_t>(type.kind)];
   if (type.kind != BuilderValue::Kind::kTensor) return nb::make_tuple(kind, nb::none(), nb::none(), type.length);

@@ -23,6 +23,8 @@ ProgramBuilder::Value::Type type_of_item(const Item& item) {
     if (number->kind == Number::Kind::kBool) return {.kind = ValueKind::kBool, .text = "bool"};
     return {.kind = ValueKind::kInteger, .text = "int"};
   }
+  if (const auto* z = item.as<Complex>())
+    return {.kind = ValueKind::kComplex, .text = "complex " + z->real.read().type().to_string()};
   const auto* items = item.as<Items>();
   if (items == nullptr) return {.text = "None"};
   std::string text;

@@ -9,14 +9,15 @@ bool is_of_type(const Item& item, Parameter::Type type) {
   const auto* number = item.as<Number>();
   switch (type) {
     case Parameter::Type::kTensor:
-      return item.as<Tensor>() != nullptr || number != nullptr;
+      return item.as<Tensor>() != nullptr || item.as<Complex>() != nullptr || number != nullptr;
     case Parameter::Type::kInteger:
       return number != nullptr && number->kind == Number::Kind::kInteger;
     case Parameter::Type::kBool:
       return number != nullptr && number->kind != Number::Kind::kReal;
     case Parameter::Type::kReal:
-    case Parameter::Type::kScalar:
       return number != nullptr;
+    case Parameter::Type::kScalar:
+      return number != nullptr || item.as<Complex>() != nullptr;
     case Parameter::Type::kString:
       return item.as<std::string>() != nullptr;
     case Parameter::Type::kDtype:

@@ -33,6 +33,8 @@ Item::Item(Value x) {
 Value Item::to_value(ir::Builder& builder) const {
   if (const auto* tensor = as<Tensor>()) return tensor->read();
   if (const auto* number = as<Number>()) return number->as_tensor(builder, number->default_dtype());
+  if (as<Complex>() != nullptr)
+    unsupported("a complex tensor is not supported here: take it apart with torch.view_as_real first");
   fail("expected a tensor, not {}", describe());
 }
 
@@ -43,6 +45,7 @@ std::string Item::describe() const {
     if (number->kind == Number::Kind::kReal) return "a float";
     return number->kind == Number::Kind::kBool ? "a bool" : "an integer";
   }
+  if (as<Complex>() != nullptr) return "a complex tensor";
   if (as<DType>() != nullptr) return "an element type";
   if (as<List>() != nullptr) return "a list";
   return is_none() ? "None" : "a graph";

@@ -36,6 +36,12 @@ struct Number {
   Value computed;
 };
 
+/// A complex tensor, as two real ones of one type and shape. See complex.h.
+struct Complex {
+  Tensor real;
+  Tensor imaginary;
+};
+
 /// None, a number, a string, an element type, a tensor, a list or a graph.
 class Item {
  public:
@@ -48,6 +54,7 @@ class Item {
   Item(Value x);
   Item(const Values& xs) : value_(List(xs.begin(), xs.end())) {}
   Item(Tensor tensor) : value_(std::move(tensor)) {}
+  Item(Complex tensor) : value_(std::move(tensor)) {}
   Item(Number number) : value_(std::move(number)) {}
   Item(List list) : value_(std::move(list)) {}
   Item(std::string text) : value_(std::move(text)) {}
@@ -67,7 +74,9 @@ class Item {
   std::string describe() const;
 
  private:
-  std::variant<std::monostate, Number, std::string, DType, Tensor, List, std::shared_ptr<const Graph>> value_;
+  std::variant<std::monostate, Number, std::string, DType, Tensor, List, std::shared_ptr<const Graph>,
+               Complex>
+      value_;
 };
 
 using Items = Item::List;

@@ -3,6 +3,8 @@
 #include <map>
 #include <mutex>
 
+#include "import/aten/complex.h"
+
 namespace ferrule::aten {
 namespace {
 
@@ -130,6 +132,8 @@ Item call_operator(ir::Builder& builder, std::string_view target, const Items& a
                    const Keywords& keywords, bool copies) {
   const Variant variant = find_operator(target);
   if (!variant) unsupported("the operator {} is not supported", printable(target));
+  if (std::optional<Item> result = call_on_complex(builder, target, arguments, keywords, copies))
+    return *result;
   Call call(builder, variant.op->schema, arguments, keywords);
   Item result = variant.op->build(call);
   const bool is_view =

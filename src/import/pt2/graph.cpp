@@ -64,10 +64,21 @@ Argument GraphReader::read_choice(const Json& json, int depth) const {
     return name_among(
         {"sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "_mkldnn", "strided"},
         choice.value);
-  if (kind == "as_complex") unsupported("complex numbers are not supported");
+  if (kind == "as_complex") return read_complex(choice.value);
   if (kind == "as_custom_obj" || kind == "as_string_to_argument" || !kind.starts_with("as_"))
     unsupported("an argument of the kind {} is not supported", in_quotes(kind));
   return read_plain(choice.value, kind.starts_with("as_float"), depth + 1);
+}
+
+/// A node of its own makes the number, since an argument cannot be complex.
+Argument GraphReader::read_complex(const Json& json) const {
+  const aten::Reference result{fmt::format("{}complex {}", prefix_, into_.nodes.size())};
+  into_.nodes.push_back({result.name,
+                         "aten::complex",
+                         {{real_of(member(json, "real"))}, {real_of(member(json, "imag"))}},
+                         {},
+                         {result}});
+  return {result};
 }
 
 /// The other kinds are told by their JSON.

@@ -28,6 +28,7 @@ class GraphReader {
 
  private:
   aten::Argument read_choice(const Json& json, int depth) const;
+  aten::Argument read_complex(const Json& json) const;
   aten::Argument read_plain(const Json& json, bool is_real, int depth) const;
   aten::Argument reference(const std::string& name) const;
   aten::Argument read_region(const Json& graph, int depth) const;

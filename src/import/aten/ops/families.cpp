@@ -34,6 +34,9 @@
   ROW(Resize)              \
   ROW(Attention)           \
   ROW(Recurrent)           \
+  ROW(Fourier)             \
+  ROW(WindowFunction)      \
+  ROW(ComplexNumber)       \
                            \
   /* quantised */          \
   ROW(Quantised)           \

@@ -1,0 +1,23 @@
+// The IR has no complex types, so a complex tensor is two real ones while a graph is built.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "import/aten/item.h"
+
+namespace ferrule::aten {
+
+/// From parts of one type, which broadcast against each other.
+Complex complex_of(Value real, Value imaginary);
+
+/// Between a complex tensor and a real one whose last axis holds the two parts.
+Complex from_pairs(Value pairs);
+Value to_pairs(const Complex& z);
+
+/// What an operator on real tensors gives for complex ones. Nothing if no argument is complex, or if the
+/// operator is left to see to that itself.
+std::optional<Item> call_on_complex(ir::Builder& builder, std::string_view target, const Items& arguments,
+                                    const Keywords& keywords, bool copies);
+
+}  // namespace ferrule::aten
