@@ -59,8 +59,8 @@ std::vector<std::string> models_in(Archive& archive) {
         "the ExportedProgram itself to ferrule.compile",
         in_quotes(version.substr(0, 20)));
   }
-  std::ranges::stable_partition(
-      models, [](const std::string& name) { return name == kDefaultModel || name == "forward"; });
+  std::stable_partition(models.begin(), models.end(),
+                        [](const std::string& name) { return name == kDefaultModel || name == "forward"; });
   return models;
 }
 
