@@ -303,3 +303,23 @@ def test_several_writes_to_one_state():
                 assert_same(ours, theirs, name=f"a result of seed {seed}")
             assert_same(instance.state["cache"], cache, name=f"the state of seed {seed}")
     assert updates == {"patch", "swap"}
+
+
+class SharingHeads(Cached):
+    def forward(self, rows, places):
+        cache = self.write(self.cache, rows, places)
+        repeated = cache[:, :, None].expand(-1, -1, 2, -1, -1).flatten(1, 2)
+        is_seen = torch.arange(cache.shape[2]) <= places[:, None]
+        return torch.nn.functional.scaled_dot_product_attention(
+            rows.repeat(1, 2, 1, 1), repeated, repeated, is_seen
+        )
+
+
+def test_attention_does_not_copy_a_cache_to_repeat_its_heads():
+    module = SharingHeads(by_index_copy)
+    module.cache = normal(2, 3, 512, 4)
+    call = (normal(2, 3, 2, 4), torch.tensor([7, 8]))
+    program = ferrule.compile(torch.export.export(module, call))
+    assert program.summary()["methods"][0]["arena_bytes"] < module.cache.nbytes
+    (got,) = program.instance().run([to_numpy(x) for x in call]).values()
+    assert_same(got, module(*call))

@@ -9,6 +9,19 @@
 namespace ferrule::aten {
 namespace {
 
+/// What `x` [B, H, T, D] was before each head was repeated beside itself. Absent if it was not made so.
+Value before_repeating_heads(Value x) {
+  const Value copies = x.made_by<ir::Reshape>() != nullptr ? x.node()->input(0) : Value();
+  if (copies.made_by<ir::Broadcast>() == nullptr || copies.rank() != 5) return {};
+  const Value once = copies.node()->input(0);
+  const Size& heads = copies.extent(1);
+  const Shape rest = extents(x, 2, 4);
+  if (copies.shape() != join({x.extent(0), heads, copies.extent(2)}, rest) ||
+      once.shape() != join({x.extent(0), heads, 1}, rest) || x.extent(1) != heads * copies.extent(2))
+    return {};
+  return squeeze(once, {2});
+}
+
 /// The arguments of scaled dot-product attention, with exactly one axis before the heads.
 class DotProductAttention {
  public:
@@ -26,6 +39,15 @@ class DotProductAttention {
     q = arranged(c.tensor("query"), heads);
     k = arranged(c.tensor("key"), shares_heads ? c.tensor("key").extent(-3) : heads);
     v = arranged(c.tensor("value"), shares_heads ? c.tensor("value").extent(-3) : heads);
+    // Repeating the heads of a cache would copy all of it in each call.
+    if (k.extent(2) != q.extent(2)) {
+      const Value keys = before_repeating_heads(k);
+      const Value values = before_repeating_heads(v);
+      if (keys && values && keys.extent(1) == values.extent(1)) {
+        k = keys;
+        v = values;
+      }
+    }
     if (k.extent(1) != v.extent(1)) {
       for (Value* x : {&k, &v})
         *x = repeat_heads(
