@@ -104,20 +104,25 @@ def recurrence_backwards_over_a_dynamic_length(m, random):
     m.copy_row(rows, hidden, i)
     m.jump_unless(False, head)
     m.land(leave)
+    # The tensor ends at the last row that was written, but the others are still there.
+    first = m.out("neg.out", rows, m.tensor([8, 2], dynamic=True))
+    m.copy_row(rows, hidden, m.prim("sub", length, 1, 0))
 
     def expected(xs):
         rows, hidden = np.zeros_like(xs), np.ones(2, np.float32)
         for i in reversed(range(len(xs))):
             rows[i] = hidden = np.tanh(xs[i] + hidden)
-        return [rows, hidden]
+        rows[-1] = hidden
+        return [rows, -rows[:1]]
 
-    return m.returning(rows, hidden), [[noise(random, n, 2)] for n in (3, 8, 1)], expected
+    return m.returning(rows, first), [[noise(random, n, 2)] for n in (3, 8, 1)], expected
 
 
-@written
-def rows_added_as_the_loop_goes(m, random):
+def multiples(m, random, starts_empty, counts):
     x, passes = m.input([2]), number_in(m, m.input([1], "int64"))
-    rows, i = m.out("full.out", [0, 2], 0.0, m.tensor([6, 2], dynamic=True)), m.value(0)
+    rows, i = m.tensor([6, 2], dynamic=True), m.value(0)
+    if starts_empty:
+        m.out("full.out", [0, 2], 0.0, rows)
     m.move(0, i)
     head = m.here()
     leave = m.jump_unless(m.prim("lt", i, passes, False))
@@ -125,8 +130,18 @@ def rows_added_as_the_loop_goes(m, random):
     m.prim("add", i, 1, i)
     m.jump_unless(False, head)
     m.land(leave)
-    calls = [[noise(random, 2), count(n)] for n in (3, 0, 6)]
+    calls = [[noise(random, 2), count(n)] for n in counts]
     return m.returning(rows), calls, lambda x, n: [np.arange(n[0], dtype=np.float32)[:, None] * x]
+
+
+@written
+def rows_added_to_an_empty_tensor(m, random):
+    return multiples(m, random, starts_empty=True, counts=(3, 0, 6))
+
+
+@written
+def rows_stacked_by_a_loop_that_tests_first(m, random):
+    return multiples(m, random, starts_empty=False, counts=(3, 6, 1))
 
 
 @written

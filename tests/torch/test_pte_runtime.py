@@ -54,7 +54,8 @@ def summary_of(name):
     return ferrule.compile(exported(name)[0]).summary()["methods"][0]
 
 
-@pytest.mark.parametrize("model", PTE_MODELS)
+# ExecuTorch's wheel no longer reads the old layout. tests/python checks that file against its formula.
+@pytest.mark.parametrize("model", [name for name in PTE_MODELS if name != "pte_fx_linear_old"])
 def test_every_method_of_a_real_file_agrees(model):
     case, random = available(folder_case, model), np.random.default_rng(0)
     compiled = ferrule.compile(case.path)
@@ -97,13 +98,13 @@ def test_state_has_its_name_from_the_file():
     assert list(ferrule.compile(exported("named_state_with_a_value")[0]).instance().state) == ["total"]
 
 
-def test_map_gives_only_the_rows_that_it_made():
-    # ExecuTorch gives the most rows that there can be, so eager PyTorch is the reference.
+def test_map_takes_any_number_and_width_of_rows():
     axes = {0: torch.export.Dim("rows", max=6), 1: torch.export.Dim("width", max=4)}
     module = Module(lambda _, xs: torch._higher_order_ops.map(lambda x: x.sin(), xs))
     export = Export(module, noise((6, 2), (3, 4)), (axes,))
     data = export.lowered().buffer
-    assert len(run_method(in_executorch(data), [torch.ones(3, 4)])["output_0"]) == 6
+    assert_calls_agree(data, noise((3, 4), (6, 4), (1, 4)))
+    # ExecuTorch fails on narrower rows, so eager PyTorch is the reference for those.
     instance = ferrule.compile(data).instance()
     for (xs,) in export.calls:
         assert_agrees(instance.run([xs.numpy()]), {"output_0": xs.sin().numpy()})

@@ -121,7 +121,8 @@ class PteModel final : public SourceModel {
       if (!state.name.empty()) needed.push_back(results_[mutated_name(state)] = state.slot);
     }
     for (const auto& [cell, id] : live) {
-      if (method_.slots[id].tensor == nullptr && !method_.slots[id].is_input)
+      if (method_.slots[id].tensor == nullptr && !method_.slots[id].is_input &&
+          std::ranges::count(method_.slots, id, &Slot::row_count) == 0)
         needed.push_back(counters_.emplace_back(id));
     }
     mark_live(method_, statements_, needed);

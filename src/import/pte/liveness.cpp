@@ -17,6 +17,7 @@ class LivenessMarker {
     if (id == kNoSlot) return;
     const Slot& slot = method_.slots[id];
     if (slot.is_variable()) live[slot.cell] = id;
+    note_read(slot.row_count, live);
     if (!slot.items) return;
     for (const SlotId item : *slot.items) note_read(item, live);
   }

@@ -70,12 +70,12 @@ Value Machine::passes(const Test& test) const {
 
 Values Machine::values_of(const std::vector<SlotId>& slots) const {
   Values values;
-  for (const SlotId id : slots) values.push_back(memory_.value(id));
+  for (const SlotId id : slots) values.push_back(memory_.whole(id));
   return values;
 }
 
 void Machine::set_values(const std::vector<SlotId>& slots, std::span<const Value> values) {
-  for (size_t i = 0; i < slots.size(); ++i) memory_.set_value(slots[i], values[i]);
+  for (size_t i = 0; i < slots.size(); ++i) memory_.set_whole(slots[i], values[i]);
 }
 
 void Machine::branch(const Statement& branch) {
@@ -117,8 +117,18 @@ void Machine::loop(const Statement& loop) {
     if (id == loop.counter) {
       memory_.write(id, memory_.read(loop.count));
     } else if (loop.live_after.contains(method_.slots[id].cell)) {
-      memory_.set_value(id, results[i + 1]);
+      memory_.set_whole(id, results[i + 1]);
     }
+  }
+  // A stack that gets a row in each counted pass was made with just so many.
+  for (const size_t copy : loop.stacks) {
+    const std::vector<SlotId>& arguments = method_.instructions[copy].arguments;
+    const auto is_copy = [&](const Statement& each) {
+      return each.kind == Statement::Kind::kStep && each.begin == copy;
+    };
+    const SlotId count = method_.slots[arguments[0]].row_count;
+    if (count != kNoSlot && arguments[2] == loop.counter && std::ranges::any_of(loop.body, is_copy))
+      memory_.clear(count);
   }
 }
 
@@ -138,7 +148,7 @@ Values Machine::pass(const Statement& loop, Span rest, const Values& carried) {
     last[0] = builder_.scalar(0, DType::kBool);
     for (size_t i = 0; i < loop.carried.size(); ++i) {
       if (loop.live_after.contains(method_.slots[loop.carried[i]].cell))
-        last[i + 1] = here.value(loop.carried[i]);
+        last[i + 1] = here.whole(loop.carried[i]);
     }
     return last;
   };
@@ -193,7 +203,7 @@ void Machine::start_loop(const Statement& loop) {
   for (size_t i = 0; i < unstarted.size(); ++i) {
     Shape shape = tried[i].shape();
     for (Size& extent : shape) extent = is_older(extent, marker) ? extent : 0;
-    memory_.set_value(unstarted[i], full(builder_, shape, 0, tried[i].dtype()));
+    memory_.set_whole(unstarted[i], full(builder_, shape, 0, tried[i].dtype()));
   }
   for (const size_t copy : loop.stacks) {
     const std::vector<SlotId>& arguments = method_.instructions[copy].arguments;

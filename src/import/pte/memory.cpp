@@ -43,6 +43,11 @@ Memory::Memory(ir::Builder& builder, Container& container, const Method& method)
 aten::Item Memory::read(SlotId id) const {
   if (id == kNoSlot) return {};
   const Slot& slot = method_->slots[id];
+  if (slot.row_count != kNoSlot && !slot.sizes.empty()) {
+    const Value rows = read_tensor(id);
+    const Size count = read(slot.row_count).as<aten::Number>()->size;
+    return slice(rows, 0, 0, select(less(count, 0), rows.extent(0), builder_->min(count, rows.extent(0))));
+  }
   if (slot.tensor != nullptr) return read_tensor(id);
   if (!slot.items) {
     const auto found = contents_.find(slot.cell);
@@ -77,7 +82,16 @@ Value Memory::value(SlotId id) const {
   return item.to_value(*builder_);
 }
 
+Value Memory::whole(SlotId id) const {
+  return method_->slots[id].tensor != nullptr ? read_tensor(id) : value(id);
+}
+
 void Memory::write(SlotId id, const aten::Item& item) {
+  store(id, item);
+  if (const SlotId count = method_->slots[id].row_count; count != kNoSlot) clear(count);
+}
+
+void Memory::store(SlotId id, const aten::Item& item) {
   const Slot& slot = method_->slots[id];
   if (slot.tensor == nullptr && item.as<aten::Number>() == nullptr && !item.is_none())
     unsupported("value {} is not a tensor, and cannot take {}", id, item.describe());
@@ -86,8 +100,8 @@ void Memory::write(SlotId id, const aten::Item& item) {
   contents_[slot.cell] = {tensor != nullptr ? aten::Item(tensor->read()) : item, id};
 }
 
-void Memory::set_value(SlotId id, Value value) {
-  write(id, method_->slots[id].tensor != nullptr ? aten::Item(value) : aten::Item(aten::Number::read(value)));
+void Memory::set_whole(SlotId id, Value value) {
+  store(id, method_->slots[id].tensor != nullptr ? aten::Item(value) : aten::Item(aten::Number::read(value)));
 }
 
 void Memory::change(SlotId id, Value value) {

@@ -14,10 +14,12 @@ class Memory {
   aten::Item read(SlotId id) const;
   /// A number is a tensor of rank 0 and of 64 bits, or a bool.
   Value value(SlotId id) const;
+  /// The same, with any rows past the slot's row count.
+  Value whole(SlotId id) const;
 
   void write(SlotId id, const aten::Item& item);
-  /// The other way from value().
-  void set_value(SlotId id, Value value);
+  /// The other way from whole(). It leaves the row count alone.
+  void set_whole(SlotId id, Value value);
   /// In place, so that a tensor whose memory it borrows changes too.
   void change(SlotId id, Value value);
   /// Leaves the slot unwritten, in which case a stack reads as zeros.
@@ -30,6 +32,7 @@ class Memory {
   };
 
   Value read_tensor(SlotId id) const;
+  void store(SlotId id, const aten::Item& item);
 
   ir::Builder* builder_;
   Container* container_;

@@ -61,6 +61,7 @@ class MethodReader {
       }
     });
     find_overwrites();
+    add_row_counts();
     return std::move(method_);
   }
 
@@ -179,6 +180,16 @@ class MethodReader {
     }
   }
 
+  void add_row_counts() {
+    for (const Instruction& each : method_.instructions) {
+      if (each.kind != Kind::kCopyRow) continue;
+      Slot& rows = slot(each.arguments[0]);
+      if (!rows.is_dynamic || rows.row_count != kNoSlot) continue;
+      const SlotId added = rows.row_count = method_.slots.size();
+      method_.slots.push_back({{0, added}, aten::Number::of_integer(-1), std::nullopt, true});
+    }
+  }
+
   const Container& container_;
   const fb::Method& source_;
   Method method_;
@@ -190,6 +201,9 @@ std::vector<SlotId> Method::slots_written(const Instruction& instruction) const 
   std::vector<SlotId> written = instruction.results;
   for (SlotId id : instruction.changed) {
     for (; id != kNoSlot; id = slots[id].lender) written.push_back(id);
+  }
+  for (size_t i = written.size(); i-- > 0;) {
+    if (const SlotId count = slots[written[i]].row_count; count != kNoSlot) written.push_back(count);
   }
   return written;
 }

@@ -49,6 +49,9 @@ struct Slot {
   SlotId lender = kNoSlot;
   /// A loop fills it row by row, and nothing else writes it. find_structure() sets this.
   bool is_stack = false;
+  /// et_copy_index ends a dynamic tensor at the row that it writes, but later rows stay in memory. This slot,
+  /// which is not the file's, then holds how many rows count. It is -1 while all do.
+  SlotId row_count = kNoSlot;
 
   bool has_bytes() const { return tensor != nullptr && (tensor->data_index() > 0 || is_external(*tensor)); }
   /// Whether it may hold different things at different times.
@@ -91,7 +94,7 @@ struct Method {
   std::vector<SlotId> outputs;
   std::vector<Instruction> instructions;
 
-  /// With those whose memory a changed tensor borrows.
+  /// With those whose memory a changed tensor borrows, and their row counts.
   std::vector<SlotId> slots_written(const Instruction& instruction) const;
 };
 

@@ -74,7 +74,7 @@ class StepBuilder {
 
   void copy_row() {
     const Slot& slot = slots_[step_.arguments[0]];
-    Value rows = memory_.value(step_.arguments[0]);
+    Value rows = memory_.whole(step_.arguments[0]);
     const Value row = memory_.value(step_.arguments[1]);
     const Size index = integer_in(memory_, step_.arguments[2]);
     require_rank(rows, row.rank() + 1, "the tensor that takes the row");
@@ -90,6 +90,7 @@ class StepBuilder {
     memory_.change(step_.arguments[0],
                    scatter(rows, require_shape(row, extents(rows, 1, rows.rank()), "the row"),
                            {size_scalar(builder_, index)}));
+    if (slot.row_count != kNoSlot) memory_.write(slot.row_count, aten::Number::of_integer(index + 1));
   }
 
  private:
