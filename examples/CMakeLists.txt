@@ -8,3 +8,4 @@ add_executable(example_audio_callback audio_callback.cpp)
 target_link_libraries(example_audio_callback PRIVATE ferrule::runtime)
 
 add_subdirectory(own_backend)
+add_subdirectory(own_operator)

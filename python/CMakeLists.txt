@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(ferrule_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   native/answers.cpp native/arrays.cpp native/instance.cpp native/module.cpp native/ports.cpp native/program.cpp
   native/runners.cpp native/source.cpp native/tools.cpp)
-target_sources(ferrule_python PRIVATE native/exported.cpp)
+target_sources(ferrule_python PRIVATE native/custom.cpp native/exported.cpp)
 target_link_libraries(ferrule_python PRIVATE ferrule_tools ferrule_worker Python::NumPy)
 target_sources(ferrule_python PRIVATE native/builder.cpp native/edge.cpp)
 # Other extensions in the process may bring their own copies of the libraries that these use.

@@ -36,10 +36,14 @@ ferrule_core_component(ferrule_instances ${sources})
 # An object of its own, which the linker leaves out of a program that does not use it.
 file(GLOB sources CONFIGURE_DEPENDS runtime/adapter/*.cpp)
 ferrule_core_component(ferrule_adapter ${sources})
+# Likewise, one each for users' kernels and for nested programs.
+file(GLOB sources CONFIGURE_DEPENDS runtime/calls/*.cpp)
+ferrule_core_component(ferrule_calls ${sources})
 set_target_properties(ferrule_base ferrule_instances ferrule_adapter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 
 add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJECTS:ferrule_instances>
-            $<TARGET_OBJECTS:ferrule_adapter> $<TARGET_OBJECTS:ferrule_remote> $<TARGET_OBJECTS:ferrule_cpu_kernels>)
+            $<TARGET_OBJECTS:ferrule_adapter> $<TARGET_OBJECTS:ferrule_remote> $<TARGET_OBJECTS:ferrule_cpu_kernels>
+            $<TARGET_OBJECTS:ferrule_calls>)
 add_library(ferrule::runtime ALIAS ferrule_runtime)
 target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(ferrule_runtime PUBLIC $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
@@ -138,6 +142,8 @@ target_include_directories(ferrule_options SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 # It runs once, and optimising the JSON library's templates would take long.
 target_compile_options(ferrule_options PRIVATE -O1)
 ferrule_compiler_component(ferrule_passes passes)
+ferrule_compiler_component(ferrule_custom custom)
+target_compile_options(ferrule_custom PRIVATE -O1)
 ferrule_compiler_component(ferrule_stream stream)
 ferrule_compiler_component(ferrule_batching batching)
 ferrule_compiler_component(ferrule_partition partition)

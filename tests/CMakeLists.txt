@@ -14,7 +14,7 @@ function(ferrule_test name)
 endfunction()
 
 ferrule_test(kernel_tests FOLDERS backends/cpu LIBRARIES ferrule::runtime)
-ferrule_test(library_tests FOLDERS support ir compile runtime LIBRARIES ferrule::compiler fmt::fmt)
+ferrule_test(library_tests FOLDERS support ir compile custom runtime LIBRARIES ferrule::compiler fmt::fmt)
 target_include_directories(library_tests SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
 # It defines functions of the C library, which other headers may declare differently.
 set_source_files_properties(support/real_time.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

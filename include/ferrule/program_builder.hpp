@@ -144,6 +144,9 @@ class ProgramBuilder {
   /// `op` is an overload, as "aten::add.Tensor" or "aten.relu.default", or a name alone, as "add", for the
   /// overload that the arguments fit. Infers the result's type at once.
   Value call_operator(std::string_view op, const Arguments& args, const Keywords& kwargs = {});
+  /// Calls a method of a compiled program, which is embedded with its delegates, and gives its outputs as a
+  /// list. Each such node has a state of its own, under the node's name, a dot and the inner name.
+  Value call_program(const Program& program, const std::vector<Value>& inputs, size_t method = 0);
   /// One result of an operator that gives several.
   Value call_getitem(const Value& value, int64_t key);
 

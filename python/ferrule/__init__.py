@@ -7,6 +7,7 @@
 import importlib
 from types import ModuleType
 
+from ferrule import custom
 from ferrule._aten_program import AtenProgram, InputKind, OutputKind
 from ferrule._bench import bench
 from ferrule._builder import IrMode, ProgramBuilder
@@ -35,6 +36,7 @@ __all__ = [
     "bench",
     "check",
     "compile",
+    "custom",
     "devices",
     "load",
     "to_exported_program",

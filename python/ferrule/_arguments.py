@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ferrule._native import AtenProgram, Error, printable, read_keywords
+from ferrule.custom import Pass
 
 
 class ModelProto(Protocol):
@@ -89,6 +90,7 @@ class Options:
     rewrite_limit: int | None = None
     example_inputs: Any = None
     dynamic_shapes: Any = None
+    passes: tuple[Pass, ...] = ()
 
 
 def quoted(name: str) -> str:
@@ -183,6 +185,14 @@ def _as_constant(value: object, what: str) -> Array:
         raise _refusal(what, "a number or an array", value) from None
 
 
+def _as_passes(value: object) -> tuple[Pass, ...]:
+    if not isinstance(value, list | tuple) or not all(isinstance(p, Pass) or callable(p) for p in value):
+        raise _refusal("passes", "a list of functions or of ferrule.custom.Pass", value)
+    return tuple(
+        p if isinstance(p, Pass) else Pass(getattr(p, "__name__", type(p).__name__), p) for p in value
+    )
+
+
 class Description(dict[str, Any]):
     """The keywords of a description that has been read."""
 
@@ -235,6 +245,7 @@ def _checked_options(
     example_inputs: object = None,
     dynamic_shapes: object = None,
     weights: object = (),
+    passes: object = (),
 ) -> Options:
     return Options(
         shapes=_as_dict(shapes, "shapes", _as_shape),
@@ -258,6 +269,7 @@ def _checked_options(
         weights=[
             as_path(each, "weights") for each in (weights if isinstance(weights, list | tuple) else [weights])
         ],
+        passes=_as_passes(passes),
     )
 
 

@@ -20,6 +20,7 @@ from ferrule._builder_arguments import (
     is_torch,
 )
 from ferrule._native import Error, printable
+from ferrule._program import Program
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -153,6 +154,20 @@ class ProgramBuilder:
         arguments = [as_argument(each) for each in _as_list(args, "args")]
         keywords = {as_name(name, "a keyword"): as_argument(each) for name, each in (kwargs or {}).items()}
         return Value(self, self._builder.call_operator(as_operator(op), arguments, keywords))
+
+    def call_program(self, program: Program, args: Sequence[Value] = (), method: int | str = 0) -> Value:
+        """Adds a node that runs a compiled program, which is embedded with its delegates. Gives a list.
+
+        Each such node has a state of its own, under the node's name, a dot and the inner name.
+
+        Args:
+            args: The method's inputs, in its order.
+            method: Its index or name.
+        """
+        if not isinstance(program, Program):
+            raise _refusal("the program", "what ferrule.compile or ferrule.load gives", program)
+        inputs = [_as_value(each, "an input") for each in _as_list(args, "args")]
+        return Value(self, self._builder.call_program(program._native, inputs, program._method_index(method)))
 
     def call_getitem(self, value: Value, key: int, meta: object = None) -> Value:
         """One result of an operator that gives several."""

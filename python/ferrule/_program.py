@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from ferrule import _native
@@ -24,6 +24,7 @@ from ferrule._arguments import (
     quoted,
 )
 from ferrule._native import Error
+from ferrule.custom import Pass
 
 
 class CompileWarning(UserWarning):
@@ -207,6 +208,7 @@ def compile(
     normalize: bool | None = None,
     optimize: bool | None = None,
     weights: Path | Sequence[Path] | None = None,
+    passes: Sequence[Pass | Callable[..., Any]] | None = None,
 ) -> Program:
     """Compiles a model.
 
@@ -233,6 +235,7 @@ def compile(
         normalize: Scales that vector to length 1.
         optimize: False leaves out every optional rewrite, to help find a fault.
         weights: The .ptd files that hold a .pte file's weights. By default, those in its folder.
+        passes: Rewrites of your own: see `ferrule.custom`.
     """
     options = as_options(
         example_inputs=example_inputs,
@@ -255,6 +258,7 @@ def compile(
         normalize=normalize,
         optimize=optimize,
         weights=weights,
+        passes=passes,
     )
     return compile_models(as_models(source, options), options, stacklevel=2)
 

@@ -144,6 +144,13 @@ BuilderValue call_named_operator(ProgramBuilder& builder, nb::handle op, const n
   return builder.call_operator(to_text(op), arguments_of(args), keywords);
 }
 
+BuilderValue call_compiled_program(ProgramBuilder& builder, const Program& program, const nb::list& given,
+                                   size_t method) {
+  std::vector<BuilderValue> inputs;
+  for (const nb::handle input : given) inputs.push_back(nb::cast<BuilderValue>(input));
+  return builder.call_program(program, inputs, method);
+}
+
 void set_outputs(ProgramBuilder& builder, const nb::list& given_values, const nb::list& given_kinds,
                  const nb::list& targets) {
   std::vector<BuilderValue> values;
@@ -175,6 +182,7 @@ void bind_builder(nb::module_& module) {
       .def("add_input", &add_input)
       .def("add_tensor", &add_tensor)
       .def("call_operator", &call_named_operator)
+      .def("call_program", &call_compiled_program)
       .def("call_getitem", &ProgramBuilder::call_getitem)
       .def("output", &set_outputs)
       .def("get_program", &ProgramBuilder::get_program)

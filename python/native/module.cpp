@@ -5,6 +5,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "compile_arguments.h"
+#include "custom.h"
 #include "exported.h"
 
 namespace ferrule::python {
@@ -40,6 +41,7 @@ void bind_all(nb::module_& module) {
   });
   bind_program(module);
   bind_builder(module);
+  bind_custom(module);
   bind_exported(module);
   bind_edge(module);
   bind_instance(module);

@@ -5,8 +5,8 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "compile_arguments.h"
+#include "custom.h"
 #include "extents.h"
-#include "ferrule/backends.h"
 #include "ferrule/compiler.hpp"
 #include "ferrule/program_builder.hpp"
 #include "options/description.h"
@@ -99,12 +99,14 @@ nb::tuple compile_models(const nb::list& models, nb::handle given_options, bool 
     for (const nb::handle file : given_options.attr("weights")) source.weights.emplace_back(to_text(file));
   }
   CompileOptions options = options_of(given_options);
+  const nb::object given_passes = given_options.attr("passes");
+  const std::vector<custom::Pass> passes = passes_of(given_passes);
   std::vector<std::string> warnings;
   options.on_warning = [&](const std::string& warning) { warnings.push_back(warning); };
   Program program = without_gil([&] {
     std::optional<tools::ProgressLine> progress;
     if (show_progress) progress.emplace(options);
-    return compile(sources, options);
+    return custom::compile(sources, options, passes);
   });
   return nb::make_tuple(std::move(program), list_of(warnings));
 }
@@ -119,21 +121,23 @@ nb::dict metadata(const Program& program, size_t method) {
   return entries;
 }
 
-ferrule_load_options load_options(bool check_weights) {
-  ferrule_load_options options{
-      .struct_size = sizeof(ferrule_load_options),
-      .weight_check = check_weights ? FERRULE_CHECK_ALL_WEIGHTS : FERRULE_CHECK_SMALL_WEIGHTS};
-  options.backends = ferrule_builtin_backends(&options.backend_count);
-  return options;
+/// `backends` outlives the result.
+ferrule_load_options load_options(bool check_weights, const std::vector<const ferrule_backend*>& backends) {
+  return {.struct_size = sizeof(ferrule_load_options),
+          .weight_check = check_weights ? FERRULE_CHECK_ALL_WEIGHTS : FERRULE_CHECK_SMALL_WEIGHTS,
+          .backends = backends.data(),
+          .backend_count = backends.size()};
 }
 
 Program load_file(nb::handle path, bool check_weights) {
-  const ferrule_load_options options = load_options(check_weights);
+  const std::vector<const ferrule_backend*> backends = custom::backends();
+  const ferrule_load_options options = load_options(check_weights, backends);
   return without_gil([&, text = to_text(path)] { return Program::load(text, &options); });
 }
 
 Program load_bytes(const nb::bytes& bytes, bool check_weights, bool defer_backends) {
-  ferrule_load_options options = load_options(check_weights);
+  const std::vector<const ferrule_backend*> backends = custom::backends();
+  ferrule_load_options options = load_options(check_weights, backends);
   options.defer_backends = defer_backends ? 1 : 0;
   const std::shared_ptr<PyObject> owner(bytes.inc_ref().ptr(), [](PyObject* object) {
     const nb::gil_scoped_acquire acquire;

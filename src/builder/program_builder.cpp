@@ -9,6 +9,7 @@
 #include "builder/inference.h"
 #include "builder/overloads.h"
 #include "builder/signature.h"
+#include "custom/program_call.h"
 #include "export/aten/edge.h"
 
 namespace ferrule {
@@ -73,6 +74,23 @@ class ProgramBuilder::Draft {
       return add_node(std::move(node));
     } catch (...) {
       keep_nodes(count);
+      throw;
+    }
+  }
+
+  Value call_program(const Program& callee, const std::vector<Value>& inputs, size_t method) {
+    const int64_t bytes = std::ssize(callee.bytes());
+    aten::InputSpec spec{InputKind::kConstantTensor, new_name("program"), DType::kUInt8, {bytes}};
+    spec.value = ir::Tensor(DType::kUInt8, {bytes}, callee.bytes(), std::make_shared<Program>(callee));
+    const Value file = add_input(std::move(spec), nullptr, {});
+    try {
+      return call(custom::kCallProgram, {file, Arguments(inputs.begin(), inputs.end()), method}, {});
+    } catch (...) {
+      program_->graph.inputs.pop_back();
+      program_->inputs.pop_back();
+      nodes_before_input_.pop_back();
+      names_.erase(file.name());
+      keep_nodes(program_->graph.nodes.size());
       throw;
     }
   }
@@ -238,6 +256,11 @@ ProgramBuilder::Value ProgramBuilder::placeholder(const std::string& name, const
 ProgramBuilder::Value ProgramBuilder::call_operator(std::string_view op, const Arguments& args,
                                                     const Keywords& kwargs) {
   return draft_->call(op, args, kwargs);
+}
+
+ProgramBuilder::Value ProgramBuilder::call_program(const Program& program, const std::vector<Value>& inputs,
+                                                   size_t method) {
+  return draft_->call_program(program, inputs, method);
 }
 
 ProgramBuilder::Value ProgramBuilder::call_getitem(const Value& value, int64_t key) {

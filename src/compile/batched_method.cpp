@@ -1,6 +1,7 @@
 #include "compile/batched_method.h"
 
 #include "batching/batching.h"
+#include "custom/program_call.h"
 #include "import/import.h"
 
 namespace ferrule {
@@ -28,7 +29,7 @@ void store_findings(const batching::Findings& findings, fb::MethodT& method) {
 
 void add_batched_method(ir::Graph& graph, const Source& source, const CompileOptions& options,
                         const GraphOptions& settings, Draft& draft) {
-  const GraphOptions quiet_cpu{{}, settings.optimize, settings.rewrite_limit};
+  const GraphOptions quiet_cpu{{}, settings.optimize, settings.rewrite_limit, nullptr, settings.passes};
   const auto reopen = [&](const std::map<std::string, std::vector<Extent>>& shapes) {
     CompileOptions open = options;
     open.on_warning = nullptr;
@@ -42,7 +43,10 @@ void add_batched_method(ir::Graph& graph, const Source& source, const CompileOpt
   };
 
   optimise(graph, settings);
-  batching::Findings findings = batching::examine(graph, options, reopen, evaluate_constants);
+  constexpr const char* kStateful = "it has state";
+  batching::Findings findings = custom::has_nested_state(graph)
+                                    ? batching::Findings{kStateful, kStateful, kStateful}
+                                    : batching::examine(graph, options, reopen, evaluate_constants);
   add_optimised_method(graph, settings, draft);
   fb::MethodT& method = *draft.methods.back();
   if (findings.packed != nullptr && !method.delegates.empty()) {

@@ -5,6 +5,7 @@
 #include "compile/denormals.h"
 #include "compile/ports.h"
 #include "compile/random_keys.h"
+#include "custom/passes.h"
 #include "ferrule/compiler.hpp"
 #include "ir/verify.h"
 #include "partition/partition.h"
@@ -48,13 +49,17 @@ void optimise(ir::Graph& graph, const GraphOptions& options) {
   verify(graph, "import");
   // Here too, since a rewrite may fold such a constant into weights.
   note_denormal_scalars(graph);
+  custom::run_passes(graph, options.passes, "", evaluate_constants);
   const std::span<const passes::Pass> all = passes::all_passes();
   for (size_t i = 0; i < all.size(); ++i) {
     report(options, "optimising", static_cast<double>(i) / static_cast<double>(all.size()));
-    if (!allows(options, i)) continue;
-    passes::rewrite(graph, evaluate_constants, all[i].rule);
-    verify(graph, all[i].name);
+    if (allows(options, i)) {
+      passes::rewrite(graph, evaluate_constants, all[i].rule);
+      verify(graph, all[i].name);
+    }
+    custom::run_passes(graph, options.passes, all[i].name, evaluate_constants);
   }
+  custom::remove_unused_calls(graph);
 }
 
 void add_method(ir::Graph& graph, const GraphOptions& options, Draft& draft) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compile/writer.h"
+#include "ferrule/custom.hpp"
 #include "partition/placement.h"
 
 namespace ferrule {
@@ -17,6 +18,7 @@ struct GraphOptions {
   /// As in CompileOptions.
   size_t rewrite_limit = SIZE_MAX;
   std::function<void(std::string_view stage, double done)> on_progress = nullptr;
+  std::span<const custom::Pass> passes = {};
 };
 
 /// Rewrites the graph as it goes.

@@ -1,4 +1,4 @@
-// The functions of compiler.hpp.
+// The functions of compiler.hpp, and their forms that take passes.
 #include "ferrule/compiler.hpp"
 
 #include <algorithm>
@@ -10,7 +10,8 @@
 #include "compile/backend_choice.h"
 #include "compile/backend_reports.h"
 #include "compile/batched_method.h"
-#include "ferrule/backends.h"
+#include "custom/passes.h"
+#include "format/calls.h"
 #include "format/header.h"
 #include "import/import.h"
 #include "stream/stream.h"
@@ -47,13 +48,13 @@ void report_writing(Weights& weights, const CompileOptions& options) {
   }
 }
 
-void add_methods(std::span<const Source> sources, const CompileOptions& options, Placement placement,
-                 Draft& draft) {
+void add_methods(std::span<const Source> sources, const CompileOptions& options,
+                 std::span<const custom::Pass> passes, Placement placement, Draft& draft) {
   std::vector<std::unique_ptr<ir::Graph>> graphs = import_models(sources, options, evaluate_constants);
   require_matching_states(graphs);
   batching::check_mask(options, graphs);
   const GraphOptions settings{fit_to_graphs(std::move(placement), graphs), options.optimize,
-                              options.rewrite_limit.value_or(SIZE_MAX), options.on_progress};
+                              options.rewrite_limit.value_or(SIZE_MAX), options.on_progress, passes};
   for (size_t i = 0; i < graphs.size(); ++i) {
     try {
       // Methods share a state by its name, which two histories must not.
@@ -72,30 +73,42 @@ void add_methods(std::span<const Source> sources, const CompileOptions& options,
 }
 
 /// Gives each method that has delegates a twin for the CPU alone.
-void add_fallbacks(std::span<const Source> sources, CompileOptions options, Draft& draft) {
+void add_fallbacks(std::span<const Source> sources, CompileOptions options,
+                   std::span<const custom::Pass> passes, Draft& draft) {
   auto methods = std::exchange(draft.methods, {});
-  if (std::ranges::any_of(methods, [](const auto& method) { return !method->delegates.empty(); })) {
+  const auto has_backends = [](const auto& method) {
+    return std::ranges::any_of(method->delegates,
+                               [](const auto& each) { return !names_operator(each->backend); });
+  };
+  if (std::ranges::any_of(methods, has_backends)) {
     options.backends.clear();
     options.place.clear();
     options.on_warning = nullptr;
     options.pack = false;
-    add_methods(sources, options, choose_backends(options), draft);
+    add_methods(sources, options, passes, choose_backends(options), draft);
   }
   for (size_t i = 0; i < draft.methods.size(); ++i) {
-    if (!methods[i]->delegates.empty()) methods[i]->fallback = std::move(draft.methods[i]);
+    if (!has_backends(methods[i])) continue;
+    if (!draft.methods[i]->delegates.empty()) {
+      unsupported("a method that calls {} cannot have a fallback: leave out --fallback",
+                  printable(draft.methods[i]->delegates[0]->backend));
+    }
+    methods[i]->fallback = std::move(draft.methods[i]);
   }
   draft.methods = std::move(methods);
 }
 
-Draft draft_program(std::span<const Source> files, const CompileOptions& options) {
+Draft draft_program(std::span<const Source> files, const CompileOptions& options,
+                    std::span<const custom::Pass> passes) {
   if (files.empty()) fail("there is no model to compile");
+  custom::check_passes(passes);
   const Placement placement = choose_backends(options);
   const std::vector<Source> sources = one_for_each_method(files);
   Draft draft;
   draft.halves_weights = options.precision == "fp16";
-  add_methods(sources, options, placement, draft);
+  add_methods(sources, options, passes, placement, draft);
   warn_of_idle_backends(options, draft);
-  if (options.fallback) add_fallbacks(sources, options, draft);
+  if (options.fallback) add_fallbacks(sources, options, passes, draft);
   if (options.on_progress) report_writing(draft.weights, options);
   return draft;
 }
@@ -113,22 +126,36 @@ auto reporting_memory(Body body) {
 
 Program compile(std::span<const Source> sources, const CompileOptions& options,
                 const ferrule_load_options* load_options) {
-  ferrule_load_options defaults{.struct_size = sizeof(defaults), .defer_backends = 1};
-  defaults.backends = ferrule_builtin_backends(&defaults.backend_count);
+  return custom::compile(sources, options, {}, load_options);
+}
+
+Program custom::compile(std::span<const Source> sources, const CompileOptions& options,
+                        std::span<const Pass> passes, const ferrule_load_options* load_options) {
+  const std::vector<const ferrule_backend*> known = backends();
+  const ferrule_load_options defaults{.struct_size = sizeof(defaults),
+                                      .backends = known.data(),
+                                      .backend_count = known.size(),
+                                      .defer_backends = 1};
   return reporting_memory([&] {
-    return load_draft(draft_program(sources, options), load_options != nullptr ? load_options : &defaults);
+    return load_draft(draft_program(sources, options, passes),
+                      load_options != nullptr ? load_options : &defaults);
   });
 }
 
 void compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,
                      const CompileOptions& options) {
+  custom::compile_to_file(sources, output, options, {});
+}
+
+void custom::compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,
+                             const CompileOptions& options, std::span<const Pass> passes) {
   for (const Source& source : sources) {
     std::error_code absent;
     if (std::filesystem::equivalent(source.path, output, absent))
       fail("{}: the output would replace the model", printable(output.string()));
   }
   reporting_memory([&] {
-    Draft draft = draft_program(sources, options);
+    Draft draft = draft_program(sources, options, passes);
     AtomicFile file(output);
     write_program(std::move(draft), file);
     file.commit();

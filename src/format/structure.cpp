@@ -45,7 +45,7 @@ class MethodCheck {
     if (!has_sound_steps()) return "a step is wrong";
     if (!has_sound_ports()) return "an input, output or state is wrong";
     if (!all(method_.delegates(), [this](auto* each) {
-          return is_in(each->blob(), program_.weights()) && each->late_outputs() <= method_.outputs()->size();
+          return is_in(each->blob(), program_.weights()) && each->late_outputs() <= method_.tensors()->size();
         }))
       return "a delegate is wrong";
     return nullptr;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/ops.h"
+#include "partition/delegated.h"
 #include "partition/subgraph.h"
 
 namespace ferrule {
@@ -14,6 +15,8 @@ bool is_barrier(const ir::Node& node) { return !node.regions.empty() || node.as<
 
 std::optional<std::string> reason_to_stay(const ir::Node& node) {
   if (!node.regions.empty()) return "branches and loops run on the CPU, with all that is in them";
+  if (node.as<Delegated>() != nullptr || node.as<DelegatedOutputs>() != nullptr)
+    return "it calls a registered kernel, or a compiled program";
   // A subgraph learns its dimensions from its inputs' shapes, which cannot be negative.
   std::vector<ir::Dimension> dimensions;
   collect_dimensions(node, dimensions);

@@ -1,4 +1,4 @@
-// The nodes that stand for what a backend has taken.
+// The nodes that stand for what a backend has taken, for a user's operator, and for a nested program.
 #pragma once
 
 #include <optional>
@@ -6,9 +6,14 @@
 #include <vector>
 
 #include "compile/backend.h"
+#include "format/calls.h"
 #include "ir/op.h"
 
 namespace ferrule {
+
+namespace custom {
+struct Use;
+}  // namespace custom
 
 struct Delegated final : ir::Op {
   /// A state that has left the outer graph.
@@ -33,6 +38,10 @@ struct Delegated final : ir::Op {
   ir::Size total_flops;
   /// Sets apart two subgraphs that take the same inputs.
   int number = 0;
+  /// Likewise, for the blobs of two operators or programs.
+  Digest contents;
+  /// Only for a user's operator.
+  std::shared_ptr<const custom::Use> use;
 
   void take(CompiledSubgraph& compiled) {
     const int64_t bytes = std::ssize(compiled.blob);
@@ -41,8 +50,12 @@ struct Delegated final : ir::Op {
     output_orders = compiled.output_orders;
   }
 
-  std::string_view name() const override { return "delegate"; }
-  std::string attributes() const override { return backend + " " + std::to_string(number); }
+  std::string_view name() const override {
+    return names_operator(backend) ? std::string_view(backend) : "delegate";
+  }
+  std::string attributes() const override {
+    return fmt::format("{} {} {:x}{:x}", backend, number, contents.high, contents.low);
+  }
   std::vector<ir::Type> infer(const ir::Values& /*inputs*/, ir::Builder& /*builder*/) const override {
     return types;
   }

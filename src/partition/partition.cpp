@@ -4,6 +4,7 @@
 
 #include "partition/assignment.h"
 #include "partition/composites.h"
+#include "partition/delegated.h"
 #include "partition/subgraph.h"
 
 namespace ferrule {
@@ -16,6 +17,8 @@ const CompileBackend* taker_of_all(const ir::Graph& graph, const Placement& plac
   std::set<const CompileBackend*> choices;
   for_each_node(graph.body, [&](const ir::Node& node) {
     if (is_bookkeeping(node)) return;
+    // The kernel of a user's operator, and a nested program's state, belong to this process.
+    if (node.as<Delegated>() != nullptr) choices.insert(nullptr);
     const Pin* pin = placement.pin_of(node);
     const CompileBackend* choice = pin != nullptr ? pin->backend.get() : first;
     choices.insert(choice != nullptr && choice->takes_whole_graphs() && !choice->refusal(node) ? choice

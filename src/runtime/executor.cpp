@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "format/calls.h"
+#include "platform/platform.h"
 #include "runtime/step_errors.h"
 
 namespace ferrule {
@@ -124,8 +126,11 @@ bool Executor::execute_observed(const Segment& segment, cpu::StepCall& call) {
 
 bool Executor::blame(size_t step, Status& status) const {
   const fb::Step& stored = *at(method_->steps(), static_cast<int64_t>(step));
-  if (const fb::Delegate* delegate = stored.kernel_as_Delegate())
-    return status.within("backend ", Quoted{text(method_->delegates()->Get(delegate->index())->backend())});
+  if (const fb::Delegate* delegate = stored.kernel_as_Delegate()) {
+    const flatbuffers::String* backend = method_->delegates()->Get(delegate->index())->backend();
+    if (!platform::kIsBareMetal && names_operator(text(backend))) return blame_node(stored, status);
+    return status.within("backend ", Quoted{text(backend)});
+  }
   return blame_node(stored, status);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/run/kernel.h"
+#include "runtime/calls/nested_program.h"
 #include "runtime/paging.h"
 
 using ferrule::Quoted;
@@ -12,6 +13,10 @@ using ferrule::text;
 namespace {
 
 bool can_start(const ferrule_backend* backend, std::string_view name, Status& status) {
+  if (!ferrule::platform::kIsBareMetal && backend == nullptr && ferrule::names_operator(name)) {
+    return status.fail(FERRULE_UNSUPPORTED, "the program needs a kernel for the operator ", Quoted{name},
+                       ", and this load was given none: register it first");
+  }
   if (backend == nullptr) {
     return status.fail(FERRULE_UNSUPPORTED, "the program needs the backend ", Quoted{name},
                        ", which is not registered: list it in the load options, or compile with --fallback");
@@ -67,7 +72,8 @@ bool ferrule_program::lock(Status& status) {
 bool ferrule_program::widen_weights(Status& status) {
   const auto& weights = *file_.metadata->weights();
   if (std::none_of(weights.begin(), weights.end(), [](auto* each) { return each->is_halved(); })) return true;
-  if constexpr (ferrule::platform::kIsBareMetal) return status.fail(FERRULE_UNSUPPORTED, "compile it in fp32");
+  if constexpr (ferrule::platform::kIsBareMetal)
+    return status.fail(FERRULE_UNSUPPORTED, "compile it in fp32");
   return widened_.widen(file_, instance_allocator_, status);
 }
 
@@ -117,6 +123,11 @@ bool ferrule_program::load_delegates(const ferrule_load_options& options, Status
     for (const ferrule::fb::DelegateInfo* info : *method->delegates()) {
       LoadedDelegate& loaded = *next++;
       const std::string_view name = text(info->backend());
+      if (!ferrule::platform::kIsBareMetal && name == ferrule::kNestedProgram) {
+        loaded.program = ferrule::load_nested(file_.weight(info->blob()), options, allocator_, status);
+        if (loaded.program == nullptr) return status.within("a nested program");
+        continue;
+      }
       const auto found = std::ranges::find_if(backends, [&](auto* each) { return name == each->name(); });
       loaded.backend = found != backends.end() ? *found : nullptr;
       if (!can_wait && !can_start(loaded.backend, name, status)) return false;

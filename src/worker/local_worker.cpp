@@ -9,6 +9,7 @@
 #include <random>
 
 #include "format/file.h"
+#include "runtime/calls/nested_program.h"
 
 extern char** environ;
 
@@ -59,6 +60,11 @@ size_t depth_of(std::span<const std::byte> bytes, size_t method, size_t above) {
        *at(file.metadata->methods(), static_cast<int64_t>(method))->delegates()) {
     if (text(delegate->backend()) == "remote")
       depth = std::max(depth, depth_of(file.weight(delegate->blob()), 0, above + 1));
+    if (text(delegate->backend()) != kNestedProgram) continue;
+    NestedPart part;
+    if (!open_nested(file.weight(delegate->blob()), part, status))
+      throw Error(std::string(status.message()), status.code());
+    depth = std::max(depth, depth_of(part.bytes, part.method, above));
   }
   return depth;
 }

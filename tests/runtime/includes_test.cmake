@@ -1,6 +1,6 @@
 # Fails if a file in FOLDERS includes a header of the project from outside the runtime's core, or a library
 # that only the compiler may use.
-set(core "base/|format/|platform/|runtime/|backends/(cpu|remote)/run/|ferrule/(types|runtime|remote|block_adapter|fixed_allocator)\\.h")
+set(core "base/|format/|platform/|runtime/|backends/(cpu|remote)/run/|ferrule/(types|runtime|kernel|remote|block_adapter|fixed_allocator)\\.h")
 # The runners may include only their own headers and the runtime's public ones.
 if(PUBLIC_ONLY)
   set(core "runners/|ferrule/(runners|runtime|error)\\.hpp")

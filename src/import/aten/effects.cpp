@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "custom/program_call.h"
 #include "import/aten/operators.h"
 #include "import/source_model.h"
 
@@ -67,8 +68,9 @@ const Argument* aliased_by(const Node& node) {
   return is_unmarked || variant.may_alias() ? argument_at(node, variant.op->schema, 0) : nullptr;
 }
 
-/// An operator that the table lacks is taken at its name.
+/// An operator that the table lacks is taken at its name. A program may change its own state.
 bool may_write(const Node& node) {
+  if (node.target == custom::kCallProgram) return true;
   const std::string_view name = std::string_view(node.target).substr(0, node.target.find('.'));
   return find_operator(node.target) ? !written_by(node).empty() : name.ends_with('_');
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "custom/onnx_node.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/functions.h"
 #include "import/onnx/operators.h"
@@ -126,6 +127,7 @@ class OnnxModel final : public SourceModel {
   void count_unsupported(const Schedule& schedule, std::map<std::string, int>& missing) const {
     for (const NodeDef* node : schedule.nodes) {
       const Operator* known = find_operator(node->domain, node->op);
+      if (known == nullptr && custom::is_registered(*node)) continue;
       if (known == nullptr) {
         ++missing[printable(node->domain) + (node->domain.empty() ? "" : ".") + printable(node->op)];
         continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "custom/onnx_node.h"
 #include "import/onnx/narrow_integers.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/ops/control.h"
@@ -49,7 +50,8 @@ Node Scope::begin(const NodeDef& definition) {
   for (const std::string_view input : definition.inputs) {
     if (!input.empty() && context_.suspect == nullptr) context_.suspect = find(input).suspect;
   }
-  const int64_t first_opset = find_operator(definition.domain, definition.op)->first_opset;
+  const Operator* known = find_operator(definition.domain, definition.op);
+  const int64_t first_opset = known != nullptr ? known->first_opset : 1;
   return {definition, std::max(context_.model.opset_of(definition).value_or(0), first_opset), *this};
 }
 
@@ -73,7 +75,8 @@ Items Scope::run(size_t first, const Continuation& rest) {
     context_.progress(context_.done);
     try {
       Node node = begin(definition);
-      const Items outputs = find_operator(definition.domain, definition.op)->build(node);
+      const Operator* known = find_operator(definition.domain, definition.op);
+      const Items outputs = known != nullptr ? known->build(node) : custom::build_onnx_node(definition, node);
       node.require_understood();
       bind_outputs(definition, outputs);
     } catch (const ir::BranchRanksDiffer& error) {

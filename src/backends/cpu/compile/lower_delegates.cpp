@@ -52,7 +52,10 @@ void lower_delegated(Lowering& lowering, const Node& node) {
 
 void lower_delegated_outputs(Lowering& lowering, const Node& node) {
   fb::DelegateT step;
-  step.index = static_cast<uint32_t>(lowering.plan().method().delegates.size() - 1);
+  const auto& delegates = lowering.plan().method().delegates;
+  // A backend may have been given the nodes that pick out the extents.
+  step.index = static_cast<uint32_t>(delegates.size() - 1);
+  while (delegates.at(step.index)->late_outputs == 0) --step.index;
   lowering.emit(step, {}, delegate_outputs(lowering, node, {}));
 }
 

@@ -44,6 +44,9 @@
   /* regions */            \
   ROW(Region)              \
                            \
+  /* compiled programs */  \
+  ROW(Programs)            \
+                           \
   /* Python's own */       \
   ROW(Number) \
   ROW(Assertion) \
