@@ -33,7 +33,7 @@ def minilm() -> Example:
     import torch
     import transformers
 
-    class Encoder(torch.nn.Module):  # type: ignore[misc]
+    class Encoder(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
             self.model = transformers.AutoModel.from_pretrained(MINILM, add_pooling_layer=False)
