@@ -58,7 +58,16 @@ def _resolved(argument: Argument, find: Callable[[Reference | Graph], Any]) -> A
 
 def _as_tensor(array: Array, dtype: str) -> Any:
     # NumPy has no bfloat16 of its own.
-    return torch.from_numpy(array.view(np.int16) if dtype == "bfloat16" else array).view(getattr(torch, dtype))
+    return torch.from_numpy(array.view(np.int16) if dtype == "bfloat16" else array).view(
+        getattr(torch, dtype)
+    )
+
+
+def _unwrap_output(condition: Any) -> None:
+    """A loop's condition is a tensor, and not a tuple of one."""
+    output = condition.graph.output_node()
+    output.args = output.args[0]
+    condition.recompile()
 
 
 class _Values:
@@ -92,7 +101,10 @@ class _Values:
         else:
             source = ConstantSource(f"dimension{len(self.ranges)}")
             symbol = self.env.create_symbol(
-                dimension.example, source, DimDynamic.DYNAMIC, do_not_specialize_zero_one=dimension.example < 2
+                dimension.example,
+                source,
+                DimDynamic.DYNAMIC,
+                do_not_specialize_zero_one=dimension.example < 2,
             )
             size = self.env.create_symintnode(symbol, hint=dimension.example)
         self.ranges[size.node.expr] = ValueRanges(least, most)
@@ -132,6 +144,7 @@ class _ModuleWriter:
             args[-1] = tuple(args[-1])
         if node.target == "higher_order::while_loop":
             args[2] = tuple(args[2])
+            _unwrap_output(self._root.get_submodule(args[0].target))
         kwargs = {name: _resolved(each, self._find) for name, each in node.kwargs.items()}
         call = self._call(node, node.name, _operator_of(node.target), args, kwargs)
         known = self._values.by_name
@@ -225,7 +238,9 @@ def exported_program(translation: Translation) -> Any:
         else:
             tensor = _as_tensor(program.state_dict[spec.target], spec.dtype)
             is_parameter = spec.kind is InputKind.PARAMETER
-            state_dict[attributes[spec.target]] = torch.nn.Parameter(tensor, False) if is_parameter else tensor
+            state_dict[attributes[spec.target]] = (
+                torch.nn.Parameter(tensor, False) if is_parameter else tensor
+            )
     results = tuple(0 for spec in program.output_specs if spec.kind is OutputKind.USER_OUTPUT)
     call = ModuleCallSignature(
         inputs=[],

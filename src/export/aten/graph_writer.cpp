@@ -135,7 +135,14 @@ void GraphWriter::write_regions(const ir::Node& node) {
     arguments.push_back({std::make_shared<const aten::Graph>(std::move(graph))});
   }
   Argument::List inputs;
-  for (const Value input : node.inputs) inputs.push_back(tensor(input));
+  // torch lets no two inputs of an inner graph share their memory.
+  std::set<std::string> passed;
+  if (node.as<ir::If>() == nullptr) passed.insert(free_names.begin(), free_names.end());
+  for (const Value input : node.inputs) {
+    const Argument given = tensor(input);
+    const bool is_new = passed.insert(given.as<aten::Reference>()->name).second;
+    inputs.push_back(is_new ? given : append_tensor("aten::clone", {given}, input.type()));
+  }
   std::string_view target = "higher_order::while_loop";
   if (const auto* scan = node.as<Scan>()) {
     target = "higher_order::scan";

@@ -20,8 +20,8 @@ struct Ledger {
   /// In the order of their first use. They are inputs of the outermost graph.
   std::vector<std::pair<std::string, ir::Tensor>> constants;
   std::map<size_t, std::string> constant_names;
-  /// For each name that is taken, the number that a namesake tries next.
-  std::map<std::string, int> names;
+  /// For each name that is taken, the number that a namesake tries next. A module's code has its own "self".
+  std::map<std::string, int> names{{"self", 1}};
 
   /// An identifier like `stem` that is new.
   std::string new_name(std::string_view stem);

@@ -58,7 +58,9 @@ def test_a_state_with_no_bound_is_refused():
 
 
 def test_every_refusal_names_its_node():
-    model = graphs.parse("(uint32[2] a, uint64[2] b, float[2] c) => (x, y, z) {x = Add(a, a) y = Mul(b, b) z = Neg(c)}")
+    model = graphs.parse(
+        "(uint32[2] a, uint64[2] b, float[2] c) => (x, y, z) {x = Add(a, a) y = Mul(b, b) z = Neg(c)}"
+    )
     for node, name in zip(model.graph.node, ["first", HOSTILE_NAME, "harmless"], strict=True):
         node.name = name
     with pytest.raises(ferrule.Error) as refusal:

@@ -81,6 +81,12 @@ Value shifted(const Site& s, bool to_left) {
   return where(keeps_some, quotient, -cast(x < 0, DType::kInt64));
 }
 
+/// ExecuTorch's remainder gives an integer the dividend's sign.
+Value integer_modulo(Value a, Value b) {
+  const Value rest = binary(BinaryKind::kRem, a, b);
+  return where(where(b < 0, rest > 0, rest < 0), rest + b, rest);
+}
+
 Values power(const Site& s) {
   const Value base = s.input(0);
   const std::optional<double> exponent = uniform_value(s.input(1));
@@ -105,7 +111,7 @@ Values binary_row(const Site& s) {
       if (is_float(a.dtype())) return as("aten::div.Tensor");
       return s.becomes("aten::div.Tensor_mode", {a, b}, {{"rounding_mode", "trunc"}});
     case BinaryKind::kMod:
-      return as("aten::remainder.Tensor");
+      return is_float(a.dtype()) ? as("aten::remainder.Tensor") : Values{integer_modulo(a, b)};
     case BinaryKind::kRem:
       return as("aten::fmod.Tensor");
     case BinaryKind::kPow:

@@ -109,6 +109,8 @@ Values suppress_row(const Site& s) {
   const Size& batch = scores.extent(0);
   const Size& classes = scores.extent(1);
   const Size& count = scores.extent(2);
+  if (product(scores.shape()) == 0)
+    return {full(builder, s.type().shape, 0, DType::kInt64), int64_scalar(builder, 0)};
   const Value member = positions(builder, batch, 0, 3);
   // The boxes of each class, from the best to the worst: [B, C, N, 4].
   const Value order = assume_shape(top_k(scores, 2, count, false)[1], scores.shape());
