@@ -37,6 +37,7 @@ from ferrule._aten_program import (
 from ferrule._edge import Dimension, Translation
 
 _READS_NUMBER = "aten::_local_scalar_dense"
+_GIVE_BOOL = {"torch::sym_not", *(f"_operator::{name}" for name in ("eq", "lt", "le", "gt", "ge"))}
 
 
 def _operator_of(target: str) -> Any:
@@ -84,13 +85,20 @@ class _Values:
             return _resolved(argument, lambda each: sizes[each.name] if isinstance(each, Reference) else None)
 
         for node in formulas.nodes:
-            sizes[node.name] = _operator_of(node.target)(*evaluate(node.args))
+            sizes[node.name] = self.compute(node.target, evaluate(node.args))
         shapes = evaluate(formulas.outputs)
         with self.mode, self.env.suppress_guards():
             self.by_name = {
                 name: shape[0] if dtype is None else torch.empty(shape, dtype=getattr(torch, dtype))
                 for (name, dtype), shape in zip(translation.values, shapes, strict=True)
             }
+
+    def compute(self, target: str, operands: list[Any]) -> Any:
+        """What is computed from data is a new symbol: on formulas of such, SymPy can take minutes."""
+        symbols = [each for each in operands if isinstance(each, torch.SymInt | torch.SymBool)]
+        if target not in _GIVE_BOOL and any(each.node.hint is None for each in symbols):
+            return self._symbol(Dimension(-(2**63), 2**63 - 1, None))
+        return _operator_of(target)(*operands)
 
     def _symbol(self, dimension: Dimension) -> Any:
         least = -int_oo if dimension.min == -(2**63) else dimension.min
@@ -157,7 +165,9 @@ class _ModuleWriter:
             call.meta["val"] = None
         else:
             if node.name not in known:
-                known[node.name] = call.target(*torch.fx.map_arg(args, lambda each: each.meta["val"]))
+                known[node.name] = self._values.compute(
+                    node.target, torch.fx.map_arg(args, lambda each: each.meta["val"])
+                )
             call.meta["val"] = known[node.name]
         if node.target == _READS_NUMBER:
             call.meta["unbacked_bindings"] = {known[node.name].node.expr: ()}
@@ -173,7 +183,7 @@ class _ModuleWriter:
 def _attribute_names(program: AtenProgram) -> dict[str, str]:
     """By target: a name under which a module can hold the tensor. Any text may name an ONNX model's state."""
     targets = [spec.target for spec in program.input_specs if spec.kind is not InputKind.USER_INPUT]
-    reserved = {*dir(torch.fx.GraphModule), *dir(torch.nn.Module()), "meta", *keyword.kwlist}
+    reserved = {*dir(torch.fx.GraphModule), *dir(torch.nn.Module()), "meta", "self", *keyword.kwlist}
     modules = {target[: dot.start()] for target in targets for dot in re.finditer(r"\.", target)}
     taken = {*targets, *modules}
     names = {}

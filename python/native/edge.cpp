@@ -27,11 +27,7 @@ class ExampleSearch {
       if (!shape.empty() && shape.front().as_dimension() != nullptr && shape.size() > 1)
         leading_.push_back(shape.front().as_dimension()->id);
     }
-    for (const aten::Node& node : graph.nodes) {
-      if (node.target != "aten::_assert_scalar") continue;
-      const ir::Size& condition = translation.numbers.at(node.arguments.front().as<aten::Reference>()->name);
-      if (given.determine(condition)) conditions_.push_back(condition);
-    }
+    collect_conditions(translation, graph, given);
   }
 
   /// By dimension's id.
@@ -42,18 +38,35 @@ class ExampleSearch {
       return true;
     };
     tools::search_sizes(open_sizes(2), false, take);
-    // torch takes a size of 1 to be fixed.
-    for (const int64_t least : {2, 1}) {
-      bool is_found = false;
-      tools::search_sizes(open_sizes(least), false, [&](std::span<const int64_t> values) {
-        return is_found = pass(values) && take(values);
-      });
-      if (is_found) break;
+    // torch traces both branches, and takes a size of 1 to be fixed.
+    for (const ir::Shape* conditions : {&all_conditions_, &conditions_}) {
+      for (const int64_t least : {2, 1}) {
+        bool is_found = false;
+        tools::search_sizes(open_sizes(least), false, [&](std::span<const int64_t> values) {
+          return is_found = pass(*conditions, values) && take(values);
+        });
+        if (is_found) return examples;
+      }
     }
     return examples;
   }
 
  private:
+  void collect_conditions(const edge::Translation& translation, const aten::Graph& graph,
+                          const ir::GivenDimensions& given) {
+    for (const aten::Node& node : graph.nodes) {
+      for (const aten::Argument& argument : node.arguments) {
+        if (const auto* inner = argument.as<std::shared_ptr<const aten::Graph>>())
+          collect_conditions(translation, **inner, given);
+      }
+      if (node.target != "aten::_assert_scalar") continue;
+      const ir::Size& condition = translation.numbers.at(node.arguments.front().as<aten::Reference>()->name);
+      if (!given.determine(condition)) continue;
+      all_conditions_.push_back(condition);
+      if (&graph == &translation.program.graph) conditions_.push_back(condition);
+    }
+  }
+
   std::vector<tools::OpenSize> open_sizes(int64_t least) const {
     std::vector<tools::OpenSize> sizes;
     for (const ir::Dimension& dimension : dimensions_) {
@@ -64,16 +77,18 @@ class ExampleSearch {
     return sizes;
   }
 
-  bool pass(std::span<const int64_t> values) const {
+  bool pass(const ir::Shape& conditions, std::span<const int64_t> values) const {
     ir::Substitution substitute;
     for (size_t i = 0; i < values.size(); ++i) substitute.set(dimensions_[i].id, values[i]);
-    return std::ranges::none_of(conditions_,
+    return std::ranges::none_of(conditions,
                                 [&](const ir::Size& condition) { return substitute(condition) == 0; });
   }
 
   std::vector<ir::Dimension> dimensions_;
   std::vector<int> leading_;
+  /// Those of the outermost graph, and of every graph.
   ir::Shape conditions_;
+  ir::Shape all_conditions_;
 };
 
 /// Returns a program that computes shapes from dimensions, the bounds and the example of each of its inputs,

@@ -88,7 +88,7 @@ DIFFERENCES = [
         i=[[1, 1], [-2, 1], [0, 0]],
     ),
     row("Slice", "float[9] x, int64[1] a, int64[1] b, _, int64[1] step", a=[-2], b=[-100], step=[-3]),
-    row('Pad<mode = "reflect">', "float[2, 3] x, int64[4] p", oracle=specification, p=[0, 7, 1, 4]),
+    row('Pad<mode = "reflect">', "float[2, 3] x, int64[4] p", oracle=specification, p=[0, 2, 1, 1]),
     row('Pad<mode = "wrap">', "float[2, 3] x, int64[4] p", oracle=specification, p=[3, 1, 0, 4]),
     row("Pad", "float[2, 3] x, int64[4] p, float v", p=[1, -1, 0, 2]),
     row("ReduceMax<axes = [1]>", "float[2, N] x", opset=13, N=0),

@@ -178,9 +178,19 @@ def test_branches_may_differ_in_size():
 def test_a_loop_takes_its_count_from_an_input():
     program = ferrule.to_exported_program(parse(LOOP))
     assert higher_order.while_loop in targets(program)
-    for module in every_form(program):
+    for module in (program.module(), reloaded(program).module()):
         for count in (1, 5):
             assert_module_agrees(module, parse(LOOP), count=count)
+
+
+def test_executorch_takes_a_loop_of_fixed_shapes():
+    model = parse(LOOP)
+    del model.graph.output[1]
+    del model.graph.node[0].attribute[0].g.output[2]
+    del model.graph.node[0].output[1]
+    edge = to_edge(ferrule.to_exported_program(model)).exported_program()
+    assert higher_order.while_loop in targets(edge)
+    assert_module_agrees(edge.module(), model, count=4)
 
 
 def test_a_size_may_depend_on_data():

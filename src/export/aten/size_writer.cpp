@@ -61,8 +61,13 @@ Argument SizeWriter::of_atom(const ir::Atom& atom, const Size& size) {
     case AtomKind::kMax:
       return apply("torch::sym_max", operands[0], operands[1], size);
     case AtomKind::kLess:
-    case AtomKind::kEqual:
-      return emit_("torch::sym_ite", {truth(size), {int64_t{1}}, {int64_t{0}}}, size);
+    case AtomKind::kEqual: {
+      if (!is_moderate(operands[0]) || !is_moderate(operands[1]))
+        return emit_("torch::sym_ite", {truth(size), {int64_t{1}}, {int64_t{0}}}, size);
+      // torch cannot reason about a comparison of what sym_ite gives.
+      const Size gap = operands[1] - operands[0];
+      return number(atom.kind == AtomKind::kLess ? min(max(gap, 0), 1) : 1 - min(max(gap, -gap), 1));
+    }
     case AtomKind::kSelect: {
       // sym_ite cannot choose between a constant and a symbol.
       const ir::Range range = operands[0].range();

@@ -84,7 +84,7 @@ Value shifted(const Site& s, bool to_left) {
 /// ExecuTorch's remainder gives an integer the dividend's sign.
 Value integer_modulo(Value a, Value b) {
   const Value rest = binary(BinaryKind::kRem, a, b);
-  return where(where(b < 0, rest > 0, rest < 0), rest + b, rest);
+  return where(where(b<0, rest> 0, rest < 0), rest + b, rest);
 }
 
 Values power(const Site& s) {
