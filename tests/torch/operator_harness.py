@@ -293,7 +293,7 @@ def each_case(cases):
     return pytest.mark.parametrize("case", cases, ids=ids)
 
 
-def targets_in(module):
-    """The overloads that a test module's tables have cases for. A table is a global list of cases."""
+def cases_in(module):
+    """Those of a test module's tables. A table is a global list of cases."""
     tables = [table for table in vars(module).values() if isinstance(table, list | tuple)]
-    return {case.target for table in tables for case in table if isinstance(case, Case)}
+    return [case for table in tables for case in table if isinstance(case, Case)]
