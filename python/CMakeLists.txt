@@ -3,12 +3,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(ferrule_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/answers.cpp native/arrays.cpp native/instance.cpp native/module.cpp native/ports.cpp native/program.cpp
-  native/runners.cpp native/source.cpp native/tools.cpp)
-target_sources(ferrule_python PRIVATE native/custom.cpp native/exported.cpp)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(ferrule_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(ferrule_python PRIVATE ferrule_tools ferrule_worker Python::NumPy)
-target_sources(ferrule_python PRIVATE native/builder.cpp native/edge.cpp)
 # Other extensions in the process may bring their own copies of the libraries that these use.
 target_link_options(ferrule_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "arrays.h"
+#include "torch_tensors.h"
 
 namespace ferrule::python {
 
@@ -34,8 +35,8 @@ void Mailbox::end() {
   changed_.notify_all();
 }
 
-Answer::Answer(Mailbox& mailbox)
-    : shared_(std::make_shared<Shared>()), outcome_(shared_->promise.get_future()) {
+Answer::Answer(Mailbox& mailbox, bool wants_torch)
+    : shared_(std::make_shared<Shared>()), outcome_(shared_->promise.get_future()), wants_torch_(wants_torch) {
   shared_->mailbox = &mailbox;
 }
 
@@ -73,13 +74,15 @@ bool Answer::wait(double seconds) const {
 
 nb::dict Answer::take() {
   wait(std::numeric_limits<double>::infinity());
-  return to_dict(outcome_.get());
+  return to_dict(outcome_.get(), wants_torch_);
 }
 
-nb::dict to_dict(Outputs outputs) {
+nb::dict to_dict(Outputs outputs, bool wants_torch) {
   nb::dict arrays;
-  for (Output& output : outputs)
-    arrays[to_python(output.name)] = adopt(output.dtype, output.shape, std::move(output.data));
+  for (Output& output : outputs) {
+    const nb::object array = adopt(output.dtype, output.shape, std::move(output.data));
+    arrays[to_python(output.name)] = wants_torch ? as_torch(array) : array;
+  }
   return arrays;
 }
 

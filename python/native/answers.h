@@ -38,7 +38,7 @@ class Mailbox {
 class Answer {
  public:
   /// The mailbox must outlast the call of the callback.
-  explicit Answer(Mailbox& mailbox);
+  Answer(Mailbox& mailbox, bool wants_torch);
 
   Runner::Callback callback() const;
 
@@ -59,9 +59,10 @@ class Answer {
 
   std::shared_ptr<Shared> shared_;
   std::future<Outputs> outcome_;
+  bool wants_torch_;
 };
 
 /// The arrays take over the outputs' memory.
-nb::dict to_dict(Outputs outputs);
+nb::dict to_dict(Outputs outputs, bool wants_torch);
 
 }  // namespace ferrule::python

@@ -9,6 +9,7 @@
 
 #include "base/dtype.h"
 #include "tools/wording.h"
+#include "torch_tensors.h"
 
 namespace ferrule::python {
 namespace {
@@ -109,7 +110,7 @@ ferrule_tensor BorrowedArray::borrow(nb::handle value, const Role& role, const f
   }
   if (port != nullptr && is_python_number(value))
     return borrow_numpy(number_as_array(value, role, port->dtype), role);
-  return borrow_dlpack(value, role);
+  return borrow_dlpack(is_torch_tensor(value) ? plain_tensor(value) : nb::borrow(value), role);
 }
 
 ferrule_tensor BorrowedArray::borrow_numpy(nb::object array, const Role& role) {
@@ -133,7 +134,7 @@ ferrule_tensor BorrowedArray::borrow_dlpack(nb::handle value, const Role& role) 
   }
   if (!nb::try_cast(value, foreign_, false)) {
     throw Error(role.text() + " is a " + python_type(value) +
-                " that cannot be read through DLPack: it must be in the CPU's memory, and need no gradient");
+                " that cannot be read through DLPack: it must be dense, and in the CPU's memory");
   }
   const nb::dlpack::dtype type = foreign_.dtype();
   const TypeRow* row = std::ranges::find_if(kTypes, [&](const TypeRow& candidate) {
@@ -168,8 +169,11 @@ OutputArray OutputArray::reuse(nb::handle value, ferrule_dtype dtype, const Role
   OutputArray output{nb::borrow(value)};
   if (!PyArray_Check(value.ptr())) {
     try {
-      output.array = nb::module_::import_("numpy").attr("from_dlpack")(value);
+      output.array = is_torch_tensor(value) ? torch_as_numpy(value)
+                                            : nb::module_::import_("numpy").attr("from_dlpack")(value);
     } catch (const nb::python_error&) {
+      if (is_torch_tensor(value))
+        throw Error(role.text() + " must be dense, in the CPU's memory, and need no gradient");
       throw Error(role.text() + " must be a NumPy or DLPack array, but is of type " + python_type(value));
     }
   }

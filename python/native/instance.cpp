@@ -9,6 +9,7 @@
 #include "bindings.h"
 #include "ports.h"
 #include "tools/wording.h"
+#include "torch_tensors.h"
 
 namespace ferrule::python {
 namespace {
@@ -74,10 +75,12 @@ class BoundInstance {
     without_gil([&] { instance_.run(tensors, buffers_); });
     is_reset_ = false;
     nb::object results = checked(PyDict_New());
+    const bool wants_torch = holds_torch_tensor(inputs);
     for (size_t i = 0; i < results_.size(); ++i) {
-      if (PyDict_SetItem(results.ptr(), outputs_.list[i].name.ptr(), finish_output(i).ptr()) < 0) {
+      nb::object result = finish_output(i);
+      if (wants_torch && !result.is(given_outputs_[i])) result = as_torch(result);
+      if (PyDict_SetItem(results.ptr(), outputs_.list[i].name.ptr(), result.ptr()) < 0)
         throw nb::python_error();
-      }
     }
     return results;
   }
@@ -231,7 +234,7 @@ class BoundInstance {
 constexpr const char* kRunDoc = R"(Runs the method, and returns its outputs by name, in order.
 
 `inputs` is a dict by name or a list in order. Each output is a new array, unless `out`, a dict or a list too,
-has one for it. A call that raises leaves the state as it was.)";
+has one for it. They are torch tensors if any input is one. A call that raises leaves the state as it was.)";
 
 }  // namespace
 

@@ -13,6 +13,7 @@
 #include "ports.h"
 #include "tools/runner_kinds.h"
 #include "tools/wording.h"
+#include "torch_tensors.h"
 
 namespace ferrule::python {
 namespace {
@@ -142,7 +143,7 @@ class BoundRunner {
   }
 
   Answer submit(nb::handle feeds, nb::handle index, const BoundSequence* sequence) {
-    Answer answer(threaded_->mailbox);
+    Answer answer(threaded_->mailbox, holds_torch_tensor(feeds));
     with_request(feeds, index, sequence, [&](std::span<const Input> inputs, const RequestOptions& options) {
       runner().submit(inputs, options, answer.callback());
     });
@@ -157,7 +158,7 @@ class BoundRunner {
         outputs = runner().run(inputs, options);
       });
     });
-    return to_dict(std::move(outputs));
+    return to_dict(std::move(outputs), holds_torch_tensor(feeds));
   }
 
   BoundSequence new_sequence(size_t index) {
