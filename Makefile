@@ -1,9 +1,10 @@
 # Each of these sets up what it needs on Debian or Ubuntu:
 #
-#   make demo    compiles a real model, and shows its error and speed beside ONNX Runtime's
-#   make test    runs every test
-#   make bench   times real models beside their peers, the kernels and the compiler; takes ARGS="--threads 2 yolox"
-#   make lint    checks the code's format and types, and looks for faults
+#   make demo      compiles a real model, and shows its error and speed beside ONNX Runtime's
+#   make test      runs every test that needs no torch
+#   make test-all  installs torch and ExecuTorch, and runs the rest
+#   make bench     times real models beside their peers, the kernels and the compiler; takes ARGS="--threads 2 yolox"
+#   make lint      checks the code's format and types, and looks for faults
 
 BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev libflatbuffers-dev \
   flatbuffers-compiler libprotozero-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libzip-dev libcli11-dev \
@@ -18,9 +19,10 @@ ARGS ?=
 KERNEL_ROUNDS := --benchmark_filter='/(bert|resnet)/' --benchmark_repetitions=9 \
   --benchmark_enable_random_interleaving=true
 BIN := $(CURDIR)/.venv/bin
+TORCH := $(CURDIR)/build/torch
 CPP_FILES = $(shell find include src tests bench examples python -regex '.*\.\(c\|cpp\|h\|hpp\)')
 
-.PHONY: demo test bench lint test-packages setup configure wheel clean
+.PHONY: demo test test-all bench lint test-packages setup configure wheel torch clean
 .NOTPARALLEL:
 
 demo: wheel
@@ -38,9 +40,14 @@ test: test-packages configure
 	$(MAKE) wheel
 	"$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
 
-bench: configure wheel
+test-all: configure torch
+	cmake --build --preset release
+	OMP_NUM_THREADS=1 "$(TORCH)/bin/python" -m pytest tests/torch --numprocesses 2 --dist loadfile
+
+bench: configure torch
 	cmake --build --preset release --target kernel_bench machine_limits remote_call light_runner
 	"$(BIN)/python" bench/models.py --limits build/release/bench/kernels/machine_limits $(ARGS)
+	"$(TORCH)/bin/python" bench/pytorch.py
 	"$(BIN)/python" bench/decay.py
 	"$(BIN)/python" bench/streamed.py
 	"$(BIN)/python" bench/serve_soak.py
@@ -83,6 +90,10 @@ wheel: setup
 	CC="$${CC:-cc}" CXX="$${CXX:-c++}" SKBUILD_BUILD_DIR=build/wheel CMAKE_ARGS="$(CMAKE_FLAGS)" \
 	  "$(BIN)/python" -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir dist .
 	"$(BIN)/python" -m pip install --quiet --no-deps --force-reinstall dist/ferrule-*.whl
+
+torch: wheel
+	scripts/install-torch.sh "$(TORCH)" "$(BIN)/python"
+	"$(TORCH)/bin/python" -m pip install --quiet --no-deps --force-reinstall dist/ferrule-*.whl
 
 clean:
 	rm -rf build dist
