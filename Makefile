@@ -42,7 +42,8 @@ test: test-packages configure
 
 test-all: configure torch
 	cmake --build --preset release
-	OMP_NUM_THREADS=1 "$(TORCH)/bin/python" -m pytest tests/torch --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 HF_HUB_DISABLE_TELEMETRY=1 "$(TORCH)/bin/python" -m pytest tests/torch \
+	  --numprocesses 2 --dist loadfile
 
 bench: configure torch
 	cmake --build --preset release --target kernel_bench machine_limits remote_call light_runner

@@ -63,6 +63,8 @@ class Model:
     method: str = ""
     graph: AtenProgram | None = None
     torch_source: TorchSource | None = None
+    entry: str = ""
+    """One of a file's methods or models, in place of all."""
 
     def path_or_data(self) -> str | bytes:
         return self.data if self.path is None else os.fsdecode(self.path)

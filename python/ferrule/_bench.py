@@ -23,12 +23,11 @@ from ferrule._arguments import (
     as_name,
     as_names,
     as_path,
-    quoted,
 )
 from ferrule._comparison import compare_calls
 from ferrule._diagnosis import diagnose
 from ferrule._native import Error, duration_text, table_text
-from ferrule._peers import PEER_NAMES, open_peer
+from ferrule._peers import peer_named
 from ferrule._program import Program
 from ferrule._streamed import Stream
 from ferrule._trial import TOLERANCE, Inputs, Trial, open_trial
@@ -105,7 +104,7 @@ def _own_contestant(trial: Trial, threads: int) -> _Contestant:
 
 
 def _peer_contestant(name: str, trial: Trial, threads: int, calls: int) -> tuple[_Contestant, dict[str, Any]]:
-    peer = open_peer(name, trial, threads)
+    peer = peer_named(name)(trial, threads)
     step: Callable[[], object] = peer.step
     if trial.is_streamed:
         stream = Stream(trial)
@@ -121,6 +120,7 @@ def _peer_contestant(name: str, trial: Trial, threads: int, calls: int) -> tuple
 
     facts = {
         "version": peer.version,
+        "caveat": peer.caveat.strip(" ()") or None,
         "error": error if error < math.inf else None,
         "agrees": error <= trial.tolerance,
     }
@@ -192,7 +192,7 @@ def _first_difference(trial: Trial, threads: int) -> tuple[dict[str, Any], str]:
     """Where the program departs from the reference, if it does, and not only a peer."""
     if trial.model is None or trial.is_streamed:
         return {}, ""
-    found = diagnose(trial, trial.model, _COMPARED_CALLS, threads, trial.tolerance)
+    found = diagnose(trial, _COMPARED_CALLS, threads, trial.tolerance)
     if found.node is None:
         return {}, ""
     return {"first_difference": {"node": found.node, "op": found.op, "backend": found.backend}}, f"{found}\n"
@@ -225,7 +225,8 @@ def engines_text(engines: dict[str, dict[str, Any]], tolerance: float = TOLERANC
             error = "not alike" if engine["error"] is None else f"{engine['error']:.1e}"
             row.append(error if engine["agrees"] else f"{error}, PAST {tolerance:g}")
         rows.append(row)
-    return table_text(rows, "<>>>>><<")
+    caveats = [f"{name}: {engine['caveat']}\n" for name, engine in engines.items() if engine.get("caveat")]
+    return table_text(rows, "<>>>>><<") + "".join(caveats)
 
 
 def bench_trial(
@@ -242,8 +243,8 @@ def bench_trial(
     peers = list(
         dict.fromkeys(as_names(against.split(",") if isinstance(against, str) else against, "against"))
     )
-    if unknown := [name for name in peers if name not in PEER_NAMES]:
-        raise Error(f"there is no peer {quoted(unknown[0])}; there are: {', '.join(PEER_NAMES)}")
+    for name in peers:
+        peer_named(name)
     threads, seconds = as_int(threads, "threads", least=1), as_amount(seconds, "seconds")
     calls = 0 if calls is None else as_int(calls, "calls", least=1)
     trace_path = b"" if trace is None else as_path(trace, "trace")
@@ -297,8 +298,8 @@ def bench(
 
     Args:
         source: A program, a .fer file, or a model to compile with `compile_options`.
-        against: Engines to time side by side: "onnxruntime", "openvino". One that cannot run is listed, with
-            the reason, under "skipped".
+        against: Engines to time side by side: "onnxruntime", "openvino", "torch", "executorch". One that
+            cannot run is listed, with the reason, under "skipped".
         inputs: Arrays for some inputs, or for state to start from. The other inputs get seeded noise.
         seconds: How long to time each engine for.
         calls: Times exactly this many of Ferrule's own calls instead.

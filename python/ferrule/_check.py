@@ -1,4 +1,4 @@
-"""Compares a program with ONNX Runtime running its source."""
+"""Compares a program with another engine running its source."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ferrule._arguments import Path, Sources, as_amount, as_delegate_settings, a
 from ferrule._comparison import Comparison, compare_calls
 from ferrule._diagnosis import Diagnosis, diagnose
 from ferrule._native import Error, fallback_warning, printable, table_text
-from ferrule._peers import OnnxRuntime
+from ferrule._peers import open_reference
 from ferrule._program import Program
 from ferrule._streamed import Stream
 from ferrule._trial import Inputs, Trial, open_trial
@@ -84,6 +84,7 @@ def check(
     source: Sources,
     program: Program | Path | bytes | None = None,
     *,
+    against: str | None = None,
     inputs: Inputs = None,
     calls: int = 8,
     tolerance: float | None = None,
@@ -96,13 +97,15 @@ def check(
     device: int | str | None = None,
     **compile_options: Any,
 ) -> CheckReport:
-    """Compares consecutive calls with ONNX Runtime's, with its graph optimisations off.
+    """Compares consecutive calls with those of the engine that the source was made for.
 
     A streamed program's blocks are joined, and compared with the source model's result on the whole signal.
 
     Args:
         source: The model, as `compile` takes it.
         program: What it was compiled to. By default it is compiled now, with `compile_options`.
+        against: The reference. By default "onnxruntime", with its graph optimisations off, for ONNX;
+            "executorch" for a .pte file; and else "torch", in eager mode.
         inputs: Arrays for some inputs, or for state to start from. The other inputs get seeded noise.
         tolerance: The most that `max|got - ref| / (1 + max|ref|)` may be, for each float output and state.
             By default it is 1e-4, and 1e-2 in fp16.
@@ -113,13 +116,13 @@ def check(
     tolerance = None if tolerance is None else as_amount(tolerance, "tolerance")
     delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
     with open_trial(source, program, method, inputs, seed, compile_options, delegates, threads) as trial:
-        return _check_trial(trial, calls, threads, tolerance)
+        return _check_trial(trial, against, calls, threads, tolerance)
 
 
-def _check_trial(trial: Trial, calls: int, threads: int, tolerance: float | None) -> CheckReport:
+def _check_trial(trial: Trial, against: object, calls: int, threads: int, tolerance: float | None) -> CheckReport:
     if trial.model is None:
         raise Error("a program alone has nothing to be checked against: give its source model first")
-    reference = OnnxRuntime(trial, threads=1, optimize=False)
+    reference = open_reference(trial, against)
     notes = [trial.note]
     if trial.is_streamed:
         found = Stream(trial).compare(reference, calls, threads)
@@ -131,7 +134,7 @@ def _check_trial(trial: Trial, calls: int, threads: int, tolerance: float | None
         comparisons,
         calls,
         tolerance=trial.tolerance if tolerance is None else tolerance,
-        reference=f"ONNX Runtime {reference.version}{reference.caveat}",
+        reference=f"{reference.title} {reference.version}{reference.caveat}",
         note="; ".join(filter(None, notes)),
         backends=trial.backends,
         fallback_reason=next(iter(trial.fallback_reasons), None),
@@ -141,4 +144,4 @@ def _check_trial(trial: Trial, calls: int, threads: int, tolerance: float | None
     if trial.is_streamed:
         remark = "check the model without --stream, to see whether a node differs on a whole signal too"
         return replace(report, diagnosis=Diagnosis(remark=remark))
-    return replace(report, diagnosis=diagnose(trial, trial.model, calls, threads, report.tolerance))
+    return replace(report, diagnosis=diagnose(trial, calls, threads, report.tolerance, against))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ferrule._arguments import Array
-from ferrule._peers import Peer
+from ferrule._peer import Peer
 from ferrule._trial import Trial
 
 
@@ -66,8 +66,9 @@ def compare_calls(
     for call in range(calls):
         inputs = trial.samples.inputs(call)
         outputs = instance.run(inputs)
-        state = {name: value for name, value in instance.state.items() if name in peer.state}
-        for is_state, ours, theirs in (False, outputs, peer.run(inputs)), (True, state, peer.state):
+        their_outputs, their_state = peer.run(inputs), peer.state
+        state = {name: value for name, value in instance.state.items() if name in their_state}
+        for is_state, ours, theirs in (False, outputs, their_outputs), (True, state, their_state):
             for name, got in ours.items():
                 now = Comparison(name, is_state, call + 1, *difference(got, np.asarray(theirs[name])))
                 before = worst.get((name, is_state), now)

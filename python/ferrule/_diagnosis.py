@@ -5,27 +5,17 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ferrule import _native
-from ferrule._adaptive import Declarations
-from ferrule._arguments import Model, Options, quoted
+from ferrule._arguments import Options, quoted
 from ferrule._comparison import Comparison, compare_calls
 from ferrule._native import Error, printable
-from ferrule._peers import OnnxRuntime, read_proto
+from ferrule._peers import open_reference
 from ferrule._program import CompileWarning, compile_models
-from ferrule._source_graph import needed_nodes, reads
+from ferrule._source_nodes import SourceNode, source_nodes
 from ferrule._trial import Trial
 
 _MOST_REFUSED_PROBES = 8
-_MAKERS_OF_SEQUENCES = {
-    "SequenceConstruct",
-    "SequenceEmpty",
-    "SequenceErase",
-    "SequenceInsert",
-    "SequenceMap",
-    "SplitToSequence",
-}
 
 
 @dataclass(frozen=True)
@@ -75,7 +65,7 @@ def _placed_like(trial: Trial, options: Options) -> Options:
     """
     backends = _backends_by_node(trial)
     if not backends:
-        return _on_the_cpu(options)
+        return replace(_on_the_cpu(options), precision=trial.precision)
     operators = {node["op"] for nodes in trial.placement.values() for node in nodes}
     # As a pattern, such a name matches other nodes too, whose own pins must come later.
     names = sorted(backends, key=lambda name: not (name in operators or "*" in name or "?" in name))
@@ -88,11 +78,10 @@ def _placed_like(trial: Trial, options: Options) -> Options:
     )
 
 
-def _options_like(trial: Trial, model: Model) -> Options:
+def _options_like(trial: Trial) -> Options:
     """Gives this model alone the program's signature, even if that came compiled or with other methods."""
-    inputs, defaults, *_ = Declarations.of_model(model)
     given, signature = trial.options, trial.signature
-    constants = {name: value for name, value in given.constants.items() if name in inputs | defaults}
+    constants = {name: value for name, value in given.constants.items() if name in trial.source.settable}
     shapes = {name: shape for name, shape in given.shapes.items() if name in constants}
     shapes |= {port["name"]: port["shape"] for port in signature["inputs"] + trial.source_states}
     labels = {size for shape in shapes.values() for size in shape}
@@ -107,14 +96,15 @@ def _options_like(trial: Trial, model: Model) -> Options:
 
 
 class _Search:
-    def __init__(self, trial: Trial, model: Model, calls: int, threads: int, tolerance: float) -> None:
-        self._trial, self._model = trial, model
+    def __init__(self, trial: Trial, calls: int, threads: int, tolerance: float, against: object) -> None:
+        assert trial.model is not None
+        self._trial, self._model, self._against = trial, trial.model, against
         self._calls, self._threads, self._tolerance = calls, threads, tolerance
-        self._options = _options_like(trial, model)
+        self._options = _options_like(trial)
 
     def failures(self, comparisons: Sequence[Comparison]) -> dict[str, Comparison]:
         """By the source model's name for each value."""
-        feeders = {name: output for output, name in self._trial.state_inputs.items()}
+        feeders = {port["name"]: port["source_output"] for port in self._trial.source_states}
         named = (replace(each, name=feeders[each.name]) if each.is_state else each for each in comparisons)
         return {each.name: each for each in named if each.error > self._tolerance}
 
@@ -129,7 +119,7 @@ class _Search:
                 [self._model], _on_the_cpu(options) if on_the_cpu else options, stacklevel=1
             )
         trial = replace(self._trial, program=program, method=0, signature=program.summary()["methods"][0])
-        reference = OnnxRuntime(trial, threads=1, optimize=False)
+        reference = open_reference(trial, self._against)
         failures = self.failures(compare_calls(trial, reference, self._calls, self._threads))
         return {name: failures[name] for name in values if name in failures}
 
@@ -138,6 +128,8 @@ class _Search:
         if trial.backends != ["cpu"] and not self.probe(values, on_the_cpu=True):
             suspect = "a backend, or its precision of fp16" if trial.precision == "fp16" else "a backend"
             return Diagnosis(remark=f"cause: {suspect}; on the CPU alone, the check passes")
+        if trial.precision == "fp16" and not self.probe(values, on_the_cpu=True):
+            return Diagnosis(remark="cause: the precision of fp16; in fp32, the check passes")
         if rewrite := self._guilty_rewrite(values):
             return Diagnosis(rewrite=rewrite)
         if trial.draws_at_random:
@@ -157,23 +149,25 @@ class _Search:
             passing, failing = (passing, middle) if self.probe(values, middle) else (middle, failing)
         return names[passing]
 
-    def earliest(self, nodes: Sequence[Any], failures: dict[str, Comparison]) -> dict[str, Comparison]:
+    def earliest(self, nodes: Sequence[SourceNode], failures: dict[str, Comparison]) -> dict[str, Comparison]:
         """What differs at the first cut through the graph where anything does.
 
         A probe exposes only the values that cross its cut. One through the middle of a faulty fusion undoes
         it and finds nothing, so the search moves on, and stops at the fusion's last node.
         """
-        last_read = {name: position for position, node in enumerate(nodes) for name in reads(node)}
+        last_read = {name: position for position, node in enumerate(nodes) for name in node.reads}
         last_read |= dict.fromkeys(failures, len(nodes))
-        cuts = list(range(len(nodes) - 1))
+        last_read |= {name: len(nodes) for node in nodes if node.is_final for name in node.outputs}
+        # A node's own value and the output that it becomes may have different names.
+        cuts = list(range(len(nodes) - bool(nodes and failures.keys() & nodes[-1].outputs)))
         refusals = 0
         while cuts:
             middle = len(cuts) // 2
             crossing = [
                 name
                 for node in nodes[: cuts[middle] + 1]
-                if node.op_type != "Constant" and node.op_type not in _MAKERS_OF_SEQUENCES
-                for name in node.output
+                if node.can_be_seen
+                for name in node.outputs
                 if name and last_read.get(name, -1) > cuts[middle]
             ]
             try:
@@ -190,53 +184,48 @@ class _Search:
 
 
 def _at_first_node(
-    diagnosis: Diagnosis, trial: Trial, nodes: Sequence[Any], failures: dict[str, Comparison]
+    diagnosis: Diagnosis, trial: Trial, nodes: Sequence[SourceNode], failures: dict[str, Comparison]
 ) -> Diagnosis:
     for position, node in enumerate(nodes):
-        for name in filter(failures.__contains__, node.output):
+        for name in filter(failures.__contains__, node.outputs):
             backend = _backend_of(trial, nodes, position)
             return replace(
-                diagnosis, node=_name_of(node), op=node.op_type, value=failures[name], backend=backend
+                diagnosis, node=node.name, op=node.op, value=failures[name], backend=backend
             )
     return diagnosis
 
 
-def _name_of(node: Any) -> str:
-    return str(node.name or next(filter(None, node.output), ""))
-
-
-def _backend_of(trial: Trial, nodes: Sequence[Any], position: int) -> str | None:
+def _backend_of(trial: Trial, nodes: Sequence[SourceNode], position: int) -> str | None:
     """A node that a pass merged into a neighbour has left no trace, so its neighbours must agree."""
     backends = _backends_by_node(trial)
     if not backends:
         return "cpu"
-    if _name_of(nodes[position]) in backends:
-        return backends[_name_of(nodes[position])]
+    if nodes[position].name in backends:
+        return backends[nodes[position].name]
     around = set()
-    sources, results = set(reads(nodes[position])) - {""}, set(nodes[position].output) - {""}
+    sources, results = set(nodes[position].reads) - {""}, set(nodes[position].outputs) - {""}
     for node in reversed(nodes[:position]):
-        if not sources.isdisjoint(node.output):
-            around.add(backends.get(_name_of(node)))
-            sources.update(() if _name_of(node) in backends else filter(None, reads(node)))
+        if not sources.isdisjoint(node.outputs):
+            around.add(backends.get(node.name))
+            sources.update(() if node.name in backends else filter(None, node.reads))
     for node in nodes[position + 1 :]:
-        if not results.isdisjoint(reads(node)):
-            around.add(backends.get(_name_of(node)))
-            results.update(() if _name_of(node) in backends else filter(None, node.output))
+        if not results.isdisjoint(node.reads):
+            around.add(backends.get(node.name))
+            results.update(() if node.name in backends else filter(None, node.outputs))
     around.discard(None)
     return around.pop() if len(around) == 1 else None
 
 
-def diagnose(trial: Trial, model: Model, calls: int, threads: int, tolerance: float) -> Diagnosis:
+def diagnose(trial: Trial, calls: int, threads: int, tolerance: float, against: object = None) -> Diagnosis:
     diagnosis = Diagnosis()
     try:
         # After the first call that fails, wrong state would make every node that reads it differ.
-        reference = OnnxRuntime(trial, threads=1, optimize=False)
+        reference = open_reference(trial, against)
         comparisons = compare_calls(trial, reference, calls, threads, stop_past=tolerance)
-        search = _Search(trial, model, max(each.call for each in comparisons), threads, tolerance)
+        search = _Search(trial, max(each.call for each in comparisons), threads, tolerance, against)
         failures = search.failures(comparisons)
         if not failures:
             return Diagnosis(remark="the same calls passed when they were repeated: the results vary")
-        graph = read_proto(model, with_weights=False).graph
         outputs = [*trial.source_outputs, *trial.state_inputs]
         reproduced = search.probe(outputs)
         if not reproduced and trial.signature["pooling"] is not None:
@@ -244,7 +233,7 @@ def diagnose(trial: Trial, model: Model, calls: int, threads: int, tolerance: fl
                 remark="cause: the pooling, or a program that is not what this model compiles to now; "
                 f"{quoted(outputs[0])} passes without it"
             )
-        nodes = [graph.node[index] for index in needed_nodes(graph, reproduced or failures)]
+        nodes = source_nodes(trial, list(reproduced or failures))
         if not reproduced:
             remark = (
                 "cause: the program is not what this model compiles to now, which passes: compile it again\n"

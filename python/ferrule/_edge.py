@@ -37,8 +37,8 @@ class Translation:
     """The program's weights may be views of its bytes."""
 
 
-def translate(source: Source, options: Options, portable_only: bool = False) -> Translation:
-    model = as_model(source)
+def translate(source: Source | Model, options: Options, portable_only: bool = False) -> Translation:
+    model = source if isinstance(source, Model) else as_model(source)
     if is_program(model):
         raise Error("a compiled program cannot be exported: give the model that it was compiled from")
     program, (formulas, dimensions, values), origins, messages = _native.translate_to_edge(

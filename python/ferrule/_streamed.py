@@ -14,7 +14,7 @@ from ferrule import _native
 from ferrule._arguments import Array, quoted
 from ferrule._comparison import Comparison, difference
 from ferrule._native import Error
-from ferrule._peers import Peer
+from ferrule._peer import Peer
 from ferrule._trial import Trial
 
 _MOST_LENGTHS_TRIED = 64

@@ -17,6 +17,7 @@ from ferrule._arguments import Array, DelegateSettings, Model, Options, as_int, 
 from ferrule._local_worker import local_worker, remote_depth
 from ferrule._native import Error
 from ferrule._program import CompileWarning, Instance, Program, compile_models, is_program, load
+from ferrule._source_method import SourceMethod, one_for_each_method, source_method
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | None
 
@@ -61,12 +62,18 @@ class Trial:
 
     @property
     def precision(self) -> str:
-        is_on_a_gpu = any(backend.rpartition(":")[2] == "vulkan" for backend in self.backends)
-        return str(self.summary["precision"]) if is_on_a_gpu else "fp32"
+        return str(self.summary["precision"])
 
     @property
     def tolerance(self) -> float:
-        return _FP16_TOLERANCE if self.precision == "fp16" else TOLERANCE
+        """One step of a 16-bit output is already past the usual one."""
+        is_narrow = any(port["dtype"] in ("float16", "bfloat16") for port in self.signature["outputs"])
+        return _FP16_TOLERANCE if self.precision == "fp16" or is_narrow else TOLERANCE
+
+    @cached_property
+    def source(self) -> SourceMethod:
+        assert self.model is not None
+        return source_method(self.model, self.options)
 
     @property
     def note(self) -> str:
@@ -100,7 +107,8 @@ class Trial:
     @property
     def state_inputs(self) -> dict[str, str]:
         """The source model's inputs that are state, by the output that feeds each."""
-        return {port["source_output"]: port["name"] for port in self.source_states}
+        held = [] if self.model is None else self.source.states
+        return {port["source_output"]: port["name"] for port in self.source_states if port["name"] not in held}
 
     def instance(self, threads: int) -> Instance:
         instance = self._fresh_instance(threads)
@@ -123,6 +131,8 @@ class Trial:
         fresh = self._fresh_instance(1).state
         state = {}
         for port in self.source_states:
+            if port["source_output"] not in self.state_inputs:
+                continue
             own = fresh[port["name"]]
             shape = [sizes.get(label, size) for label, size in zip(port["shape"], own.shape, strict=True)]
             state[port["name"]] = np.zeros(shape, own.dtype)
@@ -160,7 +170,7 @@ def _noise_shapes(
 
 def _default_method(program: Program, models: list[Model]) -> int | str:
     if len(models) == 1 and models[0].path is not None:
-        stem = os.path.splitext(os.path.basename(os.fsdecode(models[0].path)))[0]
+        stem = models[0].entry or os.path.splitext(os.path.basename(os.fsdecode(models[0].path)))[0]
         if stem in program.methods:
             return stem
     return 0
@@ -204,13 +214,14 @@ def open_trial(
         program = compile_models(models, options, stacklevel=4)
     elif not isinstance(program, Program):
         program = load(program, check_weights=True)
+    models = one_for_each_method(models, options)
     if len(models) > 1 and len(models) != len(program.methods):
         raise Error(f"{len(models)} models were given for a program of {len(program.methods)} methods")
 
     index = program._method_index(_default_method(program, models) if method is None else method)
     signature = program.summary()["methods"][index]
     shapes = _noise_shapes(program, index, options, compile_options, bool(models)) if is_compiled else {}
-    model = models[index if len(models) > 1 else 0] if models else None
+    model = replace(models[index if len(models) > 1 else 0], method=signature["name"]) if models else None
     given, seed = _named(inputs), as_int(seed, "seed")
     with _with_workers(program, index, delegates, threads) as settings:
         samples = _native.make_samples(program._native, index, given, shapes, seed, settings)

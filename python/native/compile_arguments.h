@@ -8,7 +8,7 @@ namespace ferrule::python {
 
 CompileOptions options_of(nb::handle given);
 /// It may be a view of the model's bytes.
-Source source_of(nb::handle model);
+Source source_of(nb::handle model, nb::handle options);
 
 void bind_edge(nb::module_& module);
 

@@ -128,7 +128,7 @@ nb::tuple describe_values(const edge::Translation& translation) {
 
 /// Returns the program, describe_values(), the source's node and operator by node, and the warnings.
 nb::tuple translate(nb::handle model, nb::handle given_options, bool portable_only) {
-  const Source source = source_of(model);
+  const Source source = source_of(model, given_options);
   CompileOptions options = options_of(given_options);
   std::vector<std::string> warnings;
   options.on_warning = [&](const std::string& warning) { warnings.push_back(warning); };

@@ -50,13 +50,15 @@ CompileOptions options_of(nb::handle given) {
   return options;
 }
 
-Source source_of(nb::handle model) {
+Source source_of(nb::handle model, nb::handle options) {
   const nb::object path = model.attr("path");
   Source source = path.is_none() ? Source::memory(span_of(nb::cast<nb::bytes>(model.attr("data"))))
                                  : Source::file(to_text(path));
   if (const nb::object graph = model.attr("graph"); !graph.is_none())
     source.graph = nb::cast<const AtenProgram&>(graph).graph();
   source.method = to_text(model.attr("method"));
+  source.entry = to_text(model.attr("entry"));
+  for (const nb::handle file : options.attr("weights")) source.weights.emplace_back(to_text(file));
   return source;
 }
 
@@ -94,10 +96,7 @@ nb::tuple fit_options(nb::handle options, const Program& program, size_t method)
 /// Returns the program and the compiler's warnings.
 nb::tuple compile_models(const nb::list& models, nb::handle given_options, bool show_progress) {
   std::vector<Source> sources;
-  for (const nb::handle model : models) {
-    Source& source = sources.emplace_back(source_of(model));
-    for (const nb::handle file : given_options.attr("weights")) source.weights.emplace_back(to_text(file));
-  }
+  for (const nb::handle model : models) sources.push_back(source_of(model, given_options));
   CompileOptions options = options_of(given_options);
   const nb::object given_passes = given_options.attr("passes");
   const std::vector<custom::Pass> passes = passes_of(given_passes);

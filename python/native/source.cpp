@@ -1,8 +1,10 @@
-// What can be said of ONNX models without compiling one.
+// What can be said of models without compiling one.
 #include <variant>
 
 #include "bindings.h"
 #include "import/aten/operators.h"
+#include "compile_arguments.h"
+#include "import/import.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/model.h"
 #include "import/onnx/operators.h"
@@ -12,21 +14,26 @@
 namespace ferrule::python {
 namespace {
 
-/// The element type, or else the container, and the shape. A size with neither value nor name is None.
-nb::tuple describe_value(const onnx::ValueDef& value) {
-  const DType dtype = onnx::find_dtype(value.element_type);
-  const std::string type = !value.container.empty() ? std::string(value.container)
-                           : dtype != DType::kNone  ? ferrule_dtype_name(static_cast<ferrule_dtype>(dtype))
-                                                    : onnx::element_type_name(value.element_type);
-  if (!value.shape) return nb::make_tuple(to_python(value.name), to_python(type), nb::none());
+/// None if even the rank is unknown, and so is a size with neither value nor name.
+nb::object describe_shape(const std::optional<std::vector<Extent>>& extents) {
+  if (!extents) return nb::none();
   nb::list shape;
-  for (const Extent& extent : *value.shape) {
+  for (const Extent& extent : *extents) {
     const auto* name = std::get_if<std::string>(&extent);
     shape.append(name == nullptr ? nb::int_(std::get<int64_t>(extent))
                  : name->empty() ? nb::none()
                                  : to_python(*name));
   }
-  return nb::make_tuple(to_python(value.name), to_python(type), shape);
+  return shape;
+}
+
+/// The name, the element type or else the container, and the shape.
+nb::tuple describe_value(const onnx::ValueDef& value) {
+  const DType dtype = onnx::find_dtype(value.element_type);
+  const std::string type = !value.container.empty() ? std::string(value.container)
+                           : dtype != DType::kNone  ? ferrule_dtype_name(static_cast<ferrule_dtype>(dtype))
+                                                    : onnx::element_type_name(value.element_type);
+  return nb::make_tuple(to_python(value.name), to_python(type), describe_shape(value.shape));
 }
 
 nb::dict as_dict(const std::vector<std::pair<std::string, std::string>>& entries) {
@@ -60,6 +67,32 @@ nb::tuple read_declarations(nb::handle model) {
   }
 }
 
+/// One empty name where the format has none for its methods.
+nb::list source_entries(nb::handle model, nb::handle options) {
+  const Source source = source_of(model, options);
+  nb::list entries;
+  for (const Source& part : one_for_each_method({&source, 1})) entries.append(to_python(part.entry));
+  return entries;
+}
+
+/// For any format. Returns the inputs, each with whether it has a default; the outputs; and the states that
+/// the model itself holds.
+nb::tuple describe_source(nb::handle model, nb::handle given_options) {
+  const Source source = source_of(model, given_options);
+  const CompileOptions options;
+  const std::unique_ptr<SourceModel> opened = without_gil([&] { return open_source(source, options); });
+  nb::list inputs;
+  nb::list outputs;
+  nb::list states;
+  for (const DeclaredInput& input : opened->inputs()) {
+    const char* type = ferrule_dtype_name(static_cast<ferrule_dtype>(input.dtype));
+    inputs.append(nb::make_tuple(to_python(input.name), type, describe_shape(input.shape), input.has_default));
+  }
+  for (const std::string& output : opened->outputs()) outputs.append(to_python(output));
+  for (const DeclaredState& state : opened->states()) states.append(to_python(state.input));
+  return nb::make_tuple(inputs, outputs, states);
+}
+
 /// A row for each operator: its domain, its family, its name and its oldest version.
 nb::list list_operators() {
   nb::list rows;
@@ -86,6 +119,8 @@ nb::list list_aten_operators() {
 
 void bind_source(nb::module_& module) {
   module.def("read_declarations", &read_declarations);
+  module.def("source_entries", &source_entries);
+  module.def("describe_source", &describe_source);
   module.def("onnx_operators", &list_operators);
   module.def("aten_operators", &list_aten_operators);
   module.attr("onnx_opsets") = nb::make_tuple(onnx::kOldestOpset, onnx::kNewestOpset);

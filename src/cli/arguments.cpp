@@ -15,7 +15,7 @@ constexpr const char* kExamples = R"(Examples:
   ferrule run model.onnx                       compile it and call it once, on noise
   ferrule compile model.onnx -o model.fer      compile it to a file
   ferrule inspect model.fer                    list its inputs, outputs and costs
-  ferrule check model.onnx model.fer           compare its results with ONNX Runtime's
+  ferrule check model.onnx model.fer           compare its results with its own engine's
   ferrule bench model.onnx --against onnxruntime
 
 `ferrule VERB --help` says more. Exit status: 0 done, 1 failed, 2 wrong usage.)";
@@ -44,13 +44,15 @@ constexpr const char* kCheckExamples = R"(Examples:
   ferrule check model.onnx
   ferrule check model.onnx model.fer --input x=photo.npy
   ferrule check vad.onnx --state stateN=state --calls 100
+  ferrule check model.pt2 --against executorch
 
-It needs Python with the packages ferrule and onnxruntime.)";
+It needs Python with the package ferrule, and onnxruntime for ONNX, torch for .pt2 or executorch for .pte.)";
 
 constexpr const char* kBenchExamples = R"(Examples:
   ferrule bench model.fer --threads 4
   ferrule bench model.fer --profile --trace trace.json
   ferrule bench model.onnx --against onnxruntime,openvino
+  ferrule bench model.pt2 --against torch,executorch
   ferrule bench encoder.fer --runner pack --clients 32
 
 --against needs Python with the package ferrule, and those of the peers.)";
@@ -283,10 +285,13 @@ void define_verbs(CLI::App& app, Request& request) {
   inspect.flag("--worker-kernels", request.worker_kernels, "List the kernels that its worker needs")
       ->excludes(json, dot, kernels);
 
-  VerbFlags check(app, request, Verb::kCheck, "check", "Compare a model's results with ONNX Runtime's",
+  const auto is_peer = CLI::IsMember({"onnxruntime", "openvino", "executorch", "torch"}).description("");
+  VerbFlags check(app, request, Verb::kCheck, "check", "Compare a model's results with another engine's",
                   kCheckExamples);
-  check.files("MODEL", "The ONNX file, and then perhaps the .fer made from it")->expected(1, 2);
+  check.files("MODEL", "The model, and then perhaps the .fer made from it")->expected(1, 2);
   check.calling("Consecutive calls (8)");
+  check.text("--against", "PEER", request.reference, "The reference, if not the model's own engine")
+      ->check(is_peer);
   check.amount("--tolerance", request.tolerance, "On max|got - ref| / (1 + max|ref|) (1e-4; fp16: 1e-2)");
 
   VerbFlags bench(app, request, Verb::kBench, "bench", "Time a model, alone or beside other engines",
@@ -296,7 +301,7 @@ void define_verbs(CLI::App& app, Request& request) {
   bench.amount("--seconds", request.seconds, "How long to time each engine for (1)");
   bench.list("--against", "PEER,...", request.against, "Time these side by side")
       ->delimiter(',')
-      ->check(CLI::IsMember({"onnxruntime", "openvino", "executorch", "torch"}).description(""));
+      ->check(is_peer);
   bench.flag("--profile", request.profile, "Show each step's time, share, GFLOP/s and source node");
   bench.text("--trace", "FILE.json", request.trace, "Write a trace for ui.perfetto.dev");
   bench.flag("--json", request.json, "Print JSON");

@@ -42,6 +42,7 @@ Json settings_json(const Request& request) {
   if (request.calls > 0) settings["calls"] = request.calls;
   if (request.verb == Verb::kCheck) {
     if (request.tolerance >= 0) settings["tolerance"] = request.tolerance;
+    if (!request.reference.empty()) settings["against"] = request.reference;
   } else {
     settings.update({{"against", request.against},
                      {"seconds", request.seconds},

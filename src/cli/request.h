@@ -71,6 +71,7 @@ struct Request {
   double tolerance = -1;
   double seconds = 1;
   std::vector<std::string> against;
+  std::string reference;
   std::string trace;
   bool json = false;
   bool dot = false;

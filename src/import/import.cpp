@@ -93,6 +93,12 @@ std::vector<Source> one_for_each_method(std::span<const Source> sources) {
   return parts;
 }
 
+std::unique_ptr<SourceModel> open_source(const Source& source, const CompileOptions& options) {
+  std::unique_ptr<SourceModel> model;
+  blaming(source, [&] { model = open_model(source, options); });
+  return model;
+}
+
 std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> sources,
                                                       const CompileOptions& options,
                                                       const ir::Evaluator& evaluator) {
@@ -102,7 +108,7 @@ std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> so
   for (Source source : sources) {
     // A reader may name states after their method.
     source.method = names[models.size()];
-    blaming(source, [&] { models.push_back(open_model(source, options)); });
+    models.push_back(open_source(source, options));
   }
   blaming(sources.size() == 1 ? sources.front() : Source{}, [&] { check_options(options, models); });
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ferrule/compiler.hpp"
+#include "import/source_model.h"
 #include "ir/builder.h"
 
 namespace ferrule {
@@ -14,6 +15,9 @@ inline constexpr const char* kBlockDimension = "block";
 
 /// Splits each file of several methods, as the functions below need it.
 std::vector<Source> one_for_each_method(std::span<const Source> sources);
+
+/// For a source of one method. `options` outlives the result.
+std::unique_ptr<SourceModel> open_source(const Source& source, const CompileOptions& options);
 
 /// One graph for each source, with a unique name, and with the options that shape a signature applied:
 /// shapes, dims, constants, outputs, state and pooling. A state's input and output have the same type and

@@ -73,7 +73,7 @@ bool ferrule_program::widen_weights(Status& status) {
   const auto& weights = *file_.metadata->weights();
   if (std::none_of(weights.begin(), weights.end(), [](auto* each) { return each->is_halved(); })) return true;
   if constexpr (ferrule::platform::kIsBareMetal)
-    return status.fail(FERRULE_UNSUPPORTED, "compile it in fp32");
+    return status.fail(FERRULE_UNSUPPORTED, "this runtime takes no fp16 weights");
   return widened_.widen(file_, instance_allocator_, status);
 }
 

@@ -149,13 +149,6 @@ def run_program(*arguments, status=0, environment=None, **settings):
     return result
 
 
-def run_with_torch(*arguments, **settings):
-    """Runs the Python that has torch and transformers, or gives a reported skip."""
-    if not os.environ.get("FERRULE_TORCH_PYTHON"):
-        pytest.skip("FERRULE_TORCH_PYTHON does not name a Python with torch and transformers")
-    return run_program(os.environ["FERRULE_TORCH_PYTHON"], *arguments, timeout=900, **settings)
-
-
 def on_a_terminal(arguments):
     """What a program writes to a terminal on its standard error, and how long it takes."""
     reader, terminal = pty.openpty()

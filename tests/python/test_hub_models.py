@@ -6,15 +6,7 @@ import onnx
 import ferrule
 from real_models import hub_file
 from sensitivity import measured_tolerance
-from support import (
-    ROOT,
-    assert_agrees,
-    available,
-    parse_model,
-    reference_session,
-    run_reference,
-    run_with_torch,
-)
+from support import assert_agrees, available, parse_model, reference_session, run_reference
 
 
 def test_piper_voice_agrees_without_noise_and_varies_with_it():
@@ -104,26 +96,3 @@ def test_whisper_encodes_and_decodes_with_its_cache():
         assert_agrees(got, expected)
         ours, theirs = next_cache(ours, got, step == 0), next_cache(theirs, expected, step == 0)
         tokens = expected["logits"][:, -1:].argmax(-1)
-
-
-def test_distilgpt2_decodes_with_its_cache_as_state(tmp_path):
-    path = tmp_path / "distilgpt2.onnx"
-    run_with_torch(ROOT / "scripts" / "export_distilgpt2.py", path)
-    session = reference_session(path)
-    state = {port.name.replace("past", "present"): port.name for port in session.get_inputs()[2:]}
-    instance = ferrule.compile(path, state=state).instance(threads=2)
-    path.unlink()
-
-    cache = dict.fromkeys(state.values(), np.zeros((2, 12, 0, 64), np.float32))
-    tokens = np.array([[464, 2068, 7586, 21831], [50256, 15496, 11, 616]])
-    mask = np.array([[1, 1, 1, 1], [0, 1, 1, 1]])
-    for _ in range(8):
-        inputs = {"input_ids": tokens, "attention_mask": mask}
-        expected = run_reference(session, inputs | cache)
-        cache = {into: expected[source] for source, into in state.items()}
-        assert_agrees(instance.run(inputs), {"logits": expected["logits"]})
-        assert_agrees({name: instance.state[name] for name in cache}, cache)
-        tokens, mask = (
-            expected["logits"][:, -1:].argmax(-1),
-            np.pad(mask, [(0, 0), (0, 1)], constant_values=1),
-        )

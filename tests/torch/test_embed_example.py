@@ -4,16 +4,10 @@ import json
 import sys
 
 import numpy as np
+from sentence_transformers import SentenceTransformer
 
 from real_models import MINILM, hub_file
-from support import ROOT, assert_agrees, available, run_program, run_with_torch
-
-ORACLE = """
-import json, sys
-from sentence_transformers import SentenceTransformer
-model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
-print(json.dumps(model.encode(json.load(sys.stdin)).tolist()))
-"""
+from support import ROOT, assert_agrees, available, run_program
 
 TEXTS = [
     "The kettle is on.",
@@ -31,8 +25,7 @@ TEXTS = [
 
 def test_embeddings_match_sentence_transformers():
     files = [available(hub_file, MINILM, name) for name in ("onnx/model.onnx", "tokenizer.json")]
-    quiet = {"HF_HUB_DISABLE_TELEMETRY": "1"}
-    expected = json.loads(run_with_torch("-c", ORACLE, input=json.dumps(TEXTS), environment=quiet).stdout)
+    expected = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu").encode(TEXTS)
     lines = "".join(f"{text}\n" for text in TEXTS)
     printed = run_program(
         sys.executable, ROOT / "examples" / "embed.py", *files, input=lines, encoding="utf-8"

@@ -1,5 +1,7 @@
 """A PackRunner gives each request to an unedited encoder what ONNX Runtime gives it alone."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ import ferrule
 from ferrule._pooling import pooled
 from ferrule.runners import PackRunner
 from real_models import MINILM, hub_file
-from support import ROOT, assert_agrees, available, reference_session, run_reference, run_with_torch
+from support import ROOT, assert_agrees, available, reference_session, run_program, run_reference
 
 PACKED = [
     "roberta-script-eager",
@@ -34,7 +36,7 @@ IRREGULAR = [["00011111"], ["11011010", "11111111"], ["0111100", "1110000", "000
 def exports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoders")
     script = ROOT / "scripts" / "export_encoders.py"
-    run_with_torch(script, folder, *PACKED, *OTHERS, *READ_PADDING, environment={"OMP_NUM_THREADS": "1"})
+    run_program(sys.executable, script, folder, *PACKED, *OTHERS, *READ_PADDING, timeout=900)
     return folder
 
 
