@@ -15,6 +15,7 @@ from ferrule._builder_arguments import TensorSpec
 from ferrule._check import CheckReport, check
 from ferrule._devices import devices
 from ferrule._edge import to_exported_program
+from ferrule._export import ExportReport, export
 from ferrule._native import Error, available_isas
 from ferrule._native import version as __version__
 from ferrule._program import CompileWarning, Instance, Program, compile, load
@@ -24,6 +25,7 @@ __all__ = [
     "CheckReport",
     "CompileWarning",
     "Error",
+    "ExportReport",
     "InputKind",
     "Instance",
     "IrMode",
@@ -38,6 +40,7 @@ __all__ = [
     "compile",
     "custom",
     "devices",
+    "export",
     "load",
     "to_exported_program",
 ]

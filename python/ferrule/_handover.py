@@ -1,7 +1,8 @@
 """The verbs that the native command hands over, because they need another engine.
 
-The command has parsed the flags and read the arrays. Its two arguments are the model's path, and that of a
-program to check or a trace to write, or else empty. Standard input has a line of JSON, then the arrays.
+The command has parsed the flags and read the arrays. Its arguments are the paths of the model, of what is
+made from it, and of a trace to write; the last two may be empty. Standard input has a line of JSON, then the
+arrays.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import numpy as np
 from ferrule._arguments import Array, Description, as_delegate_settings, as_dtype
 from ferrule._bench import bench_trial
 from ferrule._check import check
+from ferrule._export import export
 from ferrule._native import Error, fallback_warning, version
 from ferrule._trial import NamedInputs, open_trial
 
@@ -33,7 +35,7 @@ def _tell(kind: str, message: object) -> None:
         print(f"{kind}: {message}", file=sys.stderr)
 
 
-def _run(request: dict[str, Any], model: str, file: str | None) -> int:
+def _run(request: dict[str, Any], model: str, file: str | None, trace: str | None) -> int:
     if request["version"] != version:
         raise Error(
             f"the command is Ferrule {request['version']}, but {sys.executable} has Ferrule {version}"
@@ -44,6 +46,12 @@ def _run(request: dict[str, Any], model: str, file: str | None) -> int:
     options = {keyword: description[keyword] for keyword in request["typed"]}
     options["description"] = description
     method, seed, settings = request["method"], request["seed"], request["settings"]
+
+    if request["must_export"]:
+        assert file is not None
+        print(export(model, file, method=method, **options), flush=True)
+    if request["only_export"]:
+        return 0
 
     if request["verb"] == "check":
         settings |= request["delegates"]
@@ -56,7 +64,7 @@ def _run(request: dict[str, Any], model: str, file: str | None) -> int:
     as_json, delegates = settings.pop("json"), as_delegate_settings(**request["delegates"])
     with open_trial(model, None, method, inputs, seed, options, delegates, settings["threads"]) as trial:
         _tell("note", trial.note)
-        report, text = bench_trial(trial, trace=file, calls=settings.pop("calls", None), **settings)
+        report, text = bench_trial(trial, trace=trace, calls=settings.pop("calls", None), **settings)
     if report["fallback_reason"] is not None:
         _tell("warning", fallback_warning(report["fallback_reason"]))
     for name, reason in report["skipped"].items():
@@ -68,7 +76,7 @@ def _run(request: dict[str, Any], model: str, file: str | None) -> int:
 def main() -> int:
     warnings.showwarning = lambda message, *_: _tell("warning", message)
     try:
-        return _run(json.loads(sys.stdin.buffer.readline()), sys.argv[1], sys.argv[2] or None)
+        return _run(json.loads(sys.stdin.buffer.readline()), sys.argv[1], sys.argv[2] or None, sys.argv[3] or None)
     except Error as error:
         _tell("error", error)
     except OSError as error:

@@ -11,5 +11,6 @@ CompileOptions options_of(nb::handle given);
 Source source_of(nb::handle model, nb::handle options);
 
 void bind_edge(nb::module_& module);
+void bind_export(nb::module_& module);
 
 }  // namespace ferrule::python

@@ -44,6 +44,7 @@ void bind_all(nb::module_& module) {
   bind_custom(module);
   bind_exported(module);
   bind_edge(module);
+  bind_export(module);
   bind_instance(module);
   bind_runners(module);
   bind_source(module);

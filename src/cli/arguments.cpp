@@ -17,6 +17,7 @@ constexpr const char* kExamples = R"(Examples:
   ferrule inspect model.fer                    list its inputs, outputs and costs
   ferrule check model.onnx model.fer           compare its results with its own engine's
   ferrule bench model.onnx --against onnxruntime
+  ferrule export model.onnx -o model.pte       write it for ExecuTorch, or as .mlpackage for Core ML
 
 `ferrule VERB --help` says more. Exit status: 0 done, 1 failed, 2 wrong usage.)";
 
@@ -56,6 +57,15 @@ constexpr const char* kBenchExamples = R"(Examples:
   ferrule bench encoder.fer --runner pack --clients 32
 
 --against needs Python with the package ferrule, and those of the peers.)";
+
+constexpr const char* kExportExamples = R"(Examples:
+  ferrule export model.onnx -o model.pte --check
+  ferrule export bert.onnx -o bert.pte --dim batch_size=1..1 --dim sequence_length=1..512
+  ferrule export vad.onnx -o vad.pte --description vad.json --backend portable
+  ferrule export model.pt2 -o model.mlpackage --precision fp16
+
+--backend is xnnpack (the default), portable, vulkan or coreml. The last two, and --check, need Python
+with the packages ferrule and executorch.)";
 
 constexpr const char* kWorkerExamples = R"(Examples:
   ferrule worker --listen unix:/tmp/worker.sock
@@ -261,7 +271,7 @@ class VerbFlags {
 void define_verbs(CLI::App& app, Request& request) {
   VerbFlags compile(app, request, Verb::kCompile, "compile", "Compile models to a .fer file",
                     kCompileExamples);
-  compile.files("MODEL", "ONNX files, which give one method each");
+  compile.files("MODEL", "ONNX, .pt2 or .pte files, whose methods the program gets");
   compile.text("-o", "FILE.fer", request.output, "Where to write the program")->required();
   compile.list("--method", "NAME", request.methods, "Name the methods, in order (the files' stems)");
 
@@ -285,10 +295,12 @@ void define_verbs(CLI::App& app, Request& request) {
   inspect.flag("--worker-kernels", request.worker_kernels, "List the kernels that its worker needs")
       ->excludes(json, dot, kernels);
 
-  const auto is_peer = CLI::IsMember({"onnxruntime", "openvino", "executorch", "torch"}).description("");
+  const auto is_peer =
+      CLI::IsMember({"onnxruntime", "openvino", "executorch", "torch", "torch:cpu", "torch:mps", "torch:cuda"})
+          .description("");
   VerbFlags check(app, request, Verb::kCheck, "check", "Compare a model's results with another engine's",
                   kCheckExamples);
-  check.files("MODEL", "The model, and then perhaps the .fer made from it")->expected(1, 2);
+  check.files("MODEL", "The model, and then perhaps the .fer, .pte or .mlpackage made from it")->expected(1, 2);
   check.calling("Consecutive calls (8)");
   check.text("--against", "PEER", request.reference, "The reference, if not the model's own engine")
       ->check(is_peer);
@@ -296,7 +308,7 @@ void define_verbs(CLI::App& app, Request& request) {
 
   VerbFlags bench(app, request, Verb::kBench, "bench", "Time a model, alone or beside other engines",
                   kBenchExamples);
-  bench.files("FILE", kFileHelp)->expected(1)->required(false);
+  bench.files("FILE", "A .fer file, or a model and then perhaps its export")->expected(1, 2)->required(false);
   bench.calling("Time this many calls, however long they take");
   bench.amount("--seconds", request.seconds, "How long to time each engine for (1)");
   bench.list("--against", "PEER,...", request.against, "Time these side by side")
@@ -306,6 +318,14 @@ void define_verbs(CLI::App& app, Request& request) {
   bench.text("--trace", "FILE.json", request.trace, "Write a trace for ui.perfetto.dev");
   bench.flag("--json", request.json, "Print JSON");
   bench.runner_flags();
+
+  VerbFlags write(app, request, Verb::kExport, "export", "Write a model for ExecuTorch or Core ML",
+                  kExportExamples);
+  write.files("MODEL", "An ONNX, .pt2 or .pte file")->expected(1);
+  write.text("-o", "FILE.pte|FILE.mlpackage", request.output, "What to write, and where")->required();
+  write.flag("--check", request.check, "Then compare it with the model, as check does");
+  write.calling("With --check: consecutive calls (8)");
+  write.amount("--tolerance", request.tolerance, "With --check: as in check");
 }
 
 void define_serve(CLI::App& app, Request& request) {

@@ -40,7 +40,7 @@ std::string find_interpreter() {
 Json settings_json(const Request& request) {
   Json settings = {{"threads", request.threads}};
   if (request.calls > 0) settings["calls"] = request.calls;
-  if (request.verb == Verb::kCheck) {
+  if (request.verb != Verb::kBench) {
     if (request.tolerance >= 0) settings["tolerance"] = request.tolerance;
     if (!request.reference.empty()) settings["against"] = request.reference;
   } else {
@@ -75,12 +75,13 @@ void put_on_standard_input(const std::vector<std::span<const std::byte>>& parts)
 
 }  // namespace
 
-void hand_over(const Request& request) {
+void hand_over(const Request& request, bool must_export) {
   const CompileOptions options = parse_compile_flags(request.compile);
   const std::vector<tools::NamedArray> inputs = read_inputs(request.inputs);
-  const bool is_check = request.verb == Verb::kCheck;
   Json message = {{"version", ferrule_version()},
-                  {"verb", is_check ? "check" : "bench"},
+                  {"verb", request.verb == Verb::kBench ? "bench" : "check"},
+                  {"must_export", must_export},
+                  {"only_export", must_export && !request.check},
                   {"method", request.methods.empty() ? Json() : Json(request.methods.front())},
                   {"seed", request.seed},
                   {"options", Json::parse(keywords_json(options))},
@@ -103,9 +104,10 @@ void hand_over(const Request& request) {
   put_on_standard_input(parts);
 
   const std::string interpreter = find_interpreter();
-  const std::string file = request.files.size() > 1 ? request.files[1] : request.trace;
+  const std::string second = request.files.size() > 1 ? request.files[1] : "";
+  const std::string& file = request.verb == Verb::kExport ? request.output : second;
   execlp(interpreter.c_str(), interpreter.c_str(), "-c", kBootstrap, request.files[0].c_str(), file.c_str(),
-         nullptr);
+         request.trace.c_str(), nullptr);
   throw Error(
       "this needs Python, but " + tools::printable(interpreter) + " cannot be run: " + std::strerror(errno) +
       "\n  install Python 3, and then in Ferrule's source folder run: python3 -m pip install '.[check]'");

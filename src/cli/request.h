@@ -19,7 +19,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kWorker, kServe, kDevices };
+enum class Verb { kCompile, kRun, kInspect, kCheck, kBench, kExport, kWorker, kServe, kDevices };
 
 /// As they were typed.
 struct CompileFlags {
@@ -78,6 +78,7 @@ struct Request {
   bool kernels = false;
   bool worker_kernels = false;
   bool profile = false;
+  bool check = false;
   RunnerFlags runner;
   bool drop_padding = false;
   /// The flags of `worker` or `serve` as they were typed, by name.

@@ -16,6 +16,7 @@
 #include "cli/bench_runner.h"
 #include "cli/delegates.h"
 #include "ferrule/backends.h"
+#include "ferrule/export.hpp"
 #include "serve/model_files.h"
 #include "tools/benchmark.h"
 #include "tools/devices.h"
@@ -63,6 +64,9 @@ bool is_program_file(const std::string& path) {
   std::ifstream(path, std::ios::binary).read(start.data(), start.size());
   return is_program(std::as_bytes(std::span(start)));
 }
+
+bool is_package(const std::string& path) { return path.ends_with(".mlpackage") || path.ends_with(".mlpackage/"); }
+bool is_export(const std::string& path) { return path.ends_with(".pte") || is_package(path); }
 
 struct Subject {
   Program program;
@@ -180,6 +184,25 @@ void compile_verb(const Request& request) {
   std::cout << tools::table_text(backend_facts(tools::summarise_backends(program)), "<<");
 }
 
+void export_verb(const Request& request) {
+  if (is_program_file(request.files.front()))
+    throw UsageError("a compiled program cannot be exported: give the model that it was compiled from");
+  if (!is_export(request.output)) throw UsageError("-o must end in .pte or .mlpackage");
+  CompileOptions options = compile_options(request);
+  const auto is_partitioned = [](const std::string& name) { return name == "vulkan" || name == "coreml"; };
+  if (request.output.ends_with(".pte") && std::ranges::any_of(options.backends, is_partitioned))
+    hand_over(request, /*must_export=*/true);
+  Source source = source_at(request.files.front(), request);
+  if (!request.methods.empty()) source.entry = request.methods.front();
+  ExportReport report;
+  {
+    const tools::ProgressLine progress(options);
+    report = export_model(source, request.output, options);
+  }
+  std::cout << to_string(report, request.output) << std::flush;
+  if (request.check) hand_over(request);
+}
+
 void run_verb(const Request& request) {
   if (wants_audio(request)) {
     const Subject subject = open_subject(request);
@@ -268,7 +291,13 @@ void perform(const Request& request) {
     case Verb::kInspect:
       return inspect_verb(request);
     case Verb::kBench:
-      return request.against.empty() ? bench_verb(request) : hand_over(request);
+      if (request.files.size() > 1 && (!is_export(request.files[1]) || request.runner.is_wanted))
+        throw UsageError("a second file must be an export, .pte or .mlpackage, which no runner takes");
+      if (!request.against.empty() || request.files.size() > 1 || std::ranges::any_of(request.files, is_package))
+        hand_over(request);
+      return bench_verb(request);
+    case Verb::kExport:
+      return export_verb(request);
     case Verb::kWorker:
       return worker_verb(request);
     case Verb::kServe:

@@ -18,6 +18,6 @@ std::optional<size_t> chosen_method(const Request& request, const Program& progr
 
 /// Replaces this process with Python, for `check` and `bench --against`. python/ferrule/_handover.py is the
 /// other side.
-[[noreturn]] void hand_over(const Request& request);
+[[noreturn]] void hand_over(const Request& request, bool must_export = false);
 
 }  // namespace ferrule::cli
