@@ -12,20 +12,25 @@ MINILM_TOKENS = 128
 Example = tuple[Any, tuple[Any, ...]]
 
 
+def with_live_norms(model: Any) -> Any:
+    """With the norms' default statistics an image network's signal dies out, and any result would pass."""
+    import torch
+
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+    with torch.no_grad():
+        model(torch.randn(2, 3, 224, 224))
+    return model.eval()
+
+
 def mobilenet_v2() -> Example:
     """With seeded weights."""
     import torch
     import torchvision
 
     torch.manual_seed(0)
-    model = torchvision.models.mobilenet_v2()
-    # With the norms' default statistics the signal dies out, and any result would pass for right.
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = None
-    with torch.no_grad():
-        model(torch.randn(2, 3, 224, 224))
-    return model.eval(), (torch.randn(1, 3, 224, 224),)
+    return with_live_norms(torchvision.models.mobilenet_v2()), (torch.randn(1, 3, 224, 224),)
 
 
 def minilm() -> Example:

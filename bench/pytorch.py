@@ -16,7 +16,7 @@ import torchvision
 import transformers
 
 import ferrule
-from executorch_models import Example, minilm, mobilenet_v2, with_live_norms
+from executorch_exports import Example, minilm, mobilenet_v2, with_live_norms
 
 PEERS = ["torch", "executorch"]
 ROW = "{:<18}{:>11}{:>11}{:>12}{:>10}{:>12}{:>14}{:>9}  {}"

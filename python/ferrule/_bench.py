@@ -7,7 +7,8 @@ import json
 import math
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,8 +25,10 @@ from ferrule._arguments import (
     as_names,
     as_path,
 )
-from ferrule._comparison import compare_calls
+from ferrule._comparison import Comparison, compare_calls
 from ferrule._diagnosis import diagnose
+from ferrule._export_engines import Engine, is_export, is_package, open_engine
+from ferrule._export_trial import ExportInstance, OpenTrial, open_for_export
 from ferrule._native import Error, duration_text, table_text
 from ferrule._peers import peer_named
 from ferrule._program import Program
@@ -103,6 +106,22 @@ def _own_contestant(trial: Trial, threads: int) -> _Contestant:
     return _Contestant(functools.partial(instance.run, trial.samples.inputs(0)), restart)
 
 
+def _agreement(comparisons: list[Comparison], tolerance: float) -> dict[str, Any]:
+    error = max((each.error for each in comparisons), default=0.0)
+    return {"error": error if error < math.inf else None, "agrees": error <= tolerance}
+
+
+def _export_contestant(
+    engine: Engine, trial: Trial, threads: int, calls: int
+) -> tuple[_Contestant, dict[str, Any]]:
+    if engine.obstacle is not None:
+        raise Error(engine.obstacle)
+    instance = ExportInstance(trial, engine)
+    agreement = _agreement(compare_calls(trial, instance, calls, threads), engine.tolerance or trial.tolerance)
+    contestant = _Contestant(functools.partial(instance.run, trial.samples.inputs(0)), instance.reset)
+    return contestant, {"version": f"in {engine.title}", "caveat": None, **agreement}
+
+
 def _peer_contestant(name: str, trial: Trial, threads: int, calls: int) -> tuple[_Contestant, dict[str, Any]]:
     peer = peer_named(name)(trial, threads)
     step: Callable[[], object] = peer.step
@@ -112,19 +131,13 @@ def _peer_contestant(name: str, trial: Trial, threads: int, calls: int) -> tuple
         inputs, step = stream.recomputing(peer)
     else:
         comparisons, inputs = compare_calls(trial, peer, calls, threads), trial.samples.inputs(0)
-    error = max((each.error for each in comparisons), default=0.0)
 
     def restart() -> None:
         peer.reset()
         peer.feed(inputs)
 
-    facts = {
-        "version": peer.version,
-        "caveat": peer.caveat.strip(" ()") or None,
-        "error": error if error < math.inf else None,
-        "agrees": error <= trial.tolerance,
-    }
-    return _Contestant(step, restart), facts
+    facts = {"version": peer.version, "caveat": peer.caveat.strip(" ()") or None}
+    return _Contestant(step, restart), facts | _agreement(comparisons, trial.tolerance)
 
 
 def _sequence_calls(trial: Trial, threads: int, seconds: float) -> int | None:
@@ -151,7 +164,7 @@ def _sequence_calls(trial: Trial, threads: int, seconds: float) -> int | None:
     return calls if state_size() > first else None
 
 
-def _side_by_side(trial: Trial, peers: list[str], threads: int, seconds: float) -> tuple[dict[str, Any], str]:
+def _side_by_side(trial: Trial, export: Engine | None, peers: list[str], threads: int, seconds: float) -> tuple[dict[str, Any], str]:
     """Alternates short rounds, so that a change in the machine's speed falls on every engine alike."""
     ours = _own_contestant(trial, threads)
     contestants = {"ferrule": ours}
@@ -159,9 +172,11 @@ def _side_by_side(trial: Trial, peers: list[str], threads: int, seconds: float) 
     skipped = {}
     sequence_calls = _sequence_calls(trial, threads, seconds / _ROUNDS)
     compared_calls = min(_COMPARED_CALLS, sequence_calls or _COMPARED_CALLS)
-    for name in peers:
+    makers = {} if export is None else {"export": functools.partial(_export_contestant, export)}
+    makers |= {name: functools.partial(_peer_contestant, name) for name in peers}
+    for name, make in makers.items():
         try:
-            contestants[name], engines[name] = _peer_contestant(name, trial, threads, compared_calls)
+            contestants[name], engines[name] = make(trial, threads, compared_calls)
         except Error as error:
             skipped[name] = str(error)
     if len(contestants) == 1:
@@ -229,8 +244,23 @@ def engines_text(engines: dict[str, dict[str, Any]], tolerance: float = TOLERANC
     return table_text(rows, "<>>>>><<") + "".join(caveats)
 
 
+@contextmanager
+def open_with_export(
+    opener: OpenTrial, source: object, export: Path | None, options: dict[str, Any], inputs: Inputs, threads: int
+) -> Iterator[tuple[Trial, Engine | None]]:
+    if is_package(source):
+        raise Error("an .mlpackage is timed beside the model that it was made from: give that first")
+    if export is not None and not is_export(export):
+        raise Error("export must be the path of a .pte file or an .mlpackage")
+    engine = None if export is None else open_engine(export, as_int(threads, "threads", least=1))
+    can_run = engine is not None and engine.obstacle is None
+    with open_for_export(opener, engine, options, bool(inputs)) if engine and can_run else opener(options) as trial:
+        yield trial, engine
+
+
 def bench_trial(
     trial: Trial,
+    export: Engine | None,
     *,
     against: object,
     threads: int,
@@ -250,8 +280,8 @@ def bench_trial(
     trace_path = b"" if trace is None else as_path(trace, "trace")
     encoded, text = _native.benchmark(trial.samples, threads, seconds, calls, bool(profile), trace_path)
     report = json.loads(encoded)
-    if peers:
-        comparison, comparison_text = _side_by_side(trial, peers, threads, seconds)
+    if peers or export is not None:
+        comparison, comparison_text = _side_by_side(trial, export, peers, threads, seconds)
         report |= comparison
         text += comparison_text
         if not all(engine.get("agrees", True) for engine in report["engines"].values()):
@@ -272,6 +302,7 @@ def _bench_runner(trial: Trial, runner: object, seconds: float, given: dict[str,
 
 def bench(
     source: Sources | Program,
+    export: Path | None = None,
     *,
     against: str | Sequence[str] = (),
     inputs: Inputs = None,
@@ -298,8 +329,9 @@ def bench(
 
     Args:
         source: A program, a .fer file, or a model to compile with `compile_options`.
-        against: Engines to time side by side: "onnxruntime", "openvino", "torch", "executorch". One that
-            cannot run is listed, with the reason, under "skipped".
+        export: A .pte file or an .mlpackage made from it, to time in its own runtime, as the engine "export".
+        against: Engines to time side by side: "onnxruntime", "openvino", "executorch", "torch", "torch:mps",
+            "torch:cuda". One that cannot run is listed, with the reason, under "skipped".
         inputs: Arrays for some inputs, or for state to start from. The other inputs get seeded noise.
         seconds: How long to time each engine for.
         calls: Times exactly this many of Ferrule's own calls instead.
@@ -320,14 +352,19 @@ def bench(
     }
     if runner is None and (needless := [name for name, value in load.items() if value is not None]):
         raise Error(f"{needless[0]} needs a runner")
-    if runner is not None and (against or profile or trace is not None):
-        raise Error("a runner cannot be timed with against, profile or trace")
-    with open_trial(source, None, method, inputs, seed, compile_options, delegates, threads) as trial:
+    if runner is not None and (export or against or profile or trace is not None):
+        raise Error("a runner cannot be timed with an export, against, profile or trace")
+
+    def opener(options: dict[str, Any]) -> AbstractContextManager[Trial]:
+        return open_trial(source, None, method, inputs, seed, options, delegates, threads)
+
+    with open_with_export(opener, source, export, compile_options, inputs, threads) as (trial, engine):
         if runner is not None:
             report = _bench_runner(trial, runner, seconds, {**load, "threads": threads, "calls": calls})
         else:
             report, _ = bench_trial(
                 trial,
+                engine,
                 against=against,
                 threads=threads,
                 seconds=seconds,

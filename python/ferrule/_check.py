@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ferrule._arguments import Path, Sources, as_amount, as_delegate_settings, as_int, quoted
+from ferrule._arguments import Path, Sources, as_amount, as_delegate_settings, as_int, as_options, quoted
 from ferrule._comparison import Comparison, compare_calls
 from ferrule._diagnosis import Diagnosis, diagnose
+from ferrule._export_engines import is_export, open_engine
+from ferrule._export_trial import as_export_trial, open_for_export
 from ferrule._native import Error, fallback_warning, printable, table_text
 from ferrule._peers import open_reference
 from ferrule._program import Program
 from ferrule._streamed import Stream
-from ferrule._trial import Inputs, Trial, open_trial
+from ferrule._trial import FP16_TOLERANCE, Inputs, Trial, open_trial
 
 # Under this many tolerances, not even the first digit of a value is checked.
 _NEAR_ZERO_TOLERANCES = 10
@@ -34,6 +38,10 @@ class CheckReport:
     """If the program's backends could not start, so that only its fallback was checked: why."""
     diagnosis: Diagnosis | None = None
     """Where the difference begins, and why, if the program failed."""
+    engine: str | None = None
+    """For an export: the runtime that it is for."""
+    not_run: str | None = None
+    """For an export that this machine cannot run: why. It is then sound, but nothing was compared."""
 
     @property
     def ok(self) -> bool:
@@ -60,6 +68,8 @@ class CheckReport:
         return self.ok
 
     def __repr__(self) -> str:
+        if self.not_run is not None:
+            return f"NOT RUN: {self.not_run}"
         rows = [["", "name", "error", "", "worst element"]]
         for each in self.comparisons:
             verdict = "ok" if each.error <= self.tolerance else "FAILED"
@@ -68,6 +78,8 @@ class CheckReport:
         verdict, relation = ("passed", "within") if self.ok else ("FAILED", "past")
         if self.fallback_reason is not None:
             verdict += " on the CPU's fallback, and its backends were NOT CHECKED"
+        elif self.engine is not None:
+            verdict += f" in {self.engine}"
         elif self.backends != ["cpu"]:
             verdict += f" on {printable(', '.join(self.backends))}"
         conclusion = (
@@ -103,7 +115,8 @@ def check(
 
     Args:
         source: The model, as `compile` takes it.
-        program: What it was compiled to. By default it is compiled now, with `compile_options`.
+        program: What it was compiled to. By default it is compiled now, with `compile_options`. Or the
+            path of an export, which its own runtime then runs.
         against: The reference. By default "onnxruntime", with its graph optimisations off, for ONNX;
             "executorch" for a .pte file; and else "torch", in eager mode.
         inputs: Arrays for some inputs, or for state to start from. The other inputs get seeded noise.
@@ -115,8 +128,23 @@ def check(
     calls = as_int(calls, "calls", least=1)
     tolerance = None if tolerance is None else as_amount(tolerance, "tolerance")
     delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
-    with open_trial(source, program, method, inputs, seed, compile_options, delegates, threads) as trial:
-        return _check_trial(trial, against, calls, threads, tolerance)
+
+    def opener(options: dict[str, Any], compiled: object = None) -> AbstractContextManager[Trial]:
+        return open_trial(source, compiled, method, inputs, seed, options, delegates, threads)
+
+    if not isinstance(program, str | os.PathLike) or not is_export(program):
+        with opener(compile_options, program) as trial:
+            report = _check_trial(trial, against, calls, threads, tolerance)
+            return report if report.ok else _diagnosed(report, trial, against, threads)
+
+    engine = open_engine(program, as_int(threads, "threads", least=1))
+    if tolerance is None:
+        tolerance = FP16_TOLERANCE if as_options(**compile_options).precision == "fp16" else engine.tolerance
+    if engine.obstacle is not None:
+        return CheckReport([], 0, tolerance or 0, "", "", [], None, engine=engine.title, not_run=engine.obstacle)
+    with open_for_export(opener, engine, compile_options, bool(inputs)) as trial:
+        report = _check_trial(as_export_trial(trial, engine), against, calls, threads, tolerance)
+    return replace(report, backends=[], engine=engine.title)
 
 
 def _check_trial(trial: Trial, against: object, calls: int, threads: int, tolerance: float | None) -> CheckReport:
@@ -130,7 +158,7 @@ def _check_trial(trial: Trial, against: object, calls: int, threads: int, tolera
         notes.append(found.remark)
     else:
         comparisons = compare_calls(trial, reference, calls, threads)
-    report = CheckReport(
+    return CheckReport(
         comparisons,
         calls,
         tolerance=trial.tolerance if tolerance is None else tolerance,
@@ -139,9 +167,10 @@ def _check_trial(trial: Trial, against: object, calls: int, threads: int, tolera
         backends=trial.backends,
         fallback_reason=next(iter(trial.fallback_reasons), None),
     )
-    if report.ok:
-        return report
+
+
+def _diagnosed(report: CheckReport, trial: Trial, against: object, threads: int) -> CheckReport:
     if trial.is_streamed:
         remark = "check the model without --stream, to see whether a node differs on a whole signal too"
         return replace(report, diagnosis=Diagnosis(remark=remark))
-    return replace(report, diagnosis=diagnose(trial, calls, threads, report.tolerance, against))
+    return replace(report, diagnosis=diagnose(trial, report.calls, threads, report.tolerance, against))

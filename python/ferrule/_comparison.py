@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ferrule._arguments import Array
+from ferrule._export_trial import ExportInstance
 from ferrule._peer import Peer
 from ferrule._trial import Trial
 
@@ -57,7 +58,7 @@ def difference(got: Array, reference: Array) -> tuple[float, str, float | None]:
 
 
 def compare_calls(
-    trial: Trial, peer: Peer, calls: int, threads: int, stop_past: float = math.inf
+    trial: Trial, peer: Peer | ExportInstance, calls: int, threads: int, stop_past: float = math.inf
 ) -> list[Comparison]:
     """Runs both sides on the same inputs, each with its own state, until an error is past `stop_past`."""
     instance = trial.instance(threads)

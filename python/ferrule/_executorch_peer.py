@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.metadata
-import logging
 import os
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ferrule import _executorch
 from ferrule._arguments import Model, quoted
 from ferrule._native import Error
 from ferrule._peer import PeerInput, import_engine
@@ -28,38 +24,6 @@ from ferrule._torch_source import (
 )
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(before)
-
-
-def lowered_to_xnnpack(program: Any) -> bytes:
-    """What ExecuTorch's own exporter makes of an ExportedProgram, with the buffers' initial values."""
-    exir = import_engine("executorch.exir")
-    partitioner = import_engine("executorch.backends.xnnpack.partition.xnnpack_partitioner")
-    keep_buffers = import_engine("executorch.exir.passes.init_mutable_pass").InitializedMutableBufferPass([""])
-    edge = exir.to_edge_transform_and_lower(
-        program,
-        partitioner=[partitioner.XnnpackPartitioner()],
-        compile_config=exir.EdgeCompileConfig(_check_ir_validity=False),
-    )
-    return bytes(edge.to_executorch(exir.ExecutorchBackendConfig(passes=[keep_buffers])).buffer)
-
-
-def _declared_inputs(data: bytes, method: str) -> list[Any]:
-    """The file's own record of each input, as ExecuTorch reads it."""
-    read = import_engine("executorch.exir._serialize._program").deserialize_pte_binary(data)
-    plan = next(each for each in getattr(read, "program", read).execution_plan if each.name == method)
-    return [plan.values[index].val for index in plan.inputs]
-
-
 def _in_order(tensor: Any, order: Sequence[int]) -> Any:
     """ExecuTorch takes a tensor's memory as it lies."""
     return tensor.permute(*order).contiguous().permute(*sorted(range(len(order)), key=order.__getitem__))
@@ -72,13 +36,8 @@ class ExecuTorch(TorchPeer):
 
     def _load(self, model: Model, threads: int, optimize: bool) -> dict[str, PeerInput]:
         trial = self._trial
-        torch_module()
-        with _quietly():
-            self._runtime = import_engine("executorch.extension.pybindings.portable_lib")
-        self.version = importlib.metadata.version("executorch").partition("+")[0]
-        if self._runtime._threadpool_get_thread_count() != threads:
-            self._runtime._unsafe_reset_threadpool(threads)
-        inputs = self._name_ports(model)
+        self._runtime, self.version = _executorch.runtime(threads), _executorch.version()
+        inputs = self._name_ports(is_translated(trial) and trial.source.format is not Format.PTE)
         if inner := [name for name in self._outputs if name not in self._output_names]:
             raise Error(f"executorch cannot show the inner value {quoted(inner[0])}")
         if given := trial.samples.given_state().keys() & set(trial.source.states):
@@ -106,9 +65,8 @@ class ExecuTorch(TorchPeer):
         shapes = [shape for _, shape in self._trial.source.inputs.values()]
         if count == len(shapes) and all(len(shape) < 4 for shape in shapes):
             return
-        with _quietly():
-            declared = _declared_inputs(self._data, self._method)
-        for place, value in enumerate(declared):
+        method = _executorch.method_in(self._data, self._method)
+        for place, value in enumerate(method.values[index].val for index in method.inputs):
             if not hasattr(value, "dim_order"):
                 self._literals[place] = next(iter(vars(value).values()), None)
             elif list(value.dim_order) != sorted(value.dim_order):
@@ -122,9 +80,11 @@ class ExecuTorch(TorchPeer):
         self.caveat = f" (on {whose}, lowered to XNNPACK)"
         feeds = trial.samples.inputs(0) | trial.first_state() | trial.options.constants
         args, kwargs = as_call(self._program, flat_arguments(self._program, self._input_names, feeds))
-        with _quietly():
+        with _executorch.quietly():
+            xnnpack = import_engine("executorch.backends.xnnpack.partition.xnnpack_partitioner")
             module = with_own_buffers(self._program.module(), trial.source.states)
-            self._data = lowered_to_xnnpack(torch_module().export.export(module, args, kwargs))
+            fixed = torch_module().export.export(module, args, kwargs)
+            self._data = bytes(_executorch.lowered(fixed, xnnpack.XnnpackPartitioner()).buffer)
 
     def _open(self) -> None:
         self._module = self._runtime._load_for_executorch_from_buffer(self._data, self._weights)

@@ -12,16 +12,17 @@ import math
 import os
 import sys
 import warnings
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from ferrule._arguments import Array, Description, as_delegate_settings, as_dtype
-from ferrule._bench import bench_trial
+from ferrule._bench import bench_trial, open_with_export
 from ferrule._check import check
 from ferrule._export import export
 from ferrule._native import Error, fallback_warning, version
-from ferrule._trial import NamedInputs, open_trial
+from ferrule._trial import NamedInputs, Trial, open_trial
 
 
 def _read_array(header: dict[str, Any]) -> Array:
@@ -62,9 +63,14 @@ def _run(request: dict[str, Any], model: str, file: str | None, trace: str | Non
         return 0 if result else 1
 
     as_json, delegates = settings.pop("json"), as_delegate_settings(**request["delegates"])
-    with open_trial(model, None, method, inputs, seed, options, delegates, settings["threads"]) as trial:
+    threads = settings["threads"]
+
+    def opener(keywords: dict[str, Any]) -> AbstractContextManager[Trial]:
+        return open_trial(model, None, method, inputs, seed, keywords, delegates, threads)
+
+    with open_with_export(opener, model, file, options, inputs, threads) as (trial, engine):
         _tell("note", trial.note)
-        report, text = bench_trial(trial, trace=trace, calls=settings.pop("calls", None), **settings)
+        report, text = bench_trial(trial, engine, trace=trace, calls=settings.pop("calls", None), **settings)
     if report["fallback_reason"] is not None:
         _tell("warning", fallback_warning(report["fallback_reason"]))
     for name, reason in report["skipped"].items():

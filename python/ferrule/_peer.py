@@ -28,7 +28,7 @@ def import_engine(name: str) -> Any:
 
 
 @contextmanager
-def _blamed_on(action: str) -> Iterator[None]:
+def blamed_on(action: str) -> Iterator[None]:
     """The engines' exceptions have no common base."""
     try:
         yield
@@ -63,7 +63,7 @@ class Peer(ABC):
         self._pooling = trial.signature["pooling"]
         self._outputs = list(dict.fromkeys([*trial.source_outputs, *self._state_inputs]))
         self._result_names = list(dict.fromkeys([*trial.output_names, *self._state_inputs]))
-        with _blamed_on(f"{self.name} cannot load the model"):
+        with blamed_on(f"{self.name} cannot load the model"):
             inputs = self._load(trial.model, threads, optimize)
         self._first_feeds = trial.first_state() | _constants(trial, inputs)
         fed = {*self._first_feeds, *(port["name"] for port in trial.signature["inputs"])}
@@ -89,7 +89,7 @@ class Peer(ABC):
         return {name: self._as_array(self._feeds[name]) for name in self._state_inputs.values()}
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        with _blamed_on(f"{self.name} failed to run the model"):
+        with blamed_on(f"{self.name} failed to run the model"):
             self.feed(inputs)
             return dict(zip(self._result_names, map(self._as_array, self.step()), strict=True))
 

@@ -8,10 +8,10 @@ from ferrule._native import Error
 from ferrule._onnx_peers import OnnxRuntime, OpenVino
 from ferrule._peer import Peer
 from ferrule._source_method import Format
-from ferrule._torch_peer import TorchEager
+from ferrule._torch_peer import TorchEager, TorchOnCuda, TorchOnMps
 from ferrule._trial import Trial
 
-_PEERS: dict[str, type[Peer]] = {peer.name: peer for peer in (OnnxRuntime, OpenVino, TorchEager, ExecuTorch)}
+_PEERS: dict[str, type[Peer]] = {peer.name: peer for peer in (OnnxRuntime, OpenVino, TorchEager, TorchOnCuda, TorchOnMps, ExecuTorch)}
 _REFERENCES: dict[Format, type[Peer]] = {Format.ONNX: OnnxRuntime, Format.PTE: ExecuTorch}
 
 

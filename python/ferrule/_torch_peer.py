@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ferrule._arguments import Array, Model, quoted
 from ferrule._native import Error
-from ferrule._peer import Peer, PeerInput
+from ferrule._peer import Peer, PeerInput, import_engine
 from ferrule._source_method import Format
 from ferrule._torch_source import (
     as_array,
@@ -40,11 +40,11 @@ class TorchPeer(Peer):
     def feed(self, inputs: Mapping[str, Array]) -> None:
         super().feed({name: as_tensor(value) for name, value in inputs.items()})
 
-    def _name_ports(self, model: Model) -> dict[str, PeerInput]:
+    def _name_ports(self, takes_translation: bool) -> dict[str, PeerInput]:
         """Sets the names of what the engine takes and gives, in its order."""
         trial, source = self._trial, self._trial.source
         self._input_names, self._output_names = list(source.inputs), source.outputs
-        if is_translated(trial) and source.format is not Format.PTE:
+        if takes_translation:
             self._input_names = [name for name in source.inputs if name not in trial.options.constants]
             self._output_names = self._outputs
         elif replaced := sorted(trial.options.constants.keys() & source.settable - source.inputs.keys()):
@@ -125,20 +125,28 @@ def _graph_holds(trial: Trial) -> list[str]:
 
 
 class TorchEager(TorchPeer):
-    name, title, formats = "torch", "PyTorch", (Format.EXPORTED, Format.BUILT, Format.ONNX)
+    name, title, formats = "torch", "PyTorch", tuple(Format)
+    device: ClassVar[str] = "cpu"
 
     def _load(self, model: Model, threads: int, optimize: bool) -> dict[str, PeerInput]:
         self._torch, self._threads = torch_module(), threads
         self.version = self._torch.__version__.partition("+")[0]
         if is_translated(self._trial):
             self.caveat = " (on Ferrule's own translation of the model)"
-        inputs = self._name_ports(model)
+        inputs = self._name_ports(is_translated(self._trial))
+        self._device = getattr(self._torch, self.device)
+        if not self._device.is_available():
+            raise Error(f"PyTorch {self.version} finds no {self.device} device on this machine")
         self._program = exported_program(self._trial)
         states = _graph_holds(self._trial)
         self._changed_inputs = [name for name in self._input_names if name + MUTATED in self._output_names]
         known = {*self._output_names, *(name + MUTATED for name in states)}
         inner = [name for name in self._outputs if name not in known]
         module = None if model.torch_source is None or inner else model.torch_source.module
+        if self.device != "cpu":
+            move = import_engine("torch.export.passes").move_to_device_pass
+            self._program = move(copy.deepcopy(self._program), self.device)
+            module = None if module is None else copy.deepcopy(module).to(self.device)
         self._run = (
             _Graph(self._program, states, inner) if module is None else _Module(module, self._program, states)
         )
@@ -152,8 +160,13 @@ class TorchEager(TorchPeer):
             raise Error(f"torch finds {len(arguments)} inputs where Ferrule finds {len(self._input_names)}")
         return inputs
 
+    def feed(self, inputs: Mapping[str, Array]) -> None:
+        """The transfer to the device is not part of a timed call."""
+        super().feed({name: as_tensor(value).to(self.device) for name, value in inputs.items()})
+
     def reset(self) -> None:
         super().reset()
+        self.feed(self._feeds)
         self._torch.set_num_threads(self._threads)
         with self._torch.inference_mode():
             for name, value in self._run.held().items():
@@ -167,9 +180,18 @@ class TorchEager(TorchPeer):
         feeds = self._feeds | {name: as_tensor(self._feeds[name]).clone() for name in self._changed_inputs}
         with self._torch.inference_mode():
             results, values = self._run(flat_arguments(self._program, self._input_names, feeds))
+        self._device.synchronize()
         values |= zip(self._output_names, filter(_is_value, results), strict=False)
         if not is_translated(self._trial):
             values |= {name + MUTATED: feeds[name] for name in self._changed_inputs}
         if any(name not in values for name in self._outputs):
             values |= {name + MUTATED: value for name, value in self._run.held().items()}
         return [values[name] for name in self._outputs]
+
+
+class TorchOnCuda(TorchEager):
+    name, device = "torch:cuda", "cuda"
+
+
+class TorchOnMps(TorchEager):
+    name, device = "torch:mps", "mps"

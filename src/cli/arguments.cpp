@@ -296,7 +296,7 @@ void define_verbs(CLI::App& app, Request& request) {
       ->excludes(json, dot, kernels);
 
   const auto is_peer =
-      CLI::IsMember({"onnxruntime", "openvino", "executorch", "torch", "torch:cpu", "torch:mps", "torch:cuda"})
+      CLI::IsMember({"onnxruntime", "openvino", "executorch", "torch", "torch:mps", "torch:cuda"})
           .description("");
   VerbFlags check(app, request, Verb::kCheck, "check", "Compare a model's results with another engine's",
                   kCheckExamples);

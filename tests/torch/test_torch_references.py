@@ -11,6 +11,8 @@ import ferrule
 from real_models import folder_case, folder_groups
 from support import ACCUMULATE, STATE, available, run_command, save_model
 
+OLD_LAYOUT = "pte_fx_linear_old"
+
 
 class Small(nn.Module):
     def __init__(self):
@@ -122,7 +124,12 @@ def test_a_half_model_has_the_tolerance_of_fp16():
     assert report and report.tolerance == 1e-2
 
 
-@pytest.mark.parametrize("name", [name for name, group in folder_groups().items() if group == "pte"])
+def test_a_file_that_executorch_no_longer_loads_cannot_be_checked():
+    with pytest.raises(ferrule.Error, match="executorch cannot load the model"):
+        ferrule.check(available(folder_case, OLD_LAYOUT).path)
+
+
+@pytest.mark.parametrize("name", [n for n, group in folder_groups().items() if group == "pte" and n != OLD_LAYOUT])
 def test_each_method_of_a_pte_file_is_checked_against_executorch(name):
     path = available(folder_case, name).path
     program = ferrule.compile(path)
@@ -136,7 +143,7 @@ def test_a_channels_last_input_reaches_executorch_in_its_order(folder):
 
     class Scaled(nn.Module):
         def forward(self, x, factor):
-            return x * factor + torch.arange(5.0).expand(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+            return x.relu().contiguous().flatten() * factor
 
     x = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     data = to_edge(torch.export.export(Scaled(), (x, 3))).to_executorch().buffer
@@ -156,3 +163,13 @@ def test_other_sources_are_translated_and_the_report_says_so(folder):
     builder.output([new, new], ["buffer_mutation", "user_output"], ["total", None])
     report = ferrule.check(builder)
     assert report and ("total", True) in names(report)
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_a_device_is_timed_or_else_skipped_with_the_reason(device):
+    report = ferrule.bench(small(), against=f"torch,torch:{device}", seconds=0.01)
+    assert report["engines"]["torch"]["agrees"]
+    if getattr(torch, device).is_available():
+        assert report["engines"][f"torch:{device}"]["speedup"] > 0
+    else:
+        assert f"finds no {device} device" in report["skipped"][f"torch:{device}"]
