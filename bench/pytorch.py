@@ -78,7 +78,9 @@ def measure(name: str, seconds: float) -> tuple[list[float], bool]:
     """Prints the model's row. Returns Ferrule's speed over each peer's, and whether the results agree."""
     torch.manual_seed(0)
     module, inputs = example = MODELS[name]()
-    report = ferrule.bench(module, example_inputs=inputs, inputs=inputs, against=PEERS, seconds=seconds, calls=1)
+    report = ferrule.bench(
+        module, example_inputs=inputs, inputs=inputs, against=PEERS, seconds=seconds, calls=1
+    )
     if report["skipped"]:
         raise ferrule.Error("; ".join(report["skipped"].values()))
     engines: dict[str, Any] = report["engines"]

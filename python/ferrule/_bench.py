@@ -117,7 +117,9 @@ def _export_contestant(
     if engine.obstacle is not None:
         raise Error(engine.obstacle)
     instance = ExportInstance(trial, engine)
-    agreement = _agreement(compare_calls(trial, instance, calls, threads), engine.tolerance or trial.tolerance)
+    agreement = _agreement(
+        compare_calls(trial, instance, calls, threads), engine.tolerance or trial.tolerance
+    )
     contestant = _Contestant(functools.partial(instance.run, trial.samples.inputs(0)), instance.reset)
     return contestant, {"version": f"in {engine.title}", "caveat": None, **agreement}
 
@@ -164,7 +166,9 @@ def _sequence_calls(trial: Trial, threads: int, seconds: float) -> int | None:
     return calls if state_size() > first else None
 
 
-def _side_by_side(trial: Trial, export: Engine | None, peers: list[str], threads: int, seconds: float) -> tuple[dict[str, Any], str]:
+def _side_by_side(
+    trial: Trial, export: Engine | None, peers: list[str], threads: int, seconds: float
+) -> tuple[dict[str, Any], str]:
     """Alternates short rounds, so that a change in the machine's speed falls on every engine alike."""
     ours = _own_contestant(trial, threads)
     contestants = {"ferrule": ours}
@@ -246,7 +250,12 @@ def engines_text(engines: dict[str, dict[str, Any]], tolerance: float = TOLERANC
 
 @contextmanager
 def open_with_export(
-    opener: OpenTrial, source: object, export: Path | None, options: dict[str, Any], inputs: Inputs, threads: int
+    opener: OpenTrial,
+    source: object,
+    export: Path | None,
+    options: dict[str, Any],
+    inputs: Inputs,
+    threads: int,
 ) -> Iterator[tuple[Trial, Engine | None]]:
     if is_package(source):
         raise Error("an .mlpackage is timed beside the model that it was made from: give that first")
@@ -254,7 +263,11 @@ def open_with_export(
         raise Error("export must be the path of a .pte file or an .mlpackage")
     engine = None if export is None else open_engine(export, as_int(threads, "threads", least=1))
     can_run = engine is not None and engine.obstacle is None
-    with open_for_export(opener, engine, options, bool(inputs)) if engine and can_run else opener(options) as trial:
+    with (
+        open_for_export(opener, engine, options, bool(inputs))
+        if engine and can_run
+        else opener(options) as trial
+    ):
         yield trial, engine
 
 

@@ -141,13 +141,17 @@ def check(
     if tolerance is None:
         tolerance = FP16_TOLERANCE if as_options(**compile_options).precision == "fp16" else engine.tolerance
     if engine.obstacle is not None:
-        return CheckReport([], 0, tolerance or 0, "", "", [], None, engine=engine.title, not_run=engine.obstacle)
+        return CheckReport(
+            [], 0, tolerance or 0, "", "", [], None, engine=engine.title, not_run=engine.obstacle
+        )
     with open_for_export(opener, engine, compile_options, bool(inputs)) as trial:
         report = _check_trial(as_export_trial(trial, engine), against, calls, threads, tolerance)
     return replace(report, backends=[], engine=engine.title)
 
 
-def _check_trial(trial: Trial, against: object, calls: int, threads: int, tolerance: float | None) -> CheckReport:
+def _check_trial(
+    trial: Trial, against: object, calls: int, threads: int, tolerance: float | None
+) -> CheckReport:
     if trial.model is None:
         raise Error("a program alone has nothing to be checked against: give its source model first")
     reference = open_reference(trial, against)

@@ -189,9 +189,7 @@ def _at_first_node(
     for position, node in enumerate(nodes):
         for name in filter(failures.__contains__, node.outputs):
             backend = _backend_of(trial, nodes, position)
-            return replace(
-                diagnosis, node=node.name, op=node.op, value=failures[name], backend=backend
-            )
+            return replace(diagnosis, node=node.name, op=node.op, value=failures[name], backend=backend)
     return diagnosis
 
 

@@ -44,7 +44,9 @@ def version() -> str:
 def lowered(program: Any, partitioner: Any) -> Any:
     """What its exporter makes of an ExportedProgram, with the buffers' initial values."""
     exir = import_engine("executorch.exir")
-    keep_buffers = import_engine("executorch.exir.passes.init_mutable_pass").InitializedMutableBufferPass([""])
+    keep_buffers = import_engine("executorch.exir.passes.init_mutable_pass").InitializedMutableBufferPass(
+        [""]
+    )
     edge = exir.to_edge_transform_and_lower(
         program, partitioner=[partitioner], compile_config=exir.EdgeCompileConfig(_check_ir_validity=False)
     )

@@ -42,7 +42,9 @@ class ExecuTorch(TorchPeer):
             raise Error(f"executorch cannot show the inner value {quoted(inner[0])}")
         if given := trial.samples.given_state().keys() & set(trial.source.states):
             raise Error(f"executorch cannot start from a given value of {quoted(min(given))}")
-        self._method, self._weights, self._module = model.entry or "forward", None, None
+        self._method = model.entry or "forward"
+        self._weights: bytes | None = None
+        self._module: Any = None
         self._program: Any = None
         self._literals: dict[int, Any] = {}
         self._orders: dict[int, Sequence[int]] = {}

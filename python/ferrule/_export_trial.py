@@ -32,7 +32,7 @@ def _input_names(trial: Trial, engine: Engine) -> list[str]:
 
 
 class ExportInstance:
-    """It is called as an instance of the trial's program is, and feeds back the state that it does not hold."""
+    """Stands in for an instance of the trial's program. It feeds back the state that the export lacks."""
 
     def __init__(self, trial: Trial, engine: Engine) -> None:
         self._trial, self._engine, self._inputs = trial, engine, _input_names(trial, engine)
@@ -73,7 +73,7 @@ def as_export_trial(trial: Trial, engine: Engine) -> Trial:
 
 
 def _shapes_that_fit(trial: Trial, engine: Engine) -> dict[str, Any]:
-    """For the inputs whose sizes the user has left open, since the export has bounds that the source lacks."""
+    """For the inputs whose sizes the user left open, since the export has bounds that the source lacks."""
     if trial.options.dims or trial.is_streamed:
         return {}
     is_open = {port["name"]: str in map(type, port["shape"]) for port in trial.signature["inputs"]}
@@ -82,7 +82,9 @@ def _shapes_that_fit(trial: Trial, engine: Engine) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def open_for_export(opener: OpenTrial, engine: Engine, options: dict[str, Any], has_inputs: bool) -> Iterator[Trial]:
+def open_for_export(
+    opener: OpenTrial, engine: Engine, options: dict[str, Any], has_inputs: bool
+) -> Iterator[Trial]:
     """With no `state`, what looks like state is fed back. `backend` and `precision` are the export's own."""
     options = options | {"backend": "cpu", "precision": "fp32"}
     with contextlib.ExitStack() as stack:

@@ -82,7 +82,9 @@ def _run(request: dict[str, Any], model: str, file: str | None, trace: str | Non
 def main() -> int:
     warnings.showwarning = lambda message, *_: _tell("warning", message)
     try:
-        return _run(json.loads(sys.stdin.buffer.readline()), sys.argv[1], sys.argv[2] or None, sys.argv[3] or None)
+        return _run(
+            json.loads(sys.stdin.buffer.readline()), sys.argv[1], sys.argv[2] or None, sys.argv[3] or None
+        )
     except Error as error:
         _tell("error", error)
     except OSError as error:

@@ -71,7 +71,9 @@ def _replace_file(path: bytes, data: bytes) -> None:
         raise Error(f"cannot write {quoted(os.fsdecode(path))}: {error.strerror}") from error
 
 
-def write(model: Model, path: bytes, options: Options) -> tuple[list[tuple[str, dict[str, int]]], dict[str, int]]:
+def write(
+    model: Model, path: bytes, options: Options
+) -> tuple[list[tuple[str, dict[str, int]]], dict[str, int]]:
     """Returns the subgraphs, and the operators that are left."""
     if len(options.backends) != 1:
         raise Error(f"an export takes one backend, but was given {', '.join(map(quoted, options.backends))}")
@@ -84,8 +86,8 @@ def write(model: Model, path: bytes, options: Options) -> tuple[list[tuple[str, 
         translation = translate(model, replace(options, backends=[]), portable_only=True)
         if unbounded := [name for name, (_, most) in translation.program.dims.items() if most == _NO_BOUND]:
             raise Error(
-                f"ExecuTorch plans its memory ahead, so {', '.join(map(quoted, unbounded))} must have bounds: "
-                "give --dim NAME=MIN..MAX, or --shape"
+                f"{', '.join(map(quoted, unbounded))} must have bounds, since ExecuTorch plans its memory "
+                "ahead: give --dim NAME=MIN..MAX, or --shape"
             )
         exported = importlib.import_module("ferrule._exported_program").exported_program(translation)
         finished = lowered(exported, partitioner)

@@ -11,7 +11,9 @@ from ferrule._source_method import Format
 from ferrule._torch_peer import TorchEager, TorchOnCuda, TorchOnMps
 from ferrule._trial import Trial
 
-_PEERS: dict[str, type[Peer]] = {peer.name: peer for peer in (OnnxRuntime, OpenVino, TorchEager, TorchOnCuda, TorchOnMps, ExecuTorch)}
+_PEERS: dict[str, type[Peer]] = {
+    peer.name: peer for peer in (OnnxRuntime, OpenVino, TorchEager, TorchOnCuda, TorchOnMps, ExecuTorch)
+}
 _REFERENCES: dict[Format, type[Peer]] = {Format.ONNX: OnnxRuntime, Format.PTE: ExecuTorch}
 
 

@@ -44,7 +44,9 @@ def _format_of(model: Model) -> Format:
 
 
 def one_for_each_method(models: list[Model], options: Options) -> list[Model]:
-    return [replace(model, entry=entry) for model in models for entry in _native.source_entries(model, options)]
+    return [
+        replace(model, entry=entry) for model in models for entry in _native.source_entries(model, options)
+    ]
 
 
 def source_method(model: Model, options: Options) -> SourceMethod:

@@ -45,7 +45,9 @@ def _torch_node(node: Any) -> SourceNode:
     are_tensors = all(isinstance(each.meta.get("val"), torch_module().Tensor) for each in results)
     inputs = [each.name for each in node.all_input_nodes]
     is_final = any(user.op == "output" for each in results for user in each.users)
-    return SourceNode(node.name, str(node.target), inputs, [each.name for each in results], are_tensors, is_final)
+    return SourceNode(
+        node.name, str(node.target), inputs, [each.name for each in results], are_tensors, is_final
+    )
 
 
 def source_nodes(trial: Trial, values: list[str]) -> list[SourceNode]:

@@ -108,7 +108,9 @@ class Trial:
     def state_inputs(self) -> dict[str, str]:
         """The source model's inputs that are state, by the output that feeds each."""
         held = [] if self.model is None else self.source.states
-        return {port["source_output"]: port["name"] for port in self.source_states if port["name"] not in held}
+        return {
+            port["source_output"]: port["name"] for port in self.source_states if port["name"] not in held
+        }
 
     def instance(self, threads: int) -> Instance:
         instance = self._fresh_instance(threads)

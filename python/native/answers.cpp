@@ -36,7 +36,9 @@ void Mailbox::end() {
 }
 
 Answer::Answer(Mailbox& mailbox, bool wants_torch)
-    : shared_(std::make_shared<Shared>()), outcome_(shared_->promise.get_future()), wants_torch_(wants_torch) {
+    : shared_(std::make_shared<Shared>()),
+      outcome_(shared_->promise.get_future()),
+      wants_torch_(wants_torch) {
   shared_->mailbox = &mailbox;
 }
 

@@ -57,7 +57,8 @@ nb::tuple describe_node(const aten::Node& node) {
   nb::dict keywords;
   for (const auto& [name, argument] : node.keywords) keywords[to_python(name)] = describe_argument(argument);
   return nb::make_tuple(to_python(node.name), to_python(node.target),
-                        list_from(node.arguments, describe_argument), keywords, describe_argument(node.result));
+                        list_from(node.arguments, describe_argument), keywords,
+                        describe_argument(node.result));
 }
 
 nb::tuple describe_graph(const aten::Graph& graph) {
@@ -76,7 +77,8 @@ nb::tuple describe_program(const AtenProgram& given) {
     return nb::make_tuple(static_cast<int>(output.kind), to_python(output.target));
   });
   nb::dict bounds;
-  for (const auto& [name, range] : program.bounds) bounds[to_python(name)] = nb::make_tuple(range.min, range.max);
+  for (const auto& [name, range] : program.bounds)
+    bounds[to_python(name)] = nb::make_tuple(range.min, range.max);
   return nb::make_tuple(describe_graph(program.graph), inputs, outputs, bounds);
 }
 
@@ -84,8 +86,8 @@ nb::object input_tensor(const AtenProgram& program, size_t index) {
   const aten::InputSpec& input = program.graph()->inputs.at(index);
   if (!input.value) fail("{} has no value", in_quotes(input.target));
   const ir::Tensor dense = input.value->dense();
-  return to_numpy(
-      {dense.data(), static_cast<ferrule_dtype>(dense.dtype()), dense.shape().size(), dense.shape().data(), nullptr});
+  return to_numpy({dense.data(), static_cast<ferrule_dtype>(dense.dtype()), dense.shape().size(),
+                   dense.shape().data(), nullptr});
 }
 
 /// Returns the kind, the element type, the shape and the length.
@@ -93,7 +95,8 @@ nb::tuple describe_type(const BuilderValue& value) {
   constexpr const char* kKinds[] = {"none", "tensor", "bool", "int", "float", "list", "complex"};
   const BuilderValue::Type& type = value.type();
   const char* kind = kKinds[static_cast<size_t>(type.kind)];
-  if (type.kind != BuilderValue::Kind::kTensor) return nb::make_tuple(kind, nb::none(), nb::none(), type.length);
+  if (type.kind != BuilderValue::Kind::kTensor)
+    return nb::make_tuple(kind, nb::none(), nb::none(), type.length);
   return nb::make_tuple(kind, ferrule_dtype_name(type.tensor.dtype), shape_list(type.tensor.shape), 0);
 }
 

@@ -2,8 +2,8 @@
 #include <variant>
 
 #include "bindings.h"
-#include "import/aten/operators.h"
 #include "compile_arguments.h"
+#include "import/aten/operators.h"
 #include "import/import.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/model.h"
@@ -86,7 +86,8 @@ nb::tuple describe_source(nb::handle model, nb::handle given_options) {
   nb::list states;
   for (const DeclaredInput& input : opened->inputs()) {
     const char* type = ferrule_dtype_name(static_cast<ferrule_dtype>(input.dtype));
-    inputs.append(nb::make_tuple(to_python(input.name), type, describe_shape(input.shape), input.has_default));
+    inputs.append(
+        nb::make_tuple(to_python(input.name), type, describe_shape(input.shape), input.has_default));
   }
   for (const std::string& output : opened->outputs()) outputs.append(to_python(output));
   for (const DeclaredState& state : opened->states()) states.append(to_python(state.input));

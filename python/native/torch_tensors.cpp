@@ -48,7 +48,8 @@ nb::object torch_as_numpy(nb::handle tensor) {
 }
 
 nb::object plain_tensor(nb::handle tensor) {
-  const bool is_plain = !nb::cast<bool>(tensor.attr("requires_grad")) && !nb::cast<bool>(tensor.attr("is_neg")());
+  const bool is_plain =
+      !nb::cast<bool>(tensor.attr("requires_grad")) && !nb::cast<bool>(tensor.attr("is_neg")());
   return is_plain ? nb::borrow(tensor) : tensor.attr("detach")().attr("resolve_neg")();
 }
 

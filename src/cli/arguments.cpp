@@ -117,9 +117,9 @@ class VerbFlags {
                  "Pin nodes by name or operator; the last match wins");
     flag("--fallback", flags.fallback, "Also store the CPU's form, for when a backend cannot start")
         ->group("Compile flags");
-    parsed("--precision", "P", "fp32, or fp16 to store the weights in 16 bits", [&flags](const std::string& name) {
-      flags.precision = name;
-    })->group("Compile flags");
+    parsed("--precision", "P", "fp32, or fp16 to store the weights in 16 bits",
+           [&flags](const std::string& name) { flags.precision = name; })
+        ->group("Compile flags");
     parsed("--mask", "INPUT", "The input that marks padding (the one with mask in its name)",
            [&flags](const std::string& name) { flags.mask = name; })
         ->group("Compile flags");
@@ -300,7 +300,8 @@ void define_verbs(CLI::App& app, Request& request) {
           .description("");
   VerbFlags check(app, request, Verb::kCheck, "check", "Compare a model's results with another engine's",
                   kCheckExamples);
-  check.files("MODEL", "The model, and then perhaps the .fer, .pte or .mlpackage made from it")->expected(1, 2);
+  check.files("MODEL", "The model, and then perhaps the .fer, .pte or .mlpackage made from it")
+      ->expected(1, 2);
   check.calling("Consecutive calls (8)");
   check.text("--against", "PEER", request.reference, "The reference, if not the model's own engine")
       ->check(is_peer);

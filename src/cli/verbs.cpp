@@ -65,7 +65,9 @@ bool is_program_file(const std::string& path) {
   return is_program(std::as_bytes(std::span(start)));
 }
 
-bool is_package(const std::string& path) { return path.ends_with(".mlpackage") || path.ends_with(".mlpackage/"); }
+bool is_package(const std::string& path) {
+  return path.ends_with(".mlpackage") || path.ends_with(".mlpackage/");
+}
 bool is_export(const std::string& path) { return path.ends_with(".pte") || is_package(path); }
 
 struct Subject {
@@ -293,7 +295,8 @@ void perform(const Request& request) {
     case Verb::kBench:
       if (request.files.size() > 1 && (!is_export(request.files[1]) || request.runner.is_wanted))
         throw UsageError("a second file must be an export, .pte or .mlpackage, which no runner takes");
-      if (!request.against.empty() || request.files.size() > 1 || std::ranges::any_of(request.files, is_package))
+      if (!request.against.empty() || request.files.size() > 1 ||
+          std::ranges::any_of(request.files, is_package))
         hand_over(request);
       return bench_verb(request);
     case Verb::kExport:

@@ -47,7 +47,8 @@ std::string counted(const std::map<std::string, int>& operators) {
 ExportReport export_model(const Source& source, const std::filesystem::path& output,
                           const CompileOptions& options) {
   const std::filesystem::path place = without_separator(output);
-  const auto target = std::ranges::find(export_targets(), place.extension().string(), &ExportTarget::extension);
+  const auto target =
+      std::ranges::find(export_targets(), place.extension().string(), &ExportTarget::extension);
   if (target == export_targets().end())
     fail("{}: an export's name must end in .pte or .mlpackage", printable(output.string()));
   if (!options.place.empty() || options.fallback) fail("--place and --fallback are only for a .fer file");

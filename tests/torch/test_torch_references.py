@@ -114,7 +114,9 @@ def test_the_first_node_that_differs_is_named():
             return nn.functional.linear(x.abs() + 1, self.weight).neg() * 3
 
     inputs = (torch.ones(4, 2),)
-    diagnosis = ferrule.check(Cancelling().eval(), example_inputs=inputs, inputs=inputs, precision="fp16").diagnosis
+    diagnosis = ferrule.check(
+        Cancelling().eval(), example_inputs=inputs, inputs=inputs, precision="fp16"
+    ).diagnosis
     assert (diagnosis.node, diagnosis.op) == ("linear", "aten.linear.default")
     assert "in fp32, the check passes" in str(diagnosis)
 
@@ -129,7 +131,9 @@ def test_a_file_that_executorch_no_longer_loads_cannot_be_checked():
         ferrule.check(available(folder_case, OLD_LAYOUT).path)
 
 
-@pytest.mark.parametrize("name", [n for n, group in folder_groups().items() if group == "pte" and n != OLD_LAYOUT])
+@pytest.mark.parametrize(
+    "name", [n for n, group in folder_groups().items() if group == "pte" and n != OLD_LAYOUT]
+)
 def test_each_method_of_a_pte_file_is_checked_against_executorch(name):
     path = available(folder_case, name).path
     program = ferrule.compile(path)

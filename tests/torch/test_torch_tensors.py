@@ -21,7 +21,9 @@ FORMS = {
 
 
 def negation(kind="float"):
-    return ferrule.compile(parse_model(f"g ({kind}[N, 3, 4, 5] x) => ({kind}[N, 3, 4, 5] y) {{ y = Neg(x) }}"))
+    return ferrule.compile(
+        parse_model(f"g ({kind}[N, 3, 4, 5] x) => ({kind}[N, 3, 4, 5] y) {{ y = Neg(x) }}")
+    )
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -33,7 +35,12 @@ def test_a_tensor_in_gives_a_tensor_out(form):
 
 @pytest.mark.parametrize(
     ("kind", "dtype"),
-    [("bfloat16", torch.bfloat16), ("float16", torch.float16), ("double", torch.float64), ("int8", torch.int8)],
+    [
+        ("bfloat16", torch.bfloat16),
+        ("float16", torch.float16),
+        ("double", torch.float64),
+        ("int8", torch.int8),
+    ],
 )
 @pytest.mark.parametrize("form", ["contiguous", "channels_last"])
 def test_out_takes_a_tensor_of_any_type_and_format(kind, dtype, form):
