@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "export/aten/edge.h"
+#include "export/coreml/coreml.h"
 #include "export/target.h"
 #include "import/import.h"
 #include "ir/error.h"
@@ -15,6 +16,7 @@ const std::vector<ExportTarget>& export_targets() {
       // ExecuTorch
 
       // Core ML
+      {".mlpackage", coreml::write},
   };
   return all;
 }

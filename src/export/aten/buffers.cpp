@@ -75,18 +75,6 @@ struct OpenState {
   size_t shape_output = 0;
 };
 
-void replace_uses(ir::Block& block, Value old, Value better) {
-  const auto replace = [&](Values& values) {
-    std::ranges::replace_if(
-        values, [&](Value x) { return x.is(old); }, better);
-  };
-  replace(block.results);
-  for (ir::Node* node : block.nodes) {
-    replace(node->inputs);
-    for (ir::Block& region : node->regions) replace_uses(region, old, better);
-  }
-}
-
 void store(ir::Graph& graph, const OpenState& state) {
   const Value buffer = graph.body.parameters[state.pair.input];
   const Value next = graph.body.results[state.pair.output];
@@ -105,6 +93,18 @@ void store(ir::Graph& graph, const OpenState& state) {
 }
 
 }  // namespace
+
+void replace_uses(ir::Block& block, Value old, Value better) {
+  const auto replace = [&](Values& values) {
+    std::ranges::replace_if(
+        values, [&](Value x) { return x.is(old); }, better);
+  };
+  replace(block.results);
+  for (ir::Node* node : block.nodes) {
+    replace(node->inputs);
+    for (ir::Block& region : node->regions) replace_uses(region, old, better);
+  }
+}
 
 void fix_state_shapes(ir::Graph& graph) {
   std::vector<OpenState> open;

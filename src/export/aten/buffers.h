@@ -8,4 +8,7 @@ namespace ferrule::edge {
 /// state that holds its shape. Fails if it has no bounds.
 void fix_state_shapes(ir::Graph& graph);
 
+/// In the block and in its regions.
+void replace_uses(ir::Block& block, ir::Value old, ir::Value better);
+
 }  // namespace ferrule::edge

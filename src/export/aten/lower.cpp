@@ -53,12 +53,7 @@ class Lowering {
     });
   }
 
-  void report_refusals() const {
-    if (refusals_.empty()) return;
-    std::string lines;
-    for (const std::string& refusal : refusals_) lines += "\n  " + refusal;
-    unsupported("the edge dialect cannot express:{}", lines);
-  }
+  const std::vector<std::string>& refusals() const { return refusals_; }
 
  private:
   bool sweep(const std::function<bool(const ir::Node&)>& picks) {
@@ -109,7 +104,7 @@ class Lowering {
 
 }  // namespace
 
-void lower(ir::Graph& graph, const Options& options) {
+std::vector<std::string> try_to_lower(ir::Graph& graph, const Options& options) {
   Lowering lowering(graph, options);
   // A decomposition may round to 16 bits on purpose, as quantising does, so it comes before the widening.
   lowering.run(ir::is_quantised);
@@ -119,7 +114,13 @@ void lower(ir::Graph& graph, const Options& options) {
   lowering.run([](const ir::Node& node) { return find_row(node, {kLastRows}) == nullptr; });
   lowering.run([](const ir::Node& /*node*/) { return true; });
   if (options.portable_only) lowering.refuse_wide_unsigned_types();
-  lowering.report_refusals();
+  return lowering.refusals();
+}
+
+void lower(ir::Graph& graph, const Options& options) {
+  std::string lines;
+  for (const std::string& refusal : try_to_lower(graph, options)) lines += "\n  " + refusal;
+  if (!lines.empty()) unsupported("the edge dialect cannot express:{}", lines);
 }
 
 void lower_draws(ir::Graph& graph) {

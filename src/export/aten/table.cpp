@@ -14,12 +14,12 @@ void collect_tensors(const Given& given, Values& tensors) {
 
 }  // namespace
 
-Values Site::add(AtenCall call) const {
+Values add_call(ir::Builder& builder, AtenCall call) {
   Values inputs;
   for (const Given& argument : call.arguments) collect_tensors(argument, inputs);
   for (const auto& keyword : call.keywords) collect_tensors(keyword.second, inputs);
-  call.serial = builder_.graph().value_count();
-  return builder_.add(std::make_shared<AtenCall>(std::move(call)), std::move(inputs));
+  call.serial = builder.graph().value_count();
+  return builder.add(std::make_shared<AtenCall>(std::move(call)), std::move(inputs));
 }
 
 Value Site::call(const ir::Type& type, std::string_view target, Given::List arguments,
@@ -29,7 +29,7 @@ Value Site::call(const ir::Type& type, std::string_view target, Given::List argu
   call.arguments = std::move(arguments);
   call.keywords = std::move(keywords);
   call.types = {type};
-  return add(std::move(call)).front();
+  return add_call(builder_, std::move(call)).front();
 }
 
 Values Site::call_many(std::vector<ir::Type> types, std::string_view target, Given::List arguments) const {
@@ -38,7 +38,7 @@ Values Site::call_many(std::vector<ir::Type> types, std::string_view target, Giv
   call.arguments = std::move(arguments);
   call.types = std::move(types);
   call.gives_tuple = true;
-  return add(std::move(call));
+  return add_call(builder_, std::move(call));
 }
 
 Values Site::through(DType dtype, const std::function<Value(Value)>& to,

@@ -59,6 +59,9 @@ struct AtenCall final : ir::NeverFolded {
   }
 };
 
+/// Gives the call its serial, and its node the tensors among its arguments.
+Values add_call(ir::Builder& builder, AtenCall call);
+
 /// Inputs: the first carried values, then sequences of one length, which is not 0. The region takes the
 /// carried values and one position of each sequence, and gives the next carried values and then rows. The
 /// outputs are the last carried values, and the rows stacked.
@@ -107,8 +110,6 @@ class Site {
   Values decomposed() const { return node_.op->decompose(node_); }
 
  private:
-  Values add(AtenCall call) const;
-
   const ir::Node& node_;
   ir::Builder& builder_;
   const Options& options_;
@@ -145,5 +146,13 @@ Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value fill =
 Size padding_after(const ir::Window& window, const Size& extent, const Size& count);
 /// The position that each tap of each output reads, as int64 [count, size]. Some may lie outside the input.
 Value tap_positions(ir::Builder& builder, const ir::Window& window, const Size& count);
+/// As int64, with none that counts from the end.
+Value from_start(Value indices, const Size& extent);
+/// From [O, C / groups, ...] to torch's [C, O / groups, ...].
+Value transposed_weights(Value weights, int64_t groups);
+/// For a Resize: the factor by which the entry's axis grows, if the node's scale is that and is known.
+std::optional<double> exact_scale(const Site& s, size_t entry);
+/// Any Pool, from other operators and from pools that have no padding.
+Values pool_by_formula(const Site& s);
 
 }  // namespace ferrule::edge

@@ -47,14 +47,6 @@ Value forward_convolution(const Site& s, const ir::Conv& op) {
   return geometry.call(s, shape, pad_or_crop(x, before, after), s.input(1), s.input(2));
 }
 
-/// From [O, C / groups, ...] to torch's [C, O / groups, ...].
-Value transposed_weights(Value weights, int64_t groups) {
-  const Size outputs = floor_div(weights.extent(0), groups);
-  const Shape taps = extents(weights, 2, weights.rank());
-  const Value grouped = reshape(weights, join({groups, outputs, weights.extent(1)}, taps));
-  return reshape(move_axis(grouped, 1, 2), join({groups * weights.extent(1), outputs}, taps));
-}
-
 Value transposed_convolution(const Site& s, const ir::Conv& op) {
   const Value bias = s.input(2);
   Geometry geometry(op);
@@ -123,6 +115,13 @@ Values conv_row(const Site& s) {
 constexpr Row kConvolutionTable[] = {{"conv", conv_row}};
 
 }  // namespace
+
+Value transposed_weights(Value weights, int64_t groups) {
+  const Size outputs = floor_div(weights.extent(0), groups);
+  const Shape taps = extents(weights, 2, weights.rank());
+  const Value grouped = reshape(weights, join({groups, outputs, weights.extent(1)}, taps));
+  return reshape(move_axis(grouped, 1, 2), join({groups * weights.extent(1), outputs}, taps));
+}
 
 constexpr std::span<const Row> kConvolutionRows = kConvolutionTable;
 

@@ -5,16 +5,6 @@
 namespace ferrule::edge {
 namespace {
 
-/// index_select and embedding take no index that counts from the end.
-Value from_start(Value indices, const Size& extent) {
-  indices = cast(indices, DType::kInt64);
-  if (const ir::Tensor* known = indices.constant()) {
-    if (std::ranges::all_of(known->compact().integers(), [](int64_t index) { return index >= 0; }))
-      return indices;
-  }
-  return where(indices < 0, indices + size_scalar(indices.builder(), extent), indices);
-}
-
 Values gather_row(const Site& s) {
   const int axis = s.op<ir::Gather>().axis;
   const Value data = s.input(0);
@@ -88,6 +78,15 @@ Values scatter_row(const Site& s) {
 constexpr Row kIndexingTable[] = {{"gather", gather_row}, {"index", index_row}, {"scatter", scatter_row}};
 
 }  // namespace
+
+Value from_start(Value indices, const Size& extent) {
+  indices = cast(indices, DType::kInt64);
+  if (const ir::Tensor* known = indices.constant()) {
+    if (std::ranges::all_of(known->compact().integers(), [](int64_t index) { return index >= 0; }))
+      return indices;
+  }
+  return where(indices < 0, indices + size_scalar(indices.builder(), extent), indices);
+}
 
 constexpr std::span<const Row> kIndexingRows = kIndexingTable;
 

@@ -42,23 +42,6 @@ Values norm_row(const Site& s) {
                      {x, Shape{x.extent(-1)}, s.input(1), s.input(2), op.epsilon});
 }
 
-/// The factor by which the entry's axis grows, if the node's scale is that and is known.
-std::optional<double> exact_scale(const Site& s, size_t entry) {
-  const auto& op = s.op<ir::Resize>();
-  const Size& old = s.input(0).extent(op.resized[entry]);
-  const Size& now = op.extents[entry];
-  std::optional<double> ratio;
-  if (old.is_constant() && now.is_constant() && old != 0) {
-    ratio = static_cast<double>(now.constant()) / static_cast<double>(old.constant());
-  } else if (const auto factor = divide_exactly(now, old); factor && factor->is_constant()) {
-    ratio = static_cast<double>(factor->constant());
-  }
-  const Value scales = s.input(1);
-  return !scales || (scales.constant() != nullptr && scales.constant()->reals()[entry] == ratio)
-             ? ratio
-             : std::nullopt;
-}
-
 /// Whether torch's operators for images read the same positions.
 bool resizes_as_torch(const Site& s) {
   const auto& op = s.op<ir::Resize>();
@@ -96,6 +79,22 @@ constexpr Row kLayerTable[] = {
     {"matmul", matmul_row}, {"softmax", softmax_row}, {"norm", norm_row}, {"resize", resize_row}};
 
 }  // namespace
+
+std::optional<double> exact_scale(const Site& s, size_t entry) {
+  const auto& op = s.op<ir::Resize>();
+  const Size& old = s.input(0).extent(op.resized[entry]);
+  const Size& now = op.extents[entry];
+  std::optional<double> ratio;
+  if (old.is_constant() && now.is_constant() && old != 0) {
+    ratio = static_cast<double>(now.constant()) / static_cast<double>(old.constant());
+  } else if (const auto factor = divide_exactly(now, old); factor && factor->is_constant()) {
+    ratio = static_cast<double>(factor->constant());
+  }
+  const Value scales = s.input(1);
+  return !scales || (scales.constant() != nullptr && scales.constant()->reals()[entry] == ratio)
+             ? ratio
+             : std::nullopt;
+}
 
 constexpr std::span<const Row> kLayerRows = kLayerTable;
 

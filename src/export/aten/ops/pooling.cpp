@@ -143,20 +143,28 @@ Values largest_by_axes(const Site& s) {
   return {y, places};
 }
 
+bool is_planar(const Site& s) {
+  const auto& op = s.op<ir::Pool>();
+  return is_float(s.type().dtype) && op.windows.size() <= 2 &&
+         std::ranges::all_of(op.windows, always_meets_input);
+}
+
 Values pool_row(const Site& s) {
   const auto& op = s.op<ir::Pool>();
-  const bool has_floats = is_float(s.type().dtype);
-  if (!has_floats && op.kind != PoolKind::kMax) return s.computed_as(DType::kFloat64);
-  if (has_floats && op.windows.size() <= 2 && std::ranges::all_of(op.windows, always_meets_input)) {
-    if (std::ranges::all_of(op.windows, has_torch_padding)) return planar_pool(s, op);
-    if (!op.with_places) return {pool_after_padding(s, op)};
-  }
-  return op.kind == PoolKind::kMax ? largest_by_axes(s) : Values{average_by_axes(s)};
+  return is_planar(s) && std::ranges::all_of(op.windows, has_torch_padding) ? planar_pool(s, op)
+                                                                            : pool_by_formula(s);
 }
 
 constexpr Row kPoolingTable[] = {{"pool", pool_row}};
 
 }  // namespace
+
+Values pool_by_formula(const Site& s) {
+  const auto& op = s.op<ir::Pool>();
+  if (!is_float(s.type().dtype) && op.kind != PoolKind::kMax) return s.computed_as(DType::kFloat64);
+  if (is_planar(s) && !op.with_places) return {pool_after_padding(s, op)};
+  return op.kind == PoolKind::kMax ? largest_by_axes(s) : Values{average_by_axes(s)};
+}
 
 constexpr std::span<const Row> kPoolingRows = kPoolingTable;
 
