@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from ferrule import _executorch
+from ferrule import _coreml, _executorch
 from ferrule._arguments import Array, quoted
 from ferrule._native import Error, printable
 from ferrule._peer import blamed_on
@@ -71,10 +69,9 @@ class _InCoreMl(Engine):
     title, tolerance = "Core ML", 2e-3
 
     def __init__(self, path: str) -> None:
-        coreml: Any = importlib.import_module("ferrule._coreml")
-        description = coreml.validate(path)
-        if coreml.can_run():
-            self._package = coreml.Package(path)
+        description = _coreml.validate(path)
+        if _coreml.can_run():
+            self._package = _coreml.Predictor.load(path)
             self.input_count = len(self._package.inputs)
         else:
             self.obstacle = f"Core ML runs only on macOS, so the package was only validated ({description})"
