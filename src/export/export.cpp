@@ -4,6 +4,7 @@
 
 #include "export/aten/edge.h"
 #include "export/coreml/coreml.h"
+#include "export/pte/target.h"
 #include "export/target.h"
 #include "import/import.h"
 #include "ir/error.h"
@@ -13,7 +14,7 @@ namespace {
 
 const std::vector<ExportTarget>& export_targets() {
   static const std::vector<ExportTarget> all = {
-      // ExecuTorch
+      {".pte", pte_export::write},
 
       // Core ML
       {".mlpackage", coreml::write},

@@ -69,6 +69,13 @@ Bytes Container::named(const std::string& key) {
   return found != named_segments_.end() ? segment(found->second) : data_files_.find(key).bytes;
 }
 
+std::string Container::text_named(const std::string& key) const {
+  const auto found = named_segments_.find(key);
+  if (found == named_segments_.end()) return "";
+  const std::span<const std::byte> bytes = segment(found->second).span;
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 bool is_external(const fb::Tensor& tensor) {
   return tensor.extras() != nullptr && tensor.extras()->is_external() != 0;
 }

@@ -18,6 +18,8 @@ class Container {
   Bytes blob_of(const fb::Delegate& delegate) const;
   /// From this file, or else from a .ptd file.
   Bytes named(const std::string& key);
+  /// Named data of this file alone. Empty if it has none with that key.
+  std::string text_named(const std::string& key) const;
 
  private:
   Bytes segment(uint32_t index) const;

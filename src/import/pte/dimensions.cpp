@@ -16,8 +16,7 @@ class DimensionFinder {
     for (const BoundedInput& input : inputs) {
       for (size_t i = 0; i < input.largest.size(); ++i) {
         const int64_t largest = input.largest[i];
-        axes_.push_back(
-            {fmt::format("{}_{}", input.name, i), largest, axes_.size(), input.is_dynamic && largest > 1});
+        axes_.push_back({input.axis_names[i], largest, axes_.size(), input.is_dynamic && largest > 1});
       }
     }
   }

@@ -13,6 +13,8 @@ struct BoundedInput {
   DType dtype = DType::kNone;
   std::vector<int64_t> largest;
   bool is_dynamic = false;
+  /// One for each axis.
+  std::vector<std::string> axis_names;
 };
 
 /// Builds the method on these inputs, and between its statements gives up unless `goes_on()`.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "executorch/headers.h"
+#include "executorch/names.h"
 #include "import/common/formulas.h"
 #include "import/pte/dimensions.h"
 #include "import/pte/machine.h"
@@ -51,7 +52,8 @@ const fb::Method& method_named(const Container& container, const std::string& na
 
 class PteModel final : public SourceModel {
  public:
-  PteModel(const SourceFile& file, const Source& source) : container_(file, source.weights) {
+  PteModel(const SourceFile& file, const Source& source)
+      : container_(file, source.weights), entry_(source.entry) {
     const fb::Method& found = method_named(container_, source.entry);
     require_supported(container_, found);
     if (container_.method_count() > 1) context_ = "method " + in_quotes(source.entry);
@@ -108,17 +110,30 @@ class PteModel final : public SourceModel {
     }
   }
 
+  std::string stored_name(const std::string& key, const std::string& otherwise) const {
+    const std::string name = container_.text_named(key);
+    return name.empty() ? otherwise : name;
+  }
+
+  void add_result(const std::string& name, SlotId id) {
+    if (!results_.emplace(name, id).second)
+      unsupported("two of its outputs and states are named {}", in_quotes(name));
+  }
+
   void find_results(const std::string& method_name) {
     for (size_t i = 0; i < method_.outputs.size(); ++i) {
       const Slot& slot = method_.slots[method_.outputs[i]];
       if (slot.tensor == nullptr && !slot.items && slot.literal.is_none() && !slot.is_written) continue;
-      results_[outputs_.emplace_back(fmt::format("output_{}", i))] = method_.outputs[i];
+      outputs_.push_back(stored_name(output_name_key(entry_, i), fmt::format("output_{}", i)));
+      add_result(outputs_.back(), method_.outputs[i]);
     }
     std::vector<SlotId> needed = method_.outputs;
     const Live live = mark_live(method_, statements_, needed);
     states_ = find_states(container_, method_, live, method_name);
     for (const State& state : states_) {
-      if (!state.name.empty()) needed.push_back(results_[mutated_name(state)] = state.slot);
+      if (state.name.empty()) continue;
+      add_result(mutated_name(state), state.slot);
+      needed.push_back(state.slot);
     }
     for (const auto& [cell, id] : live) {
       if (method_.slots[id].tensor == nullptr && !method_.slots[id].is_input &&
@@ -131,19 +146,26 @@ class PteModel final : public SourceModel {
   /// An input that is no tensor can only be what it was in the export, and so is left out.
   void find_signature() {
     std::vector<BoundedInput> inputs;
-    const auto add = [&](const std::string& name, SlotId id, bool is_dynamic) {
+    const auto add = [&](const std::string& name, SlotId id, std::optional<size_t> position) {
       if (std::ranges::count(inputs, name, &BoundedInput::name) > 0)
         unsupported("two of its inputs and states are named {}", in_quotes(name));
-      inputs.push_back({name, method_.slots[id].dtype, method_.slots[id].sizes, is_dynamic});
+      const Slot& slot = method_.slots[id];
+      inputs.push_back({name, slot.dtype, slot.sizes, position && slot.is_dynamic, {}});
+      for (size_t axis = 0; axis < slot.sizes.size(); ++axis) {
+        const std::string plain = fmt::format("{}_{}", name, axis);
+        inputs.back().axis_names.push_back(
+            position ? stored_name(dimension_name_key(entry_, *position, axis), plain) : plain);
+      }
       fed_.push_back(id);
     };
     for (size_t i = 0; i < method_.inputs.size(); ++i) {
       const Slot& slot = method_.slots[method_.inputs[i]];
       if (slot.items) unsupported("input {} is a list, which is not supported", i);
-      if (slot.tensor != nullptr) add(fmt::format("input_{}", i), method_.inputs[i], slot.is_dynamic);
+      if (slot.tensor != nullptr)
+        add(stored_name(input_name_key(entry_, i), fmt::format("input_{}", i)), method_.inputs[i], i);
     }
     for (const State& state : states_) {
-      if (!state.name.empty()) add(state.name, state.slot, false);
+      if (!state.name.empty()) add(state.name, state.slot, std::nullopt);
     }
     signature_ =
         infer_signature(inputs, [&](ir::Builder& builder, const Values& values, const auto& goes_on) {
@@ -191,6 +213,8 @@ class PteModel final : public SourceModel {
   }
 
   Container container_;
+  /// The method's name in the file.
+  std::string entry_;
   /// For messages, where the file has several methods.
   std::string context_;
   Method method_;

@@ -56,7 +56,7 @@ class Sweep {
     const Value x = s_.input(Recurrent::kX);
     const Size& length = x.extent(0);
     // torch cannot scan nothing, which a stream's call may hold. It then scans one position that is masked.
-    const Size steps = length.as_dimension() != nullptr ? length : max(length, 1);
+    const Size steps = length.as_dimension() != nullptr && !s_.portable_only() ? length : max(length, 1);
     Value lengths = steps == length ? Value() : size_scalar(builder, length);
     if (const Value given = s_.input(Recurrent::kLengths))
       lengths = unsqueeze(cast(given, DType::kInt64), {1});
