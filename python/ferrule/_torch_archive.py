@@ -214,7 +214,7 @@ def _plain(name: str, tensor: Any) -> Any:
             "has no data" if tensor.is_meta else f"is not a plain tensor, but a {type(tensor.data).__name__}"
         )
         raise Error(f"the tensor {quoted(name)} {what}: export the model with plain tensors for weights")
-    return tensor.detach().to_dense().cpu().resolve_neg()
+    return tensor.detach().to_dense().cpu().resolve_conj().resolve_neg()
 
 
 def _as_entry(value: Json) -> Array:

@@ -150,10 +150,14 @@ def _with_known_operators(program: Any) -> Any:
         try:
             with _recurrent_layers_of_any_length(), warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)
-                program = program.run_decompositions(dict(wanted))
+                decomposed = program.run_decompositions(dict(wanted))
         except Exception as error:
             listed = ", ".join(sorted(op.name() for op in missing))
             raise Error(f"unsupported operators, which torch cannot decompose: {listed} ({error})") from error
+        # An operator that only checks or prints is now wrapped, and a refusal would not name it.
+        if decomposed.graph_signature.input_tokens:
+            break
+        program = decomposed
     return program
 
 

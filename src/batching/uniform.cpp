@@ -91,7 +91,8 @@ Value fold_to_smaller(const Node& node) {
   if (node.as<Index>() != nullptr)
     return fold_indexing(node, 0, {node.inputs.begin() + 1, node.inputs.end()});
   if (const auto* op = node.as<Attention>(); op != nullptr && filling_of(node.input(3)) == 0.0)
-    return attention(node.input(0), node.input(1), node.input(2), {}, op->scale, op->zeroes_nan);
+    return attention(node.input(0), node.input(1), node.input(2), {}, op->scale, op->zeroes_nan,
+                     op->only_hidden);
   const auto* reduce = node.as<Reduce>();
   const bool picks = reduce != nullptr ? reduce->kind == ReduceKind::kMax || reduce->kind == ReduceKind::kMin
                                        : node.inputs.size() == 1 && node.op->only_moves(0);

@@ -1,11 +1,13 @@
 #include "import/import.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "import/aten/importer.h"
 #include "import/formats.h"
 #include "import/pooling.h"
+#include "import/pte/importer.h"
 #include "import/signature.h"
 
 namespace ferrule {
@@ -76,6 +78,23 @@ std::vector<std::string> method_names(std::span<const Source> sources) {
   return names;
 }
 
+/// Methods share the states of one name, but a name that a reader made up means nothing in another file.
+void require_own_states(std::span<const Source> sources,
+                        const std::vector<std::unique_ptr<SourceModel>>& models) {
+  std::map<std::string, const Source*> owners;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    for (const DeclaredState& state : models[i]->states()) {
+      if (!state.input.starts_with(pte::kUnnamedSharedState)) continue;
+      const Source& owner = *owners.emplace(state.input, &sources[i]).first->second;
+      if (owner.path == sources[i].path && owner.bytes.data() == sources[i].bytes.data()) continue;
+      fail(
+          "two files each have a state that would be named {}: give each file a method name, as in a dict of "
+          "sources",
+          in_quotes(state.input));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Source> one_for_each_method(std::span<const Source> sources) {
@@ -110,6 +129,7 @@ std::vector<std::unique_ptr<ir::Graph>> import_models(std::span<const Source> so
     source.method = names[models.size()];
     models.push_back(open_source(source, options));
   }
+  require_own_states(sources, models);
   blaming(sources.size() == 1 ? sources.front() : Source{}, [&] { check_options(options, models); });
 
   std::vector<std::unique_ptr<ir::Graph>> graphs;

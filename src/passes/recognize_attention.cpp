@@ -19,6 +19,12 @@ struct Mixing {
   Shape leading;
 };
 
+/// What becomes of weights that are NaN, as in ir::Attention.
+struct NanGuard {
+  bool zeroes_nan;
+  bool only_hidden;
+};
+
 /// PyTorch's decomposed matmul has merged the leading axes, which are apart again here.
 Mixing mixing_of(const Rewriter& rewriter, const Node& node) {
   const Value flat = node.input(0);
@@ -54,14 +60,14 @@ Value unscaled(const Rewriter& rewriter, Value x, double& scale) {
 
 /// `masks` are added to the scores.
 Value as_attention(const Rewriter& rewriter, Value scaled, Values masks, const Mixing& mixing,
-                   bool zeroes_nan) {
+                   NanGuard guard) {
   // A relative bias and a mask are added one after the other.
   constexpr size_t kMostMasks = 2;
   for (const auto& [rest, mask] :
        operands_of(masks.size() < kMostMasks ? scaled : Value(), BinaryKind::kAdd)) {
     if (!rewriter.has_one_use(rest)) continue;
     masks.push_back(mask);
-    if (const Value fused = as_attention(rewriter, rest, masks, mixing, zeroes_nan)) return fused;
+    if (const Value fused = as_attention(rewriter, rest, masks, mixing, guard)) return fused;
     masks.pop_back();
   }
 
@@ -79,7 +85,7 @@ Value as_attention(const Rewriter& rewriter, Value scaled, Values masks, const M
   masks.resize(kMostMasks);
   return attention(with_heads(queries, mixing), with_heads(move_axis(keys, -1, -2), mixing),
                    with_heads(mixing.values, mixing), masks[1] ? masks[1] + masks[0] : masks[0],
-                   static_cast<float>(scale), zeroes_nan);
+                   static_cast<float>(scale), guard.zeroes_nan, guard.only_hidden);
 }
 
 /// w, if `value` is w with zeros in the place of its NaNs.
@@ -145,10 +151,10 @@ Value recognize_attention(Rewriter& rewriter, const Node& node) {
     return {};
   const Value scores = weights.node()->input(0);
   if (!row_guarded && !rewriter.has_one_use(scores)) return {};
-  // Only a mask hides a whole row. Without one, a NaN comes from the inputs, and PyTorch passes it on.
+  // Only a mask hides a whole row.
   const bool zeroes_nan =
       row_guarded ? !operands_of(scores, BinaryKind::kAdd).empty() : static_cast<bool>(guarded);
-  const Value y = as_attention(rewriter, scores, {}, mixing, zeroes_nan);
+  const Value y = as_attention(rewriter, scores, {}, mixing, {zeroes_nan, zeroes_nan && row_guarded});
   return y ? reshape(y, node.output().shape()) : y;
 }
 

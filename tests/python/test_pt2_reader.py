@@ -176,7 +176,7 @@ REFUSED = {
     "negative stride": files(weight=payload(strides=(-3, 1), offset=3)),
     "has no data": files(storage=np.empty(0)),
     'lacks "data/weights/other"': files(weight=payload("other")),
-    "complex": files(weight=payload(dtype=10)),
+    "complex": files(weight=payload(dtype=9)),
     r"unsupported operator: mine::blend \(1 node\)": files(model(operator="mine.blend.default")),
     "nests more than": nested(100_000),
 }

@@ -36,8 +36,7 @@ def test_an_encoder_is_batched_and_packed(family, attention, is_decomposed):
 
     findings = program.summary()["methods"][0]["batching"]
     assert (findings["why_not_batched"], findings["why_not_packed"]) == (None, None)
-    if not is_decomposed:
-        assert findings["why_padding_matters"] is None
+    assert findings["why_padding_matters"] is None
 
     requests = [tokens(1, 5), tokens(2, 9), tokens(1, 1)]
     with PackRunner(program) as runner:

@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 import ferrule
+from exported_support import Function, assert_calls_agree
 from operator_harness import assert_same, normal
 
 
@@ -54,6 +55,16 @@ def test_decomposed_attention_takes_the_steps_of_the_whole(masked, varies):
     whole = kernels_of(exported, x)
     assert (whole["Attention"], whole["Norm"]) == (1, 1)
     assert kernels_of(exported.run_decompositions(), x) == whole
+
+
+def test_decomposed_attention_passes_on_a_nan_query():
+    module = Function(lambda m, *operands: functional.scaled_dot_product_attention(*operands))
+    q, k, v = (normal(1, 2, 3, 4, seed=seed) for seed in range(3))
+    q[0, 0, 1, 0] = torch.nan
+    inputs = q, k, v, torch.ones(3, 3, dtype=torch.bool).tril(-1)
+    program = ferrule.compile(torch.export.export(module, inputs).run_decompositions())
+    assert program.summary()["methods"][0]["kernels"]["Attention"] == 1
+    assert_calls_agree(program, module, [inputs])
 
 
 def test_convolutions_take_in_their_norms_and_activations():

@@ -1,9 +1,11 @@
 """Fourier transforms, window functions and complex tensors, against torch."""
 
+import pytest
 import torch
 from torch import nn
 
 import ferrule
+from exported_support import Function, check_both_routes
 from operator_harness import Case, assert_same, aten, each_case, integers, normal, size, varying
 
 
@@ -181,3 +183,26 @@ def test_a_module_goes_to_a_spectrogram_and_back(folder):
     torch.export.save(exported, folder / "m.pt2")
     for source in (exported, folder / "m.pt2"):
         assert_same(ferrule.compile(source).instance().run([AUDIO.numpy()])["output"], module(AUDIO))
+
+
+def rotated(m, x):
+    pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * m.turns.T[1 : 1 + x.shape[0]])
+
+
+def mixed_modes(m, x):
+    modes = torch.zeros(x.shape[0], 5, dtype=torch.complex64)
+    modes[:, :4] = torch.einsum("bi,ij->bj", torch.fft.rfft(x)[:, :4], m.turns[:, 2:6])
+    return torch.fft.irfft(modes)
+
+
+def converted(m, x):
+    wide = x.to(torch.complex128) * m.turns[0].to(torch.complex128)
+    narrow = wide.to(torch.complex64) + m.turns.new_ones(8) + x.type_as(m.turns) + torch.ones_like(m.turns[0])
+    return torch.view_as_real(narrow), wide.abs(), torch.zeros_like(narrow, dtype=torch.int32)
+
+
+@pytest.mark.parametrize("function", [rotated, mixed_modes, converted])
+def test_complex_weights_and_types(function):
+    module = Function(function, turns=torch.complex(normal(4, 8), normal(4, 8, seed=1)))
+    check_both_routes(module, (normal(3, 8),))

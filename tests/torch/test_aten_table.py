@@ -12,6 +12,8 @@ from ferrule import _native
 from operator_harness import Case, aten, cases_in, normal, varying
 
 LIBRARIES = [
+    "torchvision",
+    "transformers.integrations.moe",
     "torch.ao.quantization.fx._decomposed",
     "executorch.exir.passes.dim_order_ops_registry",
     "executorch.exir.passes._device_copy_ops_registry",

@@ -262,3 +262,23 @@ def test_torchs_other_files_are_named(write, message):
     write(nn.Linear(2, 2), buffer)
     with pytest.raises(ferrule.Error, match=message):
         ferrule.compile(buffer.getvalue())
+
+
+@pytest.mark.parametrize(
+    "alias",
+    [
+        lambda x: x.type_as(x),
+        lambda x: torch.nn.functional.dropout(x, training=False),
+        lambda x: torch.einsum("ij->ji", x),
+        lambda x: torch.einsum("ji", x),
+        lambda x: torch.einsum("ii->i", x),
+        lambda x: torch.einsum("ij->i", x),
+    ],
+    ids=["type_as", "dropout", "transposed", "implicit", "diagonal", "summed"],
+)
+def test_a_write_reaches_a_buffer_through_what_may_be_a_view(alias):
+    def step(m, x):
+        alias(m.total).add_(x)
+        return m.total * 1
+
+    check_both_routes(Function(step, total=torch.eye(3)), *[(torch.arange(3.0),)] * 2)

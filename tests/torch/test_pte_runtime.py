@@ -129,6 +129,26 @@ def test_methods_share_state_where_the_file_does(is_shared):
         assert_agrees(instance.state, {"total" if is_shared else f"{name}.total": after.numpy()})
 
 
+def test_two_files_do_not_share_states_that_have_no_names():
+    def exported(start):
+        module = Module(accumulate, total=torch.full((2, 3), start))
+        programs = {name: Export(module, noise((2, 3))).program() for name in ("first", "second")}
+        config = ExecutorchBackendConfig(
+            passes=[InitializedMutableBufferPass(["total"])],
+            memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True),
+        )
+        return to_edge(programs).to_executorch(config).buffer
+
+    starts = {"a": 1.0, "b": 2.0}
+    files = {name: exported(start) for name, start in starts.items()}
+    compiled = ferrule.compile(files)
+    for name, start in starts.items():
+        state = compiled.instance(method=f"{name}.second").state
+        assert (state[f"{name}.shared_state_0"] == start).all()
+    with pytest.raises(ferrule.Error, match="give each file a method name"):
+        ferrule.compile(list(files.values()))
+
+
 @pytest.mark.parametrize("xnnpack", [False, True])
 def test_weights_in_a_ptd_file_agree(xnnpack, tmp_path):
     (inputs,) = noise((2, 4))

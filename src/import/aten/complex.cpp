@@ -65,15 +65,26 @@ constexpr std::string_view kPartwiseOperators[] = {"_unsafe_view",
                                                    "view",
                                                    "view_as",
                                                    "where",
-                                                   "zero",
-                                                   "zeros_like"};
-/// Their parameters that hold elements, and not places or options.
+                                                   "zero"};
+/// Operators that take a type from an argument, and whose result has no imaginary part.
+constexpr std::string_view kRealValuedOperators[] = {
+    "empty",    "empty_like", "eye",  "full",      "full_like", "new_empty", "new_full",
+    "new_ones", "new_zeros",  "ones", "ones_like", "zeros",     "zeros_like"};
+/// The partwise operators' parameters that hold elements, and not places or options.
 constexpr std::string_view kElementParameters[] = {"input",   "other", "self",  "src",
                                                    "tensors", "value", "values"};
 
 bool is_complex(const Item& item) {
   return item.as<Complex>() != nullptr ||
          (item.as<Items>() != nullptr && std::ranges::any_of(*item.as<Items>(), is_complex));
+}
+
+/// The type of each part, if the item names a complex type.
+std::optional<DType> named_part_type(const Item& item) {
+  for (const DType part : {DType::kFloat32, DType::kFloat64}) {
+    if (item.as<std::string>() != nullptr && *item.as<std::string>() == complex_type_name(part)) return part;
+  }
+  return std::nullopt;
 }
 
 Item complex_part(ir::Builder& builder, const Item& item, bool is_imaginary) {
@@ -114,6 +125,9 @@ class ComplexCall {
     if (!name.starts_with("aten::")) return std::nullopt;
     name.remove_prefix(name.rfind(':') + 1);
     if (std::ranges::find(kPartwiseOperators, name) != std::end(kPartwiseOperators)) return partwise(copies);
+    if (name == "_assert_tensor_metadata") return on_one_part(false);
+    if (name == "to" || name == "_to_copy" || name == "type_as") return converted(copies);
+    if (std::ranges::count(kRealValuedOperators, name) > 0) return without_imaginary_part();
     const std::optional<Item> result = by_formula(name);
     if (!result) return result;
     call_.require_understood();
@@ -132,8 +146,42 @@ class ComplexCall {
     return complex_part(builder_, z, is_imaginary).to_value(builder_);
   }
 
+  /// The call with one part of its first argument, and real tensors and types in the place of the others.
+  Item on_one_part(bool is_imaginary, bool copies = false) {
+    Items arguments;
+    for (const Parameter& parameter : call_.schema().parameters) {
+      const Item given = call_.item(parameter.name);
+      const std::optional<DType> type = named_part_type(given);
+      arguments.push_back(type ? Item(*type)
+                               : complex_part(builder_, given, is_imaginary && arguments.empty()));
+    }
+    return call_operator(builder_, target_, arguments, {}, copies);
+  }
+
+  bool gives_complex() {
+    if (call_.has("dtype")) return named_part_type(call_.item("dtype")).has_value();
+    return is_complex(call_.has("other") ? call_.item("other") : operand(0));
+  }
+
+  Item converted(bool copies) {
+    // A real tensor that becomes complex is copied, and so is the reverse.
+    copies = copies || gives_complex() != is_complex(operand(0));
+    const Item real = on_one_part(false, copies);
+    if (gives_complex() && !copies) return from_complex_parts(real, on_one_part(true));
+    const Value x = real.to_value(builder_);
+    const Value y = on_one_part(true, copies).to_value(builder_);
+    if (gives_complex()) return complex_of(x, y);
+    return x.dtype() == DType::kBool ? x | y : x;
+  }
+
+  Item without_imaginary_part() {
+    if (is_complex(call_.item("fill_value"))) unsupported("fill_value cannot be complex");
+    const Value real = on_one_part(false).to_value(builder_);
+    return gives_complex() ? Item(complex_of(real, builder_.scalar(0, real.dtype()))) : Item(real);
+  }
+
   Item partwise(bool copies) {
-    if (call_.has("dtype")) unsupported("a complex tensor cannot be converted");
+    if (call_.has("dtype")) unsupported("it cannot convert a complex tensor: call to() first");
     const auto on_part = [&](bool is_imaginary) {
       Items arguments;
       for (const Parameter& parameter : call_.schema().parameters) {
@@ -152,9 +200,9 @@ class ComplexCall {
   /// An operator that is linear in each of its two arguments.
   Item complex_product(std::string_view target, const Item& a, const Item& b) {
     const auto term = [&](bool of_a, bool of_b) {
-      return call_operator(builder_, target,
-                           {complex_part(builder_, a, of_a), complex_part(builder_, b, of_b)})
-          .to_value(builder_);
+      Items operands{complex_part(builder_, a, of_a), complex_part(builder_, b, of_b)};
+      if (target == "aten::einsum") operands = Items{operand(0), Item(operands)};
+      return call_operator(builder_, target, operands).to_value(builder_);
     };
     const Value real = term(false, false);
     if (!is_complex(a) || !is_complex(b)) return complex_of(real, term(is_complex(a), is_complex(b)));
@@ -179,6 +227,12 @@ class ComplexCall {
     if (name == "mul") return complex_product("aten::mul.Tensor", z, operand(1));
     if (name == "matmul" || name == "mm" || name == "bmm")
       return complex_product("aten::matmul", z, operand(1));
+    if (name == "einsum") {
+      const Item factors = operand(1);
+      if (factors.as<Items>() == nullptr || factors.as<Items>()->size() != 2) return std::nullopt;
+      call_.ignore({"path"});
+      return complex_product("aten::einsum", factors.as<Items>()->front(), factors.as<Items>()->back());
+    }
     if (name == "div" || name == "true_divide") return complex_quotient(z, operand(1));
     if (name == "abs" || name == "absolute") return Item(sqrt(squared_modulus(z)));
     if (name == "square" ||
@@ -197,6 +251,10 @@ class ComplexCall {
 };
 
 }  // namespace
+
+std::string_view complex_type_name(DType part) {
+  return part == DType::kFloat64 ? "complex128" : "complex64";
+}
 
 Complex complex_of(Value real, Value imaginary) {
   require_float(real);
@@ -220,8 +278,9 @@ Value to_pairs(const Complex& z) {
 
 std::optional<Item> call_on_complex(ir::Builder& builder, std::string_view target, const Items& arguments,
                                     const Keywords& keywords, bool copies) {
-  const auto has_complex_value = [](const auto& keyword) { return is_complex(keyword.second); };
-  if (std::ranges::none_of(arguments, is_complex) && std::ranges::none_of(keywords, has_complex_value))
+  const auto is_such = [](const Item& item) { return is_complex(item) || named_part_type(item); };
+  const auto has_complex_value = [&](const auto& keyword) { return is_such(keyword.second); };
+  if (std::ranges::none_of(arguments, is_such) && std::ranges::none_of(keywords, has_complex_value))
     return std::nullopt;
   const Variant variant = find_operator(target);
   return ComplexCall(builder, target, variant, arguments, keywords).build(copies);

@@ -8,6 +8,9 @@
 
 namespace ferrule::aten {
 
+/// What stands for a complex element type as an argument, since no DType does.
+std::string_view complex_type_name(DType part);
+
 /// From parts of one type, which broadcast against each other.
 Complex complex_of(Value real, Value imaginary);
 

@@ -60,6 +60,11 @@ const Argument* aliased_by(const Node& node) {
   const Variant variant = find_operator(node.target);
   if (!variant || node.copies) return nullptr;
   const std::vector<Parameter>& parameters = variant.op->schema.parameters;
+  if (node.target == "aten::einsum") {
+    const Argument* operands = argument_at(node, variant.op->schema, 1);
+    const auto* list = operands != nullptr ? operands->as<Argument::List>() : nullptr;
+    return list != nullptr && list->size() == 1 ? operands : nullptr;
+  }
   const auto copy =
       static_cast<size_t>(std::ranges::find(parameters, "copy", &Parameter::name) - parameters.begin());
   const Argument* asked = copy < parameters.size() ? argument_at(node, variant.op->schema, copy) : nullptr;

@@ -51,7 +51,7 @@ struct AttentionOperands {
 };
 
 /// The heads of a group become more rows of one head, so that the keys are neither copied nor read again.
-Value attend_in_groups(const AttentionOperands& x, bool zeroes_nan) {
+Value attend_in_groups(const AttentionOperands& x, bool zeroes_hidden) {
   const Size& shared = x.k.extent(1);
   const Size& length = x.q.extent(2);
   Value bias = x.bias;
@@ -61,7 +61,7 @@ Value attend_in_groups(const AttentionOperands& x, bool zeroes_nan) {
                    {bias.extent(0), heads, x.group * length, bias.extent(3)});
   }
   const Value rows = reshape(x.q, {x.q.extent(0), shared, x.group * length, x.q.extent(3)});
-  return reshape(attention(rows, x.k, x.v, bias, x.scale, zeroes_nan),
+  return reshape(attention(rows, x.k, x.v, bias, x.scale, zeroes_hidden, zeroes_hidden),
                  join(extents(x.q, 0, 3), {x.v.extent(3)}));
 }
 
@@ -106,7 +106,7 @@ AttentionStages attend_in_stages(Value q, Value k, Value v, const Scoring& scori
   const Value biased = x.bias ? capped + x.bias : capped;
   const DType dtype = scoring.softmax_dtype == DType::kNone ? biased.dtype() : scoring.softmax_dtype;
   Value weights = cast(softmax_with_sink(cast(biased, dtype), scoring.sink), biased.dtype());
-  if (scoring.zeroes_nan) weights = where(equals(weights, weights), weights, 0);
+  if (scoring.zeroes_hidden) weights = ir::zero_hidden_rows(weights, biased);
   const auto narrow = [&](Value stage) { return cast(stage, q.dtype()); };
   return {narrow(scaled), narrow(capped), narrow(biased), narrow(weights),
           narrow(matmul(weights, repeat_heads(x.v, x.group)))};
@@ -116,8 +116,9 @@ Value attend(Value q, Value k, Value v, const Scoring& scoring) {
   if (scoring.softcap > 0 || scoring.sink || scoring.softmax_dtype != DType::kNone)
     return attend_in_stages(q, k, v, scoring).output;
   const AttentionOperands x(q, k, v, scoring);
-  return cast(x.group == 1 ? attention(x.q, x.k, x.v, x.bias, x.scale, scoring.zeroes_nan)
-                           : attend_in_groups(x, scoring.zeroes_nan),
+  return cast(x.group == 1
+                  ? attention(x.q, x.k, x.v, x.bias, x.scale, scoring.zeroes_hidden, scoring.zeroes_hidden)
+                  : attend_in_groups(x, scoring.zeroes_hidden),
               q.dtype());
 }
 

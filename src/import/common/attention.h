@@ -31,8 +31,8 @@ struct Scoring {
   Value sink;
   /// The type of the softmax, if it is not that of the other steps.
   DType softmax_dtype = DType::kNone;
-  /// As in ir::Attention.
-  bool zeroes_nan = false;
+  /// Whether a query that sees no key gives zeros, and not NaN.
+  bool zeroes_hidden = false;
 };
 
 /// The steps of attention, each of the queries' type.

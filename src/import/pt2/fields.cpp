@@ -67,6 +67,13 @@ DType dtype_of(const Json& json) {
   unsupported("the element type that the file numbers {} is not supported", number);
 }
 
+std::optional<DType> complex_part_of(const Json& json) {
+  const int64_t number = integer_of(json);
+  if (number == 10) return DType::kFloat32;
+  if (number == 11) return DType::kFloat64;
+  return std::nullopt;
+}
+
 Choice::Choice(const Json& json) : kind(only_member(json).key()), value(only_member(json).value()) {}
 
 std::optional<std::vector<int64_t>> example_sizes(const Json& sizes) {

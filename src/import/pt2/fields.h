@@ -27,6 +27,8 @@ const Json::array_t& array_of(const Json& json);
 const std::string& string_of(const Json& json);
 int64_t integer_of(const Json& json);
 DType dtype_of(const Json& json);
+/// The type of each part, if the element type is complex.
+std::optional<DType> complex_part_of(const Json& json);
 
 /// A union is an object with one key.
 struct Choice {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "import/aten/complex.h"
 #include "import/aten/schema.h"
 #include "import/pt2/strides.h"
 
@@ -54,7 +55,10 @@ Argument GraphReader::read_choice(const Json& json, int depth) const {
   const std::string& kind = choice.kind;
   if (kind == "as_none") return {};
   if (kind == "as_name") return reference(string_of(choice.value));
-  if (kind == "as_scalar_type") return {dtype_of(choice.value)};
+  if (kind == "as_scalar_type") {
+    const std::optional<DType> part = complex_part_of(choice.value);
+    return part ? Argument{std::string(aten::complex_type_name(*part))} : Argument{dtype_of(choice.value)};
+  }
   if (kind == "as_device") return {string_of(member(choice.value, "type"))};
   if (kind == "as_graph") return read_region(member(choice.value, "graph"), depth + 1);
   if (kind == "as_memory_format")
@@ -166,13 +170,16 @@ void GraphReader::read_node(const Json& json, aten::Node& node) {
 
 /// Autocast converts an operator's float operands to the type that it runs in, which its result shows.
 void GraphReader::cast_operands(aten::Node& node, const Json& json) {
-  const DType dtype = dtype_of(member(*recorded(member(json, "outputs")[0]), "dtype"));
+  const Json& result = member(*recorded(member(json, "outputs")[0]), "dtype");
+  if (complex_part_of(result)) return;
+  const DType dtype = dtype_of(result);
   const std::string name = node.target.substr(0, node.target.find('.'));
   if (!is_float(dtype) || name.ends_with('_') || name == "aten::to") return;
   const Json::array_t& inputs = array_of(member(json, "inputs"));
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Json* operand = recorded(member(inputs[i], "arg"));
-    const DType own = operand != nullptr ? dtype_of(member(*operand, "dtype")) : dtype;
+    if (operand == nullptr || complex_part_of(member(*operand, "dtype"))) continue;
+    const DType own = dtype_of(member(*operand, "dtype"));
     if (own == dtype || !is_float(own)) continue;
     Argument& slot =
         i < node.arguments.size() ? node.arguments[i] : node.keywords[i - node.arguments.size()].second;

@@ -154,8 +154,9 @@ class ProgramReader {
       const std::string& value = string_of(member(member(spec.value, "arg"), "name"));
       const std::string& name = string_of(member(spec.value, spec.kind + "_name"));
       if (!used.contains(value) && !changed_.contains(name_of_weight(name))) continue;
-      const ir::Tensor& tensor = (read[program_.inputs.size()] = weights_.read(name)).tensor;
-      program_.graph.inputs.push_back(value);
+      const Weight& weight = read[program_.inputs.size()] = weights_.read(name);
+      const ir::Tensor& tensor = weight.tensor;
+      program_.graph.inputs.push_back(weight.is_complex ? pairs_behind(value) : value);
       program_.inputs.push_back({kind,
                                  name_of_weight(name),
                                  tensor.dtype(),
@@ -163,6 +164,14 @@ class ProgramReader {
                                  tensor});
     }
     require_unshared_state(read);
+  }
+
+  /// The name of a new real input, of which the complex `value` is a view.
+  std::string pairs_behind(const std::string& value) {
+    const aten::Reference pairs{value + " pairs"};
+    std::vector<aten::Node>& nodes = program_.graph.nodes;
+    nodes.insert(nodes.begin(), {value, "aten::view_as_complex", {{pairs}}, {}, {aten::Reference{value}}});
+    return pairs.name;
   }
 
   static aten::InputKind kind_of_weight(const std::string& kind) {

@@ -87,15 +87,28 @@ Weight Weights::read_payload(const std::string& folder, const Json& payload) {
   constexpr int64_t kStrided = 7;
   if (const Json* layout = find_member(meta, "layout"); layout != nullptr && integer_of(*layout) != kStrided)
     unsupported("it is sparse: call to_dense() on it, and export the model again");
-  const DType dtype = dtype_of(member(meta, "dtype"));
-  const Numbers shape = fixed_sizes(member(meta, "sizes"));
-  const Numbers strides = fixed_sizes(member(meta, "strides"));
+  const std::optional<DType> part = complex_part_of(member(meta, "dtype"));
+  const DType dtype = part ? *part : dtype_of(member(meta, "dtype"));
+  Numbers shape = fixed_sizes(member(meta, "sizes"));
+  Numbers strides = fixed_sizes(member(meta, "strides"));
   if (strides.size() != shape.size())
     invalid_file("it has {} axes, but {} strides", shape.size(), strides.size());
-  if (ir::checked_count(shape) == 0) return {ir::Tensor(dtype, shape, std::vector<std::byte>())};
+  int64_t offset = integer_of(member(member(meta, "storage_offset"), "as_int"));
+  if (part) {
+    for (int64_t& stride : strides) stride = saturating_mul(stride, 2);
+    offset = saturating_mul(offset, 2);
+    shape.push_back(2);
+    strides.push_back(1);
+  }
+  Weight weight;
+  weight.is_complex = part.has_value();
+  if (ir::checked_count(shape) == 0) {
+    weight.tensor = ir::Tensor(dtype, shape, std::vector<std::byte>());
+    return weight;
+  }
 
-  Weight weight{{}, folder + string_of(member(payload, "path_name"))};
-  weight.last = weight.first = integer_of(member(member(meta, "storage_offset"), "as_int"));
+  weight.storage = folder + string_of(member(payload, "path_name"));
+  weight.last = weight.first = offset;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (strides[axis] < 0) invalid_file("it has a negative stride");
     weight.last = saturating_add(weight.last, saturating_mul(shape[axis] - 1, strides[axis]));

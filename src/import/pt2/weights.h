@@ -16,6 +16,8 @@ struct Weight {
   std::string storage;
   int64_t first = 0;
   int64_t last = -1;
+  /// Whether the last axis holds the two parts of a complex number.
+  bool is_complex = false;
 
   bool overlaps(const Weight& other) const {
     return storage == other.storage && first <= other.last && other.first <= last;

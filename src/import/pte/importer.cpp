@@ -60,7 +60,7 @@ class PteModel final : public SourceModel {
     in_context([&] {
       method_ = read_method(container_, found);
       statements_ = find_structure(method_);
-      find_results(source.method.empty() ? source.entry : source.method);
+      find_results(source.method.empty() ? source.entry : source.method, source.entry);
       find_signature();
     });
   }
@@ -120,7 +120,7 @@ class PteModel final : public SourceModel {
       unsupported("two of its outputs and states are named {}", in_quotes(name));
   }
 
-  void find_results(const std::string& method_name) {
+  void find_results(const std::string& method_name, const std::string& entry) {
     for (size_t i = 0; i < method_.outputs.size(); ++i) {
       const Slot& slot = method_.slots[method_.outputs[i]];
       if (slot.tensor == nullptr && !slot.items && slot.literal.is_none() && !slot.is_written) continue;
@@ -130,6 +130,11 @@ class PteModel final : public SourceModel {
     std::vector<SlotId> needed = method_.outputs;
     const Live live = mark_live(method_, statements_, needed);
     states_ = find_states(container_, method_, live, method_name);
+    // Where the caller has named the file, that name goes before its methods', and so before these.
+    const size_t own = method_name.ends_with("." + entry) ? method_name.size() - entry.size() : 0;
+    for (State& state : states_) {
+      if (state.name.starts_with(kUnnamedSharedState)) state.name.insert(0, method_name, 0, own);
+    }
     for (const State& state : states_) {
       if (state.name.empty()) continue;
       add_result(mutated_name(state), state.slot);

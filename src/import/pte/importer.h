@@ -7,6 +7,9 @@
 
 namespace ferrule::pte {
 
+/// With a number, it names a buffer that a file's methods share, if the file does not.
+inline constexpr std::string_view kUnnamedSharedState = "shared_state_";
+
 /// Also for a format that is older or newer than the one that is read.
 bool is_program(std::span<const std::byte> bytes);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "executorch/headers.h"
+#include "import/pte/importer.h"
 #include "import/pte/memory.h"
 
 namespace ferrule::pte {
@@ -97,7 +98,7 @@ std::vector<State> find_states(Container& container, const Method& method, const
     State state = describe_state(container, id, buffer, sharing != shared.end() ? sharing->second : own);
     if (sharing != shared.end()) {
       if (state.name.empty())
-        state.name = fmt::format("shared_state_{}", std::distance(shared.begin(), sharing));
+        state.name = fmt::format("{}{}", kUnnamedSharedState, std::distance(shared.begin(), sharing));
     } else if (is_unplanned && !state.name.empty()) {
       // The caller gives it its memory, by name, for all methods.
     } else if (std::ranges::none_of(own, &Slot::is_written)) {

@@ -1,11 +1,14 @@
 #include "ir/ops/attention.h"
 
+#include <limits>
+
 #include "ir/ops.h"
 
 namespace ferrule::ir {
 
 std::string Attention::attributes() const {
-  return fmt::format("scale={}{}", scale, zeroes_nan ? " zeroes_nan" : "");
+  return fmt::format("scale={}{}{}", scale, zeroes_nan ? " zeroes_nan" : "",
+                     only_hidden ? " only_hidden" : "");
 }
 
 std::vector<Type> Attention::infer(const Values& inputs, Builder& builder) const {
@@ -44,7 +47,9 @@ Size Attention::flops(const Node& node) const {
 
 Values Attention::decompose(const Node& node) const {
   const Value scores = matmul(node.input(0), move_axis(node.input(1), 2, 3)) * scale;
-  const Value weights = softmax(node.input(3) ? scores + node.input(3) : scores, -1);
+  const Value masked = node.input(3) ? scores + node.input(3) : scores;
+  const Value weights = softmax(masked, -1);
+  if (zeroes_nan && only_hidden) return {matmul(zero_hidden_rows(weights, masked), node.input(2))};
   return {matmul(zeroes_nan ? where(equals(weights, weights), weights, 0) : weights, node.input(2))};
 }
 
@@ -57,11 +62,17 @@ Size PackedAttention::flops(const Node& node) const {
   return floor_div(each.flops(node), node.input(3).extent(0));
 }
 
-Value attention(Value q, Value k, Value v, Value mask, float scale, bool zeroes_nan) {
+Value attention(Value q, Value k, Value v, Value mask, float scale, bool zeroes_nan, bool only_hidden) {
   Attention op;
   op.scale = scale;
   op.zeroes_nan = zeroes_nan;
+  op.only_hidden = only_hidden;
   return q.builder().add_one(std::move(op), {q, k, v, mask});
+}
+
+Value zero_hidden_rows(Value weights, Value scores) {
+  const Value is_seen = ~equals(scores, -std::numeric_limits<double>::infinity());
+  return where(~reduce(ReduceKind::kMax, is_seen, {scores.rank() - 1}), 0, weights);
 }
 
 }  // namespace ferrule::ir

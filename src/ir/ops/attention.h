@@ -10,6 +10,8 @@ struct Attention final : Op {
   float scale = 1;
   /// Weights that are NaN count as 0, as where a query sees no key.
   bool zeroes_nan = false;
+  /// Limits that to the rows whose scores are all minus infinity, so that a NaN among the scores goes on.
+  bool only_hidden = false;
 
   std::string_view name() const override { return "attention"; }
   std::string attributes() const override;
@@ -32,6 +34,10 @@ struct PackedAttention final : Op {
   Size flops(const Node& node) const override;
 };
 
-Value attention(Value q, Value k, Value v, Value mask, float scale, bool zeroes_nan = false);
+Value attention(Value q, Value k, Value v, Value mask, float scale, bool zeroes_nan = false,
+                bool only_hidden = false);
+
+/// The `weights` that a softmax made of `scores`, with zeros in the rows whose scores are all minus infinity.
+Value zero_hidden_rows(Value weights, Value scores);
 
 }  // namespace ferrule::ir

@@ -19,6 +19,7 @@ fb::AttentionT step_of(const Attention& op) {
   fb::AttentionT step;
   step.scale = op.scale;
   step.zeroes_nan = op.zeroes_nan;
+  step.only_hidden = op.only_hidden;
   return step;
 }
 

@@ -82,7 +82,7 @@ class DotProductAttention {
         mask = arranged(mask, mask.extent(-3));
       }
       scoring.bias = mask;
-      scoring.zeroes_nan = true;
+      scoring.zeroes_hidden = true;
     }
     if (c.flag("is_causal")) {
       const Value is_past =

@@ -28,10 +28,12 @@
   /* layers */             \
   ROW(Product)             \
   ROW(Distance)            \
+  ROW(LinearSystem)        \
   ROW(Convolution)         \
   ROW(Pool)                \
   ROW(Norm)                \
   ROW(Resize)              \
+  ROW(Detection)           \
   ROW(Attention)           \
   ROW(Recurrent)           \
   ROW(Fourier)             \

@@ -3,7 +3,9 @@
 #include "import/aten/operators.h"
 #include "import/aten/promotion.h"
 #include "import/common/einsum.h"
+#include "import/common/formulas.h"
 #include "ir/ops/matmul.h"
+#include "ir/ops/movement.h"
 #include "ir/ops/quantize.h"
 #include "ir/ops/reduce.h"
 
@@ -93,12 +95,51 @@ Item trilinear(Call& c) {
   return einsum(fmt::format("{0},{0},{0}->{1}", all, kept), factors);
 }
 
+/// A mixture of experts: each run of rows, up to its offset, times a matrix of its own. Later rows give
+/// zeros.
+Item grouped_product(Call& c) {
+  constexpr int64_t kMostGroups = 1024;
+  const Value x = c.tensor(c.name_at(0));
+  const Value weights = c.tensor(c.name_at(1));
+  if (x.rank() != 2 || weights.rank() != 3 || !weights.extent(0).is_constant() ||
+      weights.extent(0).constant() > kMostGroups)
+    unsupported("only a matrix times a fixed number of matrices, at most {}, is supported", kMostGroups);
+  const Value offsets = require_shape(c.tensor("offs"), {weights.extent(0)}, "the offsets");
+  Values parts;
+  Size done = 0;
+  for (const Size& end : to_sizes(offsets, {0, x.extent(0).range().max})) {
+    c.builder().require_nonnegative(end - done, "the offset {} comes after {}", {end, done});
+    c.builder().require_nonnegative(x.extent(0) - end, "the offset {} lies past the {} rows",
+                                    {end, x.extent(0)});
+    parts.push_back(matmul(slice(x, 0, done, end - done), pick(weights, 0, std::ssize(parts))));
+    done = end;
+  }
+  parts.push_back(full(c.builder(), {x.extent(0) - done, weights.extent(2)}, 0, x.dtype()));
+  return assume_shape(ir::concat(parts, 0), {x.extent(0), weights.extent(2)});
+}
+
+/// For an equation of one operand.
+bool sums_nothing(const std::string& equation) {
+  const size_t arrow = equation.find("->");
+  return std::ranges::all_of(equation.substr(0, arrow), [&](char letter) {
+    if (arrow != std::string::npos) return letter == ' ' || equation.find(letter, arrow) != std::string::npos;
+    return letter == ' ' || letter == '.' || std::ranges::count(equation, letter) == 1;
+  });
+}
+
 Item einsum_op(Call& c) {
   c.ignore({"path"});
   Values factors = c.tensors("tensors");
   const DType dtype = result_type(Items(factors.begin(), factors.end()));
   for (Value& factor : factors) factor = cast(factor, dtype);
-  return einsum(c.text("equation"), factors);
+  const std::string equation = c.text("equation");
+  const Value y = einsum(equation, factors);
+  if (factors.size() != 1 || !sums_nothing(equation)) return y;
+  // Its schema does not say that a permutation or a diagonal is a view.
+  const Item given = c.item("tensors");
+  const Tensor* base = given.as<Items>() != nullptr ? given.as<Items>()->front().as<Tensor>() : nullptr;
+  if (base == nullptr) return y;
+  return Tensor(y, *base, [equation](Value x) { return einsum(equation, {x}); });
 }
 
 /// Sums the products along pairs of axes. The other axes of `a` come first.
@@ -189,6 +230,10 @@ constexpr Row kRows[] = {
     {"aten::linalg_cross(Tensor self, Tensor other, *, int dim=-1)", cross},
     {"aten::dot(Tensor self, Tensor tensor)", multiply<1, 1>},
     {"aten::vdot(Tensor self, Tensor other)", multiply<1, 1>},
+    {"aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? "
+     "out_dtype=None)",
+     grouped_product},
+    {"transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs)", grouped_product},
     {"aten::einsum(str equation, Tensor[] tensors, *, int[]? path=None)", einsum_op},
     {"aten::inner(Tensor self, Tensor other)", inner},
     {"aten::kron(Tensor self, Tensor other)", kron},

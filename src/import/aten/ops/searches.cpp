@@ -97,7 +97,30 @@ Item bincount(Call& c) {
   return scatter(full(builder, {bins}, 0, weights.dtype()), weights, {x}, ScatterKind::kAdd);
 }
 
+Item histc(Call& c) {
+  ir::Builder& builder = c.builder();
+  require_float(c.tensor("self"));
+  const Value x = reshape(widened(c.tensor("self")), {product(c.tensor("self").shape())});
+  const int64_t bins = c.integer("bins");
+  if (bins < 1 || c.real("min") > c.real("max")) fail("it needs at least one bin, and min cannot exceed max");
+  Value low = builder.scalar(c.real("min"), x.dtype());
+  Value high = builder.scalar(c.real("max"), x.dtype());
+  if (c.real("min") == c.real("max")) {
+    const Value least = reduce(ReduceKind::kMin, x, {0});
+    const Value most = reduce(ReduceKind::kMax, x, {0});
+    low = where(equals(least, most), least - 1, least);
+    high = where(equals(least, most), most + 1, most);
+  }
+  const Value is_inside = (x >= low) & (x <= high);
+  const Value places =
+      minimum(cast(where(is_inside, (x - low) * bins / (high - low), 0), DType::kInt64), bins - 1);
+  return cast(scatter(full(builder, {bins}, 0, DType::kInt64), cast(is_inside, DType::kInt64), {places},
+                      ScatterKind::kAdd),
+              c.tensor("self").dtype());
+}
+
 constexpr Row kSearchRows[] = {
+    {"aten::histc(Tensor self, int bins=100, Scalar min=0, Scalar max=0)", histc},
     {"aten::nonzero(Tensor self)", nonzero},
     {"aten::argwhere(Tensor self)", nonzero},
     {"aten::nonzero_numpy(Tensor self)", nonzero_columns},

@@ -1,6 +1,7 @@
 // Equal elements keep their order, which torch promises only for a stable sort.
 #include "import/aten/ops/operands.h"
 #include "import/aten/ops/reduction.h"
+#include "import/common/distinct.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/selection.h"
 
@@ -72,7 +73,36 @@ Item median(Call& c) {
   return results;
 }
 
+/// The values, which each element is, and their counts. On the CPU torch always sorts.
+template <Grouping kGrouping, bool kGivesCounts = true>
+Item unique(Call& c) {
+  c.ignore({"sorted"});
+  const Value x = c.tensor("self");
+  const bool has_axis = c.has("dim");
+  const Distinct found = find_distinct(as_numbers(has_axis ? x : reshape(x, {product(x.shape())})),
+                                       c.integer("dim", 0), kGrouping,
+                                       /*nans_are_equal=*/false);
+  // Along an axis it gives all three, whatever was asked for.
+  const bool gives_kinds = c.flag("return_inverse") || has_axis;
+  const bool gives_counts = c.flag("return_counts") || has_axis;
+  const Value nothing = full(c.builder(), {0}, 0, DType::kInt64);
+  const Value kinds = has_axis ? found.kinds : reshape(found.kinds, x.shape());
+  Values results{cast(found.values, x.dtype()), gives_kinds ? kinds : nothing};
+  if (kGivesCounts) results.push_back(gives_counts ? found.counts : nothing);
+  return results;
+}
+
 constexpr Row kRows[] = {
+    {"aten::_unique(Tensor self, bool sorted=True, bool return_inverse=False)",
+     unique<Grouping::kSorted, false>},
+    {"aten::_unique2(Tensor self, bool sorted=True, bool return_inverse=False, bool return_counts=False)",
+     unique<Grouping::kSorted>},
+    {"aten::unique_dim(Tensor self, int dim, bool sorted=True, bool return_inverse=False, bool "
+     "return_counts=False)",
+     unique<Grouping::kSorted>},
+    {"aten::unique_consecutive(Tensor self, bool return_inverse=False, bool return_counts=False, int? "
+     "dim=None)",
+     unique<Grouping::kNeighbours>},
     {"aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True)", topk},
     {"aten::sort(Tensor self, int dim=-1, bool descending=False)", sort},
     {"aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False)", sort},

@@ -1,10 +1,9 @@
 #include "ir/ops/selection.h"
 
+#include "import/common/distinct.h"
 #include "import/common/movement.h"
 #include "import/onnx/ops/common.h"
 #include "ir/ops/indexing.h"
-#include "ir/ops/reduce.h"
-#include "ir/ops/transforms.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -46,39 +45,12 @@ Value non_max_suppression(Node& n) {
       n.flag("center_point_box"));
 }
 
-/// Whether each of a sorted matrix's rows is the first of its kind. As in NumPy, all NaNs are one value.
-Value begins_run(Value sorted) {
-  const Value places = iota(sorted.builder(), sorted.extent(0));
-  const Value previous = gather(sorted, maximum(places - 1, 0), 0);
-  Value differs = ~equals(sorted, previous);
-  if (is_float(sorted.dtype())) differs = differs & (equals(sorted, sorted) | equals(previous, previous));
-  return reduce(ReduceKind::kMax, differs, {1}, false) | equals(places, 0);
-}
-
-Value inverse_permutation(Value order) {
-  return scatter(order, iota(order.builder(), order.extent(0)), {order});
-}
-
 Values unique_op(Node& n) {
   const Value x = n.has("axis") ? n.input(0) : as_vector(n.input(0));
-  const int64_t axis = n.integer("axis", 0);
-  const Value slices = move_axis(x, axis, 0);
-  const Value rows = reshape(slices, {x.extent(axis), product(extents(slices, 1, x.rank()))});
-  const Value order = sort_rows(rows);
-  const Value is_new = begins_run(gather(rows, order, 0));
-
-  Value firsts = gather(order, find_true(is_new), 0);
-  Value kinds =
-      gather(accumulate(ReduceKind::kSum, cast(is_new, DType::kInt64), 0) - 1, inverse_permutation(order), 0);
-  if (!n.flag("sorted", true)) {
-    const Value by_appearance = sort_rows(unsqueeze(firsts, {1}));
-    firsts = gather(firsts, by_appearance, 0);
-    kinds = gather(inverse_permutation(by_appearance), kinds, 0);
-  }
-  const Value counts =
-      scatter(full(n.builder(), firsts.shape(), 0, DType::kInt64),
-              full(n.builder(), kinds.shape(), 1, DType::kInt64), {kinds}, ScatterKind::kAdd);
-  return {gather(x, firsts, axis), firsts, kinds, counts};
+  const Distinct found = find_distinct(x, n.integer("axis", 0),
+                                       n.flag("sorted", true) ? Grouping::kSorted : Grouping::kByAppearance,
+                                       /*nans_are_equal=*/true);
+  return {found.values, found.firsts, found.kinds, found.counts};
 }
 
 constexpr Operator kSelectionRows[] = {

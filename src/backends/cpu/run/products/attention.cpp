@@ -14,7 +14,8 @@ namespace {
 void exponentiate(const AttentionPlan& plan, const Scores& scores, const ScoreMask& mask) {
   plan.softmax.exponentiate(scores, plan.scale, mask);
   for (int64_t row = 0; plan.zeroes_nan && row < scores.rows; ++row) {
-    if (!std::isnan(scores.factors[row])) continue;
+    const float factor = scores.factors[row];
+    if (plan.only_hidden ? !std::isinf(factor) : std::isfinite(factor)) continue;
     std::fill_n(scores.data + row * scores.stride, scores.columns, 0.0F);
     scores.factors[row] = 1;
   }
@@ -170,6 +171,7 @@ bool plan_attention(const StepSetup& step, const fb::Attention& attributes, cons
                                            .value_width = y.shape[kColumn],
                                            .scale = attributes.scale(),
                                            .zeroes_nan = attributes.zeroes_nan(),
+                                           .only_hidden = attributes.only_hidden(),
                                            .multiplier = &multiplier_for(step.isa),
                                            .pack = matrix_packer(step.isa),
                                            .softmax = score_functions(step.isa),

@@ -44,6 +44,7 @@ struct AttentionPlan {
   int64_t value_width;
   float scale;
   bool zeroes_nan;
+  bool only_hidden;
   const Multiplier* multiplier;
   PackMatrix pack;
   ScoreFunctions softmax;

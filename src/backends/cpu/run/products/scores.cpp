@@ -36,7 +36,8 @@ HWY_INLINE Column mask_rows(const Scores& scores, int64_t row, float scale, cons
   if (is_masked) {
     FERRULE_UNROLLED(i, kRows) masks[i] = mask.data + std::min(row + i, scores.rows - 1) * mask.row_stride;
   }
-  Column largest(kMinusInfinity);
+  // Finite, so that a row which is all minus infinity sums to 0, and can be told from one with a NaN.
+  Column largest(std::numeric_limits<float>::lowest());
   const auto update = [&](int64_t at, int64_t lanes, int64_t step) HWY_ATTR __attribute__((always_inline)) {
     // Not fused, so that it rounds and overflows as the formula does.
     Column column = load_bundle<kRows>(first + at, stride) * scale;

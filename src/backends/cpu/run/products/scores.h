@@ -30,6 +30,7 @@ struct ScoreMask {
 
 struct ScoreFunctions {
   /// Replaces the scores with softmax(scores * scale + mask), short of multiplying each row by its factor.
+  /// That is infinite for a row whose scores are all minus infinity.
   void (*exponentiate)(const Scores& scores, float scale, const ScoreMask& mask);
   /// Multiplies rows of the result by the factors, which is less work than doing so to the scores.
   void (*normalise)(const Scores& scores, float* y, int64_t columns, int64_t stride);
