@@ -24,6 +24,8 @@ void collect_free_names(const aten::Graph& graph, std::vector<std::string>& free
   }
 }
 
+}  // namespace
+
 std::string message_of(const ir::Check& check) {
   std::string text;
   auto value = check.values.begin();
@@ -33,8 +35,6 @@ std::string message_of(const ir::Check& check) {
   }
   return text;
 }
-
-}  // namespace
 
 std::string Ledger::new_name(std::string_view stem) {
   const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };

@@ -8,11 +8,15 @@
 
 #include "export/aten/edge.h"
 #include "export/aten/size_writer.h"
+#include "ir/ops/sizes.h"
 
 namespace ferrule::edge {
 
 struct AtenCall;
 struct Given;
+
+/// With formulas in the place of its values.
+std::string message_of(const ir::Check& check);
 
 /// What the graphs of one program share.
 struct Ledger {

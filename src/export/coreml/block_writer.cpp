@@ -40,9 +40,8 @@ void BlockWriter::write(const std::vector<ir::Node*>& nodes) {
     if (const std::string_view op = mil_operator(*node); !op.empty()) {
       write_call(*node, op);
     } else if (const auto* read = node->as<ir::ReadSize>()) {
-      Variable x = tensor(node->input(0), Element::kInt);
-      if (x.shape.size() > 1) x = emit("reshape", {"", x.element, {1}}, {{"x", {x}}, {"shape", {size(1)}}});
-      sizes_[read->dimension.digest()] = x;
+      const Variable x = tensor(node->input(0), Element::kInt);
+      sizes_[read->dimension.digest()] = x.shape.size() > 1 ? reshaped(x, {1}) : x;
     } else if (!node->regions.empty()) {
       write_regions(*node);
     }
@@ -61,6 +60,11 @@ Variable BlockWriter::converted(const Variable& x, Element element) {
   if (const Variable* made = find(&BlockWriter::casts_, {x.name, element})) return *made;
   return casts_[{x.name, element}] = emit("cast", {"", element, x.shape, x.reach},
                                           {{"x", {x}}, {"dtype", {text(spelling_of(element))}}});
+}
+
+Variable BlockWriter::reshaped(const Variable& x, const std::vector<int64_t>& shape) {
+  return emit("reshape", {"", x.element, shape},
+              {{"x", {x}}, {"shape", {integers(shape, {std::ssize(shape)})}}});
 }
 
 Variable BlockWriter::emit(std::string_view op, Variable result, const Arguments& arguments) {
@@ -180,14 +184,15 @@ void BlockWriter::write_regions(const ir::Node& node) {
     const Variable goes_on = condition.scalar(parameters[0]);
     blocks.push_back(condition.finish(parameters, {goes_on}));
   }
-  for (const ir::Block& region : node.regions) blocks.push_back(write_region(region, parameters, outputs));
+  for (const ir::Block& region : node.regions)
+    blocks.push_back(write_region(region, parameters, is_loop ? parameters[0] : inputs[0], outputs));
   emit_many(op, outputs,
             is_loop ? Arguments{{"loop_vars", inputs}} : Arguments{{"pred", {scalar(inputs[0])}}}, blocks);
   for (size_t i = 0; i < outputs.size(); ++i) define(node.outputs[i], outputs[i]);
 }
 
 std::string BlockWriter::write_region(const ir::Block& block, const Variables& parameters,
-                                      Variables& outputs) {
+                                      const Variable& condition, Variables& outputs) {
   BlockWriter inner(shared_, this);
   for (size_t i = 0; i < parameters.size(); ++i) inner.define(block.parameters[i], parameters[i]);
   inner.write(block.nodes);
@@ -195,7 +200,18 @@ std::string BlockWriter::write_region(const ir::Block& block, const Variables& p
   for (size_t i = 0; i < outputs.size(); ++i) {
     // Each result is the block's own, and is given once.
     const Variable x = inner.tensor(block.results[i], outputs[i].element);
-    results.push_back(inner.emit("identity", {"", x.element, x.shape}, {{"x", {x}}}));
+    const Variable result{"", x.element, outputs[i].shape};
+    if (held_shape(block.results[i].shape()) == result.shape) {
+      results.push_back(inner.emit("identity", result, {{"x", {x}}}));
+    } else {
+      // MIL takes an operator's shapes from one block. A size that comes from the condition stays unknown to
+      // it.
+      const Variable zero = inner.arithmetic("minimum", inner.converted(condition, Element::kInt), size(0));
+      const Variable extents = inner.size_vector(block.results[i].shape());
+      const Variable shape =
+          inner.emit("add", {"", Element::kInt, extents.shape}, {{"x", {extents}}, {"y", {zero}}});
+      results.push_back(inner.emit("reshape", result, {{"x", {x}}, {"shape", {shape}}}));
+    }
     if (inner.reach(block.results[i]) == Reach::kLarge) outputs[i].reach = Reach::kLarge;
   }
   return inner.finish(parameters, results);

@@ -37,6 +37,7 @@ class BlockWriter {
   /// The value with that type, cast if need be.
   Variable tensor(ir::Value value, Element element);
   Variable converted(const Variable& x, Element element);
+  Variable reshaped(const Variable& x, const std::vector<int64_t>& shape);
   /// An operation with one result, which gets a new name unless it has one.
   Variable emit(std::string_view op, Variable result, const Arguments& arguments);
   void emit_many(std::string_view op, const Variables& results, Arguments arguments,
@@ -49,7 +50,8 @@ class BlockWriter {
  private:
   void write_call(const ir::Node& node, std::string_view op);
   void write_regions(const ir::Node& node);
-  std::string write_region(const ir::Block& block, const Variables& parameters, Variables& outputs);
+  std::string write_region(const ir::Block& block, const Variables& parameters, const Variable& condition,
+                           Variables& outputs);
   Variables argument(std::string_view parameter, const edge::Given& given, Element real,
                      std::span<const ir::Value>& inputs);
   Variable new_variable(std::string_view stem, const ir::Type& type);
@@ -87,6 +89,7 @@ class BlockWriter {
   std::map<size_t, Variable> values_;
   std::map<std::pair<std::string, Element>, Variable> casts_;
   std::map<Digest, Variable> sizes_;
+  std::map<Digest, Variable> size_vectors_;
   /// By dimension: a tensor, and its axis of that extent.
   std::map<int, std::pair<Variable, int>> dimensions_;
 };

@@ -53,13 +53,21 @@ Variable BlockWriter::constant(ir::Value value, Element element) {
   constexpr int64_t kMostRepeated = 1024;
   const ir::Tensor& whole = *value.constant();
   const ir::Tensor compact = whole.compact();
+  // Before iOS 18 the file of weights takes no int32, so quantised weights go there as float16.
+  const bool is_packed = element == Element::kInt && compact.count() > kMostRepeated &&
+                         std::ranges::all_of(compact.integers(), [](int64_t x) {
+                           return x >= -kLargestWholeHalf && x <= kLargestWholeHalf;
+                         });
+  const auto read = [&](const ir::Tensor& tensor) {
+    return converted(stored(value, tensor, is_packed ? Element::kHalf : element), element);
+  };
   if (whole.count() <= kMostRepeated || compact.shape() == whole.shape() || value.rank() > kMostAxes)
-    return stored(value, whole, element);
+    return read(whole);
   ir::Shape repeats;
   for (size_t axis = 0; axis < whole.shape().size(); ++axis)
     repeats.emplace_back(whole.shape()[axis] / compact.shape()[axis]);
   return emit("tile", {"", element, whole.shape()},
-              {{"x", {stored(value, compact, element)}}, {"reps", {size_vector(repeats)}}});
+              {{"x", {read(compact)}}, {"reps", {size_vector(repeats)}}});
 }
 
 }  // namespace ferrule::coreml

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "export/coreml/block_writer.h"
 #include "export/coreml/description.h"
 #include "export/coreml/lower.h"
 #include "export/coreml/metadata.h"
 #include "export/coreml/state.h"
+#include "ir/given_dimensions.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::coreml {
@@ -57,12 +57,27 @@ std::string fault_of_port(ir::Value value, bool is_input) {
   if (product(value.shape()) == 0) return "Core ML has no empty tensors";
   std::vector<std::string> unbounded;
   for (const ir::Size& extent : value.shape()) {
-    if (is_input && extent.range().max > std::numeric_limits<int32_t>::max())
+    if (is_input && !fits_int32(extent.range().max))
       unbounded.push_back(fmt::format("--dim {}=1..N", printable(extent.to_string())));
   }
   if (unbounded.empty()) return {};
   return fmt::format("Core ML needs a bound on each size: pass {}, or fix it with --shape",
                      fmt::join(unbounded, " "));
+}
+
+/// Those on shapes alone are left unsaid: they are many, and Core ML fails by itself where shapes do not fit.
+void warn_of_checks(const ir::Graph& graph, const CompileOptions& options) {
+  ir::GivenDimensions given;
+  for (const ir::Value input : graph.body.parameters) given.add(input.shape());
+  std::vector<std::string> messages;
+  for_each_node(graph.body, [&](const ir::Node& node) {
+    const auto* check = node.as<ir::Check>();
+    if (check != nullptr && !given.determine(check->condition)) messages.push_back(edge::message_of(*check));
+  });
+  if (messages.empty() || !options.on_warning) return;
+  options.on_warning(fmt::format(
+      "Core ML cannot fail a call, so {} of the model's checks on values will not be made, such as: {}",
+      messages.size(), printable(messages.front())));
 }
 
 class ModelWriter {
@@ -146,7 +161,9 @@ class ModelWriter {
       description.add_output(port.variable, port.source_name, port.value);
     }
     for (const ir::StatePair& pair : graph_.states) {
-      const Variable next = block.tensor(outputs_[pair.output].value, Element::kHalf);
+      // Core ML must see that the shape is the state's, which it cannot if sizes were computed on the way.
+      const ir::Value value = outputs_[pair.output].value;
+      const Variable next = block.reshaped(block.tensor(value, Element::kHalf), held_shape(value.shape()));
       block.emit_many("write_state", {}, {{"input", {inputs_[pair.input].variable}}, {"data", {next}}});
     }
     return results;
@@ -171,6 +188,7 @@ ExportReport write(ir::Graph& graph, const CompileOptions& options, const std::f
   for (size_t i = 0; i < graph.states.size(); ++i)
     description.add_metadata(fmt::format("{}{}", kHeldStateKey, i), graph.input_names[graph.states[i].input]);
 
+  warn_of_checks(graph, options);
   encode_states(graph, in_halves);
   std::vector<std::string> refusals = lower(graph, in_halves);
   ModelWriter writer(graph, in_halves);

@@ -1,7 +1,6 @@
 #include "export/coreml/lower.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "compile/compile_graph.h"
 #include "export/aten/lower.h"
@@ -88,21 +87,19 @@ bool replace_borrowed_calls(ir::Graph& graph, const edge::Options& options) {
 }
 
 /// The ends of int64 stand for "no limit", which those of int32 do as well.
-bool fits_int32(int64_t x) {
-  using Limits = std::numeric_limits<int32_t>;
-  return (x >= Limits::min() && x <= Limits::max()) || x <= kInt64Min + 1 || x >= kInt64Max - 1;
-}
+bool has_int32_form(int64_t x) { return fits_int32(x) || x <= kInt64Min + 1 || x >= kInt64Max - 1; }
 
-std::string fault_of(Value x, bool may_have_any_rank) {
+std::string fault_of(Value x, std::string_view op) {
   if (x.dtype() == DType::kUInt32 || x.dtype() == DType::kUInt64)
     return fmt::format("Core ML has no {}", name_of(x.dtype()));
-  if (x.rank() > kMostAxes && !may_have_any_rank)
+  if (x.rank() > kMostAxes && op != kAlias && op != "reshape")
     return fmt::format("Core ML takes at most {} axes, not {}", kMostAxes, to_string(x.shape()));
   if (product(x.shape()) == 0)
     return fmt::format("Core ML has no empty tensors, as {} is", to_string(x.shape()));
-  if (x.dtype() == DType::kInt64 && x.constant() != nullptr) {
+  const bool only_compares = op == "minimum" || op == "maximum" || op == "less" || op == "less_equal";
+  if (x.dtype() == DType::kInt64 && x.constant() != nullptr && !only_compares) {
     const Integers values = x.constant()->compact().integers();
-    if (const auto wide = std::ranges::find_if_not(values, fits_int32); wide != values.end())
+    if (const auto wide = std::ranges::find_if_not(values, has_int32_form); wide != values.end())
       return fmt::format("Core ML's integers have 32 bits, which cannot hold {}", *wide);
   }
   return {};
@@ -118,16 +115,7 @@ std::string fault_of(const ir::Node& node) {
   for (const ir::Block& region : node.regions)
     values.insert(values.end(), region.results.begin(), region.results.end());
   for (const Value x : values) {
-    if (std::string fault = fault_of(x, op == kAlias || op == "reshape"); !fault.empty()) return fault;
-  }
-  for (size_t i = 0; node.as<ir::If>() != nullptr && i < node.outputs.size(); ++i) {
-    const Shape& a = node.regions[0].results[i].shape();
-    const Shape& b = node.regions[1].results[i].shape();
-    for (size_t axis = 0; axis < a.size(); ++axis) {
-      if (a[axis].is_constant() && b[axis].is_constant() && a[axis] != b[axis])
-        return fmt::format("Core ML's branches must give one shape, not {} and {}", to_string(a),
-                           to_string(b));
-    }
+    if (std::string fault = fault_of(x, op); !fault.empty()) return fault;
   }
   return {};
 }

@@ -13,11 +13,14 @@
 namespace ferrule::coreml {
 
 inline constexpr int kMostAxes = 5;
+/// float16 holds every integer up to this.
+inline constexpr int kLargestWholeHalf = 2048;
 
 /// The numbers are MIL.proto's.
 enum class Element : uint8_t { kBool = 1, kString = 2, kHalf = 10, kFloat = 11, kInt = 23 };
 
 constexpr bool is_real(Element element) { return element == Element::kHalf || element == Element::kFloat; }
+constexpr bool fits_int32(int64_t x) { return x == static_cast<int32_t>(x); }
 /// Every integer is held as int32, and every float as float32.
 Element element_of(DType dtype);
 /// As the operator cast takes it.
@@ -26,7 +29,7 @@ const char* spelling_of(Element element);
 /// What a float may hold, which tells a program in float16 where to use float32.
 enum class Reach : uint8_t {
   kHalf,
-  kExact,  ///< comes from integers, and may have more digits than float16
+  kExact,  ///< needs float32 until it meets a value that does not, as what comes from integers does
   kLarge,  ///< may lie beyond float16's range
 };
 

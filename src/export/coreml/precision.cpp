@@ -31,8 +31,8 @@ Reach reach_of_operands(const ir::Node& call, const std::vector<Reach>& reaches)
   const std::string_view op = mil_operator(call);
   if (std::ranges::count(reaches, Reach::kLarge) > 0 || has_number(call, overflows_half))
     return Reach::kLarge;
-  // A square, as in a norm, and what is divided by little.
-  if (op == "mul" && call.input(0).is(call.input(1))) return Reach::kLarge;
+  // The squares of a norm overflow long before its result does.
+  if (op == "mul" && call.input(0).is(call.input(1))) return Reach::kExact;
   if (op == "real_div" && is_tiny_constant(call.input(1))) return Reach::kLarge;
   if (std::ranges::any_of(call.inputs, is_tiny_constant) && call.inputs.size() == 2) return Reach::kExact;
   if (op == "cast" && !is_float(call.input(0).dtype())) return Reach::kExact;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "export/coreml/block_writer.h"
 
 namespace ferrule::coreml {
@@ -14,6 +16,10 @@ Variable BlockWriter::size(const ir::Size& size) {
   if (size.is_constant()) return integers({size.constant()}, {1});
   if (const Variable* known = find(&BlockWriter::sizes_, size.digest())) return *known;
   if (const ir::Atom* atom = size.as_atom()) return sizes_[size.digest()] = size_of_atom(*atom);
+  const auto is_narrow = [](const ir::Term& term) { return fits_int32(term.coefficient); };
+  if (!fits_int32(size.constant()) || !std::ranges::all_of(size.terms(), is_narrow))
+    unsupported("Core ML's integers have 32 bits, which cannot hold the size {}",
+                printable(size.to_string()));
   Variables terms;
   const auto combined = [&](std::string_view op, const Variables& parts) {
     Variable result = parts.front();
@@ -68,11 +74,18 @@ Variable BlockWriter::size_of_atom(const ir::Atom& atom) {
 
 Variable BlockWriter::size_vector(const ir::Shape& sizes) {
   if (const auto known = constant_extents(sizes)) return integers(*known, {std::ssize(sizes)});
+  if (sizes.size() == 1) return size(sizes[0]);
   Variables elements;
-  for (const ir::Size& element : sizes) elements.push_back(size(element));
-  if (elements.size() == 1) return elements[0];
-  return emit("concat", {"", Element::kInt, {std::ssize(sizes)}},
-              {{"values", elements}, {"axis", {integers({0}, {})}}, {"interleave", {flag(false)}}});
+  std::vector<uint64_t> words;
+  for (const ir::Size& element : sizes) {
+    elements.push_back(size(element));
+    words.insert(words.end(), {element.digest().low, element.digest().high});
+  }
+  const Digest identity = Digest::of(words);
+  if (const Variable* known = find(&BlockWriter::size_vectors_, identity)) return *known;
+  return size_vectors_[identity] =
+             emit("concat", {"", Element::kInt, {std::ssize(sizes)}},
+                  {{"values", elements}, {"axis", {integers({0}, {})}}, {"interleave", {flag(false)}}});
 }
 
 }  // namespace ferrule::coreml

@@ -11,8 +11,7 @@
 namespace ferrule::coreml {
 namespace {
 
-/// float16 holds every integer up to this.
-constexpr int kBase = 2048;
+constexpr int kBase = kLargestWholeHalf;
 
 struct Encoding {
   /// Of the names of the parts.

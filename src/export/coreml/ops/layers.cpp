@@ -19,10 +19,13 @@ Values norm_row(const Site& s) {
   const auto& op = s.op<ir::Norm>();
   const auto is_computed = [](Value x) { return x && x.constant() == nullptr; };
   if (op.rms || is_computed(s.input(1)) || is_computed(s.input(2))) return s.decomposed();
+  // coremltools reads the scale's shape wherever there is a bias.
+  const Value scale =
+      s.input(2) && !s.input(1) ? full(s.builder(), s.input(2).shape(), 1, s.type().dtype) : s.input(1);
   return becomes(s, "layer_norm",
                  {{"x", s.input(0)},
                   {"axes", Shape{-1}},
-                  {"gamma", s.input(1)},
+                  {"gamma", scale},
                   {"beta", s.input(2)},
                   {"epsilon", op.epsilon}});
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "export/coreml/table.h"
 
@@ -49,9 +50,14 @@ Values broadcast_row(const Site& s) {
       reshape(s.input(0), join(Shape(shape.size() - s.input(0).shape().size(), 1), s.input(0).shape()));
   if (x.shape() == shape) return {x};
   Shape repeats;
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    repeats.push_back(x.shape()[axis] == shape[axis] ? 1 : floor_div(shape[axis], max(x.shape()[axis], 1)));
-  return becomes(s, "tile", {{"x", x}, {"reps", repeats}});
+  ir::Type tiled = x.type();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Size& extent = tiled.shape[axis];
+    // MIL cannot repeat no times. The one copy that it makes instead is cut off.
+    repeats.push_back(extent == shape[axis] ? 1 : max(floor_div(shape[axis], max(extent, 1)), 1));
+    extent = extent * repeats.back();
+  }
+  return {call(s, tiled, "tile", {{"x", x}, {"reps", repeats}})};
 }
 
 Values concat_row(const Site& s) {
@@ -59,14 +65,30 @@ Values concat_row(const Site& s) {
                  {{"values", s.node().inputs}, {"axis", s.op<ir::Concat>().axis}, {"interleave", false}});
 }
 
+/// MIL pads only floats, and only with a constant. This reads a slab of the value, which is put after the
+/// axis.
+Value padded_by_gathering(Value x, const ir::Pad& op, Value fill) {
+  ir::Builder& builder = x.builder();
+  for (size_t axis = 0; axis < op.before.size(); ++axis) {
+    if (op.before[axis] == 0 && op.after[axis] == 0) continue;
+    Shape slab = x.shape();
+    const Size extent = std::exchange(slab[axis], 1);
+    const Value position =
+        iota(builder, op.before[axis] + extent + op.after[axis]) - size_scalar(builder, op.before[axis]);
+    const Value end = size_scalar(builder, extent);
+    x = gather(ir::concat({x, broadcast(fill, slab)}, static_cast<int64_t>(axis)),
+               where((position >= 0) & (position < end), position, end), static_cast<int64_t>(axis));
+  }
+  return x;
+}
+
 Values pad_row(const Site& s) {
   const auto& op = s.op<ir::Pad>();
   const Value x = s.input(0);
-  if (op.kind != PadKind::kConstant || (s.input(1) && s.input(1).constant() == nullptr)) return {};
+  if (op.kind != PadKind::kConstant) return {};
   const Value fill = s.input(1) ? reshape(s.input(1), {}) : s.builder().scalar(0, x.dtype());
   if (product(x.shape()) == 0) return {broadcast(fill, s.type().shape)};
-  // MIL pads only floats. A value that is not a constant is joined on instead.
-  if (!is_float(x.dtype())) return {pad(x, op.before, op.after, op.kind, alias(s, fill, fill.type()))};
+  if (!is_float(x.dtype()) || fill.constant() == nullptr) return {padded_by_gathering(x, op, fill)};
   Shape amounts;
   for (size_t axis = 0; axis < op.before.size(); ++axis)
     amounts.insert(amounts.end(), {op.before[axis], op.after[axis]});
