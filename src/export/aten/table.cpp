@@ -1,5 +1,6 @@
 #include "export/aten/table.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace ferrule::edge {
@@ -62,6 +63,10 @@ Values Site::computed_as(DType dtype) const {
 
 Value int64_scalar(ir::Builder& builder, int64_t value) {
   return builder.constant(ir::Tensor::from_integers({value}, {}));
+}
+
+bool may_be_empty(const Shape& shape) {
+  return std::ranges::any_of(shape, [](const Size& extent) { return extent.range().min < 1; });
 }
 
 Value is_nan(const Site& site, Value x) {

@@ -135,6 +135,7 @@ Values in_signed_types(const Site& site);
 
 // What several families share.
 Value int64_scalar(ir::Builder& builder, int64_t value);
+bool may_be_empty(const Shape& shape);
 Value is_nan(const Site& site, Value x);
 Value flipped(const Site& site, Value x, int axis);
 /// What changes no largest element of that type, or no smallest: an infinity, or the end of an integer's

@@ -44,11 +44,11 @@ std::vector<int64_t> largest_shape(const ir::Type& type) {
   return sizes;
 }
 
-std::vector<std::string> missing_bounds(const ir::Graph& graph) {
+std::vector<std::string> missing_bounds(const ir::Graph& graph, ir::Substitution& growth) {
   std::set<int> seen;
   const auto brings_one_in = [&](ir::Value x) {
     std::vector<ir::Dimension> dimensions;
-    for (const ir::Size& extent : x.shape()) {
+    for (const ir::Size& extent : growth(x.shape())) {
       if (has_no_bound(extent)) collect_dimensions(extent, dimensions);
     }
     bool is_new = false;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/substitution.h"
 
 namespace ferrule::pte_export {
 
@@ -12,6 +12,6 @@ namespace ferrule::pte_export {
 std::vector<int64_t> largest_shape(const ir::Type& type);
 
 /// A line for each input and each node that brings in a size with no bound, with what to do about it.
-std::vector<std::string> missing_bounds(const ir::Graph& graph);
+std::vector<std::string> missing_bounds(const ir::Graph& graph, ir::Substitution& growth);
 
 }  // namespace ferrule::pte_export

@@ -9,6 +9,7 @@
 #include "export/pte/assembler.h"
 #include "export/pte/bounds.h"
 #include "export/pte/file.h"
+#include "export/pte/growth.h"
 #if __has_include("export/xnnpack/backend.h")
 #include "export/xnnpack/backend.h"
 #define FERRULE_HAS_BLOBS
@@ -92,7 +93,8 @@ std::map<std::string, int> portable_operators(const Assembly& assembly) {
 
 ExportReport write(ir::Graph& graph, const CompileOptions& options, const std::filesystem::path& output) {
   if (options.precision != "fp32") fail("--precision is not for a .pte file, which keeps the model's types");
-  const std::vector<std::string> faults = missing_bounds(graph);
+  ir::Substitution growth = bound_growth(graph);
+  const std::vector<std::string> faults = missing_bounds(graph, growth);
   std::vector<std::string> output_names;
   for (size_t i = 0; i < graph.output_names.size(); ++i) {
     if (std::ranges::count(graph.states, i, &ir::StatePair::output) == 0)
@@ -106,7 +108,9 @@ ExportReport write(ir::Graph& graph, const CompileOptions& options, const std::f
 #endif
   }
   std::vector<ir::Tensor> blobs;
-  Assembly assembly = assemble(translated(graph, faults, blobs), output_names);
+  edge::Translation translation = translated(graph, faults, blobs);
+  for (auto& [name, type] : translation.tensors) type.shape = growth(type.shape);
+  Assembly assembly = assemble(translation, output_names);
   assembly.blobs = std::move(blobs);
   plan_arena(assembly);
   write_file(assembly, output);

@@ -78,7 +78,8 @@ def make_model(nodes, inputs, outputs, constants=()):
 
 
 class GrowingGraph:
-    def __init__(self, seed, calls):
+    def __init__(self, seed, calls, has_positions_as_inputs=True):
+        self.has_positions_as_inputs = has_positions_as_inputs
         self.random = random.Random(seed)
         self.noise = np.random.default_rng(seed)
         self.calls = calls

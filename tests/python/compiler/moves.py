@@ -24,7 +24,7 @@ def position(g, low, high):
     """One integer in a vector: a constant, an input, or a formula over a size."""
     if g.chance(0.5):
         return g.integers(g.random.randint(low, high))
-    if g.chance(0.5):
+    if g.chance(0.5) and g.has_positions_as_inputs:
         return g.input([np.array([g.random.randint(low, high)]) for _ in range(g.calls)])
     size = formula(g)
     return size if low < 0 else g.op("Min", g.op("Max", size, g.integers(low)), g.integers(high))

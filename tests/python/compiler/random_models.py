@@ -87,8 +87,8 @@ def names_read(nodes):
     return names
 
 
-def random_case(seed):
-    g = GrowingGraph(seed, CALLS)
+def random_case(seed, has_positions_as_inputs=True):
+    g = GrowingGraph(seed, CALLS, has_positions_as_inputs)
     sizes = draw_sizes(g)
     add_inputs(g, sizes)
     first_input = g.pool[0]

@@ -95,9 +95,23 @@ Values power(const Site& s) {
   return s.becomes("aten::pow.Tensor_Tensor", {base, s.input(1)});
 }
 
+/// ExecuTorch's optimised kernels fail on some broadcasts between different ranks.
+Value broadcast_operand(const Site& s, size_t index) {
+  const Value x = s.input(index);
+  if (!s.portable_only()) return x;
+  return reshape(x, join(Shape(s.type().shape.size() - x.shape().size(), 1), x.shape()));
+}
+
+Values real_quotient(const Site& s, Value a, Value b) {
+  // The optimised kernel multiplies by the inverse of a single divisor, which rounding or a floor may show.
+  const bool may_be_single = std::ranges::all_of(b.shape(), [](const Size& n) { return n.range().min <= 1; });
+  if (s.portable_only() && may_be_single) return s.becomes("aten::div.Tensor_mode", {a, b}, {{"rounding_mode", {}}});
+  return s.becomes("aten::div.Tensor", {a, b});
+}
+
 Values binary_row(const Site& s) {
-  const Value a = s.input(0);
-  const Value b = s.input(1);
+  const Value a = broadcast_operand(s, 0);
+  const Value b = broadcast_operand(s, 1);
   const bool is_bool = a.dtype() == DType::kBool;
   const auto as = [&](std::string_view target) { return s.becomes(target, {a, b}); };
   switch (s.op<ir::Binary>().kind) {
@@ -108,7 +122,7 @@ Values binary_row(const Site& s) {
     case BinaryKind::kMul:
       return as("aten::mul.Tensor");
     case BinaryKind::kDiv:
-      if (is_float(a.dtype())) return as("aten::div.Tensor");
+      if (is_float(a.dtype())) return real_quotient(s, a, b);
       return s.becomes("aten::div.Tensor_mode", {a, b}, {{"rounding_mode", "trunc"}});
     case BinaryKind::kMod:
       return is_float(a.dtype()) ? as("aten::remainder.Tensor") : Values{integer_modulo(a, b)};
@@ -135,7 +149,7 @@ Values binary_row(const Site& s) {
 
 Values compare_row(const Site& s) {
   constexpr std::string_view kTargets[] = {"aten::eq.Tensor", "aten::lt.Tensor", "aten::le.Tensor"};
-  return s.becomes(kTargets[static_cast<size_t>(s.op<ir::Compare>().kind)], {s.input(0), s.input(1)});
+  return s.becomes(kTargets[static_cast<size_t>(s.op<ir::Compare>().kind)], {broadcast_operand(s, 0), broadcast_operand(s, 1)});
 }
 
 Values select_row(const Site& s) {

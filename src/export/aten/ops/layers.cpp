@@ -5,7 +5,7 @@
 namespace ferrule::edge {
 namespace {
 
-Values matmul_row(const Site& s) {
+Value matrix_product(const Site& s) {
   const Value a = s.input(0);
   const Value b = s.input(1);
   const Shape& shape = s.type().shape;
@@ -16,7 +16,7 @@ Values matmul_row(const Site& s) {
     const Size rows = product(batch) * a.extent(-2);
     const Value y = s.call({a.dtype(), {rows, shape.back()}}, "aten::mm",
                            {reshape(a, {rows, depth}), reshape(b, {depth, shape.back()})});
-    return {reshape(y, shape)};
+    return reshape(y, shape);
   }
   const auto stacked = [&](Value x, const Shape& matrix) {
     return reshape(broadcast(x, join(batch, extents(x, x.rank() - 2, x.rank()))),
@@ -24,11 +24,23 @@ Values matmul_row(const Site& s) {
   };
   const Value y = s.call({a.dtype(), {product(batch), a.extent(-2), shape.back()}}, "aten::bmm",
                          {stacked(a, {a.extent(-2), depth}), stacked(b, {depth, shape.back()})});
-  return {reshape(y, shape)};
+  return reshape(y, shape);
+}
+
+Values matmul_row(const Site& s) {
+  const Value y = matrix_product(s);
+  const Size& depth = s.input(0).extent(-1);
+  // ExecuTorch's optimised products write nothing if they have nothing to sum.
+  return {s.portable_only() && may_be_empty({depth}) ? where(size_scalar(s.builder(), depth) > 0, y, 0) : y};
 }
 
 Values softmax_row(const Site& s) {
   const auto& op = s.op<ir::Softmax>();
+  if (op.log && s.portable_only() && s.type().dtype == DType::kFloat64) {
+    // The optimised kernel takes only float32.
+    const Value shifted = s.input(0) - reduce(ReduceKind::kMax, s.input(0), {op.axis});
+    return {shifted - unary(reduce(ReduceKind::kSum, exp(shifted), {op.axis}), UnaryKind::kLog)};
+  }
   return s.becomes(op.log ? "aten::_log_softmax" : "aten::_softmax", {s.input(0), op.axis, false});
 }
 

@@ -26,7 +26,13 @@ Values slice_row(const Site& s) {
 Values broadcast_row(const Site& s) { return s.becomes("aten::expand_copy", {s.input(0), s.type().shape}); }
 
 Values concat_row(const Site& s) {
-  return s.becomes("aten::cat", {s.node().inputs, s.op<ir::Concat>().axis});
+  const int axis = s.op<ir::Concat>().axis;
+  const Value joined = s.call(s.type(), "aten::cat", {s.node().inputs, axis});
+  Shape others = s.type().shape;
+  others.erase(others.begin() + axis);
+  // ExecuTorch counts no part that is empty, even if another axis makes it so.
+  if (!s.portable_only() || !may_be_empty(others)) return {joined};
+  return s.becomes("aten::view_copy", {joined, s.type().shape});
 }
 
 Values pad_with_constant(const Site& s) {
