@@ -49,6 +49,7 @@ bench: configure torch
 	cmake --build --preset release --target kernel_bench machine_limits remote_call light_runner
 	"$(BIN)/python" bench/models.py --limits build/release/bench/kernels/machine_limits $(ARGS)
 	"$(TORCH)/bin/python" bench/pytorch.py
+	"$(TORCH)/bin/python" bench/exports.py
 	"$(BIN)/python" bench/decay.py
 	"$(BIN)/python" bench/streamed.py
 	"$(BIN)/python" bench/serve_soak.py

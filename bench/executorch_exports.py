@@ -55,12 +55,13 @@ def minilm() -> Example:
 EXAMPLES: dict[str, Callable[[], Example]] = {"mobilenet_v2": mobilenet_v2, "minilm": minilm}
 
 
-def export_with_xnnpack(example: Example, path: Path) -> None:
+def export_with_xnnpack(example: Example, path: Path, captured: Any = None) -> None:
     import torch
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir import to_edge_transform_and_lower
 
-    lowered = to_edge_transform_and_lower(torch.export.export(*example), partitioner=[XnnpackPartitioner()])
+    captured = captured or torch.export.export(*example)
+    lowered = to_edge_transform_and_lower(captured, partitioner=[XnnpackPartitioner()])
     path.write_bytes(lowered.to_executorch().buffer)
 
 

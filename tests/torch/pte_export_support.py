@@ -2,6 +2,7 @@
 
 import onnx
 import torch
+from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.runtime import Runtime, Verification
 from graphs import assert_same, noise, runtime
 
@@ -29,8 +30,11 @@ class Exported:
     def __call__(self, *arrays):
         return [as_array(each) for each in self.method.execute([as_input(x) for x in arrays])]
 
+    def plan(self):
+        return deserialize_pte_binary(self.path.read_bytes()).program.execution_plan[0]
+
     def arena_bytes(self):
-        return self.method.metadata.memory_planned_buffer_size(0)
+        return self.plan().non_const_buffer_sizes[1]
 
     def assert_agrees(self, model: onnx.ModelProto, **given):
         feeds = noise(model, **given)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from executorch.exir._serialize._program import deserialize_pte_binary
 from graphs import parse
 from pte_graphs import JUMPS, bounded_case, recurrent_layer
 
@@ -35,7 +34,7 @@ def test_a_random_graph_agrees(seed, backend, tmp_path):
 @pytest.mark.parametrize("op", ["LSTM", "GRU"])
 def test_a_file_does_not_grow_with_the_length(op, tmp_path):
     model, sizes = recurrent_layer(op), []
-    for length in (3, 300):
+    for length in (30, 3000):
         exported = Exported(model, tmp_path, shapes={"x": (length, 2, 3)})
         exported.assert_agrees(model, T=length, B=2)
         sizes.append(exported.path.stat().st_size)
@@ -60,8 +59,7 @@ def test_a_reshape_copies_nothing(rows, views, tmp_path):
     exported = Exported(model, tmp_path, dims={"N": rows}, backend="portable")
     exported.assert_agrees(model, N=rows[0])
     assert exported.report.operators == {"aten::sin": 1, "aten::_softmax": 1}
-    plan = deserialize_pte_binary(exported.path.read_bytes()).program.execution_plan[0]
-    assert [op.name for op in plan.operators].count("executorch_prim::et_view") == views
+    assert [op.name for op in exported.plan().operators].count("executorch_prim::et_view") == views
 
 
 @pytest.mark.parametrize("shapes", [[(1, 3), (1, 3)], [(5, 3), (5, 3)], [(3, 2), (3, 2)], [(2, 3), (3, 3)]])

@@ -1,51 +1,16 @@
 #include "export/pte/target.h"
 
 #include <algorithm>
-#include <set>
 
-#include "compile/compile_graph.h"
-#include "executorch/headers.h"
 #include "export/aten/table.h"
 #include "export/pte/assembler.h"
 #include "export/pte/bounds.h"
 #include "export/pte/file.h"
 #include "export/pte/growth.h"
-#if __has_include("export/xnnpack/backend.h")
-#include "export/xnnpack/backend.h"
-#define FERRULE_HAS_BLOBS
-#endif
-#include "partition/assignment.h"
-#include "partition/delegated.h"
-#include "partition/partition.h"
+#include "export/xnnpack/delegation.h"
 
 namespace ferrule::pte_export {
 namespace {
-
-#ifdef FERRULE_HAS_BLOBS
-/// XNNPACK's backend, which also notes what each subgraph holds.
-class ReportingBackend final : public CompileBackend {
- public:
-  explicit ReportingBackend(ExportReport& report) : report_(report) {}
-
-  std::string name() const override { return inner_->name(); }
-  std::optional<std::string> refusal(const ir::Node& node) const override { return inner_->refusal(node); }
-  TransferCost transfer_cost() const override { return inner_->transfer_cost(); }
-
-  CompiledSubgraph compile(ir::Graph& subgraph) const override {
-    ExportReport::Subgraph& entry = report_.subgraphs.emplace_back(ExportReport::Subgraph{name(), {}});
-    std::set<const ir::Origin*> counted;
-    for (const ir::Node* node : subgraph.body.nodes) {
-      if (node->origin && !is_bookkeeping(*node) && counted.insert(node->origin.get()).second)
-        ++entry.operators[node->origin->op];
-    }
-    return inner_->compile(subgraph);
-  }
-
- private:
-  ExportReport& report_;
-  std::unique_ptr<CompileBackend> inner_ = xnnpack_export::make_backend();
-};
-#endif
 
 bool asks_for_xnnpack(const CompileOptions& options) {
   using Names = std::vector<std::string>;
@@ -58,12 +23,14 @@ bool asks_for_xnnpack(const CompileOptions& options) {
 
 /// Fails with the table's refusals and with `faults`, if there are any of either.
 edge::Translation translated(ir::Graph& graph, const std::vector<std::string>& faults,
-                             std::vector<ir::Tensor>& blobs) {
+                             const xnnpack_export::Delegation* xnnpack, std::vector<ir::Tensor>& blobs) {
   const auto call_blob = [&](const edge::Site& site) {
-    const auto* call = site.node().as<Delegated>();
-    if (call == nullptr || call->backend != pte::kXnnpackBackend) return ir::Values();
+    const auto call = xnnpack != nullptr ? xnnpack->call_for(site.node()) : std::nullopt;
+    if (!call) return ir::Values();
     blobs.push_back(call->blob);
-    return site.call_many(call->types, kCallBlob, {std::ssize(blobs) - 1, site.node().inputs});
+    std::vector<ir::Type> types;
+    for (const ir::Value output : site.node().outputs) types.push_back(output.type());
+    return site.call_many(std::move(types), kCallBlob, {std::ssize(blobs) - 1, call->inputs});
   };
   std::string message = "ExecuTorch needs a bound on every size:";
   for (const std::string& fault : faults) message += "\n  " + fault;
@@ -101,21 +68,19 @@ ExportReport write(ir::Graph& graph, const CompileOptions& options, const std::f
       output_names.push_back(graph.output_names[i]);
   }
 
-  ExportReport report;
+  std::shared_ptr<xnnpack_export::Delegation> xnnpack;
   if (asks_for_xnnpack(options) && faults.empty()) {
-#ifdef FERRULE_HAS_BLOBS
-    partition(graph, {{std::make_shared<ReportingBackend>(report)}, {}, {}}, evaluate_constants);
-#endif
+    xnnpack = std::make_shared<xnnpack_export::Delegation>(graph, options);
+    xnnpack->partition(graph);
   }
   std::vector<ir::Tensor> blobs;
-  edge::Translation translation = translated(graph, faults, blobs);
+  edge::Translation translation = translated(graph, faults, xnnpack.get(), blobs);
   for (auto& [name, type] : translation.tensors) type.shape = growth(type.shape);
   Assembly assembly = assemble(translation, output_names);
   assembly.blobs = std::move(blobs);
   plan_arena(assembly);
   write_file(assembly, output);
-  report.operators = portable_operators(assembly);
-  return report;
+  return {xnnpack ? xnnpack->subgraphs() : std::vector<ExportReport::Subgraph>(), portable_operators(assembly)};
 }
 
 }  // namespace ferrule::pte_export

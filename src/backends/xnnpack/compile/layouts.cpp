@@ -17,7 +17,8 @@ Order without_unit_axes(Order order, const Shape& shape) {
   return order;
 }
 
-/// The order in which the memory of `from` holds the axes of `to`, if it has one.
+}  // namespace
+
 std::optional<Order> reshaped_order(const Shape& from, const Order& order, const Shape& to) {
   const Order held = without_unit_axes(order, from);
   std::multimap<ptrdiff_t, AxisGroup> by_place;
@@ -36,7 +37,14 @@ std::optional<Order> reshaped_order(const Shape& from, const Order& order, const
   return result;
 }
 
-}  // namespace
+Order operand_order(const Order& order, int rank) {
+  const int missing = static_cast<int>(order.size()) - rank;
+  Order own;
+  for (const int axis : order) {
+    if (axis >= missing) own.push_back(axis - missing);
+  }
+  return own;
+}
 
 Order with_innermost(Order order, int axis) {
   std::erase(order, axis);

@@ -14,6 +14,10 @@ namespace ferrule::xnnpack {
 ir::Order channels_last(int rank);
 /// `order`, with `axis` moved to the end.
 ir::Order with_innermost(ir::Order order, int axis);
+/// `order`, for an operand that has only the last `rank` axes.
+ir::Order operand_order(const ir::Order& order, int rank);
+/// The order in which the memory of `from` holds the axes of `to`, if it has one.
+std::optional<ir::Order> reshaped_order(const ir::Shape& from, const ir::Order& order, const ir::Shape& to);
 
 /// The shape that nodes take and give by default. With fewer than four axes it gets extents of 1 after the
 /// first, so a signal is an image of one row, and a pooled image suits a dense layer, with no copy between.

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <set>
 
+#include "backends/xnnpack/compile/biases.h"
 #include "backends/xnnpack/compile/refusals.h"
-#include "passes/match.h"
-#include "passes/rewriter.h"
 
 namespace ferrule::xnnpack {
 
@@ -52,21 +50,10 @@ Shape as_image(const Shape& shape, const Order& order, const std::vector<int>& a
 
 class NodeLowering {
  public:
-  NodeLowering(const Graph& graph, Layouts& layouts, BlobBuilder& blob) : layouts_(layouts), blob_(blob) {
-    const std::vector<int> uses = passes::count_uses(graph);
-    for (const Node* node : graph.body.nodes) {
-      if (node->outputs.empty()) continue;
-      for (const auto& [sum, bias] : passes::operands_of(node->output(), BinaryKind::kAdd)) {
-        if (sum.made_by<MatMul>() == nullptr || uses[sum.id()] != 1 || !is_bias(bias, sum, node->output()))
-          continue;
-        biased_[sum.node()] = {node->output(), bias};
-        absorbed_.insert(node);
-      }
-    }
-  }
+  NodeLowering(const Graph& graph, Layouts& layouts, BlobBuilder& blob) : layouts_(layouts), blob_(blob), biases_(graph) {}
 
   void lower(const Node& node) {
-    if (node.as<Check>() != nullptr || absorbed_.contains(&node)) return;
+    if (node.as<Check>() != nullptr || biases_.absorbs(node)) return;
     if (const auto* op = node.as<Unary>()) return lower_unary(node, op->function);
     if (const auto* op = node.as<Binary>()) return lower_binary(node, op->kind);
     if (const auto* op = node.as<Conv>()) return lower_conv(node, *op);
@@ -82,11 +69,6 @@ class NodeLowering {
   }
 
  private:
-  static bool is_bias(Value bias, Value sum, Value result) {
-    return bias.constant() != nullptr && bias.rank() > 0 && result.shape() == sum.shape() &&
-           bias.extent(-1) == sum.extent(-1) && product(bias.shape()) == sum.extent(-1);
-  }
-
   int apply(Kind kind, int x, blob::NodeT attributes = {}) {
     return blob_.add(kind, {x}, Shape(blob_.shape(x)), std::move(attributes));
   }
@@ -120,7 +102,7 @@ class NodeLowering {
       case UnaryKind::kHardSigmoid:
         return hard_sigmoid(x, f);
       case UnaryKind::kHardSwish:
-        if (std::abs(6 * f.alpha - 1) < 1e-6F && f.beta == 0.5F) return apply(Kind::HardSwish, x);
+        if (is_usual_hard_swish(f)) return apply(Kind::HardSwish, x);
         return combine(Kind::Mul, x, hard_sigmoid(x, f));
       case UnaryKind::kSilu:
         return combine(Kind::Mul, x, apply(Kind::Sigmoid, x));
@@ -146,14 +128,9 @@ class NodeLowering {
 
   /// With as many axes as `order` has.
   int read_operand(Value x, const Order& order) {
-    const int missing = static_cast<int>(order.size()) - x.rank();
-    Order own;
-    for (const int axis : order) {
-      if (axis >= missing) own.push_back(axis - missing);
-    }
     Shape shape = x.shape();
-    shape.insert(shape.begin(), static_cast<size_t>(missing), 1);
-    return layouts_.read(x, own, stored_shape(shape, order));
+    shape.insert(shape.begin(), order.size() - shape.size(), 1);
+    return layouts_.read(x, operand_order(order, x.rank()), stored_shape(shape, order));
   }
 
   void lower_binary(const Node& node, BinaryKind kind) {
@@ -218,8 +195,7 @@ class NodeLowering {
   void lower_dense(const Node& node) {
     const Value x = node.input(0);
     const Value weights = node.input(1);
-    const auto found = biased_.find(&node);
-    const auto [y, bias] = found != biased_.end() ? found->second : passes::Pair{node.output(), Value()};
+    const auto [y, bias] = biases_.result_and_bias(node);
     const bool keeps_order = layouts_.is_placed(x) && x.rank() == y.rank();
     const Order order =
         with_innermost(keeps_order ? layouts_.order_of(x) : row_major(y.shape().size()), y.rank() - 1);
@@ -304,9 +280,7 @@ class NodeLowering {
 
   Layouts& layouts_;
   BlobBuilder& blob_;
-  /// By matrix product: the sum that follows it, and its other operand.
-  std::map<const Node*, passes::Pair> biased_;
-  std::set<const Node*> absorbed_;
+  Biases biases_;
 };
 
 }  // namespace

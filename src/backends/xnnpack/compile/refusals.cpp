@@ -10,51 +10,10 @@ using namespace ir;
 
 namespace {
 
-using Refusal = std::optional<std::string>;
-
 constexpr int64_t kLargestRepeat = 64;
 constexpr int64_t kLargestExpandedConstant = 1 << 16;
 
 bool is_constant(Value value) { return value.constant() != nullptr; }
-
-Refusal operand_refusal(Value value) {
-  if (value.dtype() != DType::kFloat32)
-    return fmt::format("it works on {}, and the backend only on float32", name_of(value.dtype()));
-  if (value.shape().size() > kMaxAxes) return fmt::format("a tensor has over {} axes", kMaxAxes);
-  if (product(value.shape()) == 0) return "a tensor is always empty";
-  if (!is_constant(value)) return {};
-  const Tensor& constant = *value.constant();
-  if (constant.count() > std::max(kLargestExpandedConstant, constant.compact().count()))
-    return "a broadcast constant would have to be stored in full";
-  if (!holds_only(value, [](float x) { return std::isfinite(x); }))
-    return "a constant holds NaN or infinity, and XNNPACK does not keep NaN";
-  return {};
-}
-
-Refusal unary_refusal(const Function& f) {
-  switch (f.kind) {
-    case UnaryKind::kIdentity:
-    case UnaryKind::kRelu:
-    case UnaryKind::kSqrt:
-    case UnaryKind::kReciprocal:
-    case UnaryKind::kSilu:
-      return {};
-    case UnaryKind::kClamp:
-      if (f.alpha < INFINITY && f.beta > -INFINITY) return {};
-      return "its bounds leave no finite number";
-    case UnaryKind::kElu:
-      if (f.alpha > 0 && std::isnormal(f.alpha)) return {};
-      return "XNNPACK's Elu needs an alpha above 0";
-    case UnaryKind::kLeakyRelu:
-    case UnaryKind::kHardSigmoid:
-    case UnaryKind::kHardSwish:
-      if (std::isfinite(f.alpha) && std::isfinite(f.beta)) return {};
-      return "a parameter is NaN or infinity";
-    default:
-      if (node_for(f.kind)) return {};
-      return "XNNPACK has no " + f.to_string();
-  }
-}
 
 Refusal binary_refusal(const Node& node, const Binary& op) {
   if (node_for(op.kind) || op.kind == BinaryKind::kPRelu) return {};
@@ -82,14 +41,6 @@ Refusal conv_refusal(const Node& node, const Conv& op) {
   if (!is_constant(node.input(1)) || (node.input(2) && !is_constant(node.input(2))))
     return "XNNPACK needs constant float32 weights and bias";
   return window_refusal(node, op.windows, op.transposed);
-}
-
-Refusal dense_refusal(const Node& node) {
-  const Value weights = node.input(1);
-  if (!is_constant(weights)) return "XNNPACK multiplies only by a constant float32 matrix on the right";
-  if (product(weights.shape()) != weights.extent(-2) * weights.extent(-1))
-    return "XNNPACK has no batch of matrices";
-  return {};
 }
 
 Refusal pool_refusal(const Node& node, const Pool& op) {
@@ -180,7 +131,56 @@ Refusal operator_refusal(const Node& node) {
 
 }  // namespace
 
-std::optional<std::string> refusal_of(const Node& node) {
+Refusal operand_refusal(Value value) {
+  if (value.dtype() != DType::kFloat32)
+    return fmt::format("it works on {}, and the backend only on float32", name_of(value.dtype()));
+  if (value.shape().size() > kMaxAxes) return fmt::format("a tensor has over {} axes", kMaxAxes);
+  if (product(value.shape()) == 0) return "a tensor is always empty";
+  if (!is_constant(value)) return {};
+  const Tensor& constant = *value.constant();
+  if (constant.count() > std::max(kLargestExpandedConstant, constant.compact().count()))
+    return "a broadcast constant would have to be stored in full";
+  if (!holds_only(value, [](float x) { return std::isfinite(x); }))
+    return "a constant holds NaN or infinity, and XNNPACK does not keep NaN";
+  return {};
+}
+
+Refusal unary_refusal(const Function& f) {
+  switch (f.kind) {
+    case UnaryKind::kIdentity:
+    case UnaryKind::kRelu:
+    case UnaryKind::kSqrt:
+    case UnaryKind::kReciprocal:
+    case UnaryKind::kSilu:
+      return {};
+    case UnaryKind::kClamp:
+      if (f.alpha < INFINITY && f.beta > -INFINITY) return {};
+      return "its bounds leave no finite number";
+    case UnaryKind::kElu:
+      if (f.alpha > 0 && std::isnormal(f.alpha)) return {};
+      return "XNNPACK's Elu needs an alpha above 0";
+    case UnaryKind::kLeakyRelu:
+    case UnaryKind::kHardSigmoid:
+    case UnaryKind::kHardSwish:
+      if (std::isfinite(f.alpha) && std::isfinite(f.beta)) return {};
+      return "a parameter is NaN or infinity";
+    default:
+      if (node_for(f.kind)) return {};
+      return "XNNPACK has no " + f.to_string();
+  }
+}
+
+Refusal dense_refusal(const Node& node) {
+  const Value weights = node.input(1);
+  if (!is_constant(weights)) return "XNNPACK multiplies only by a constant float32 matrix on the right";
+  if (product(weights.shape()) != weights.extent(-2) * weights.extent(-1))
+    return "XNNPACK has no batch of matrices";
+  return {};
+}
+
+bool is_usual_hard_swish(const Function& f) { return std::abs(6 * f.alpha - 1) < 1e-6F && f.beta == 0.5F; }
+
+Refusal refusal_of(const Node& node) {
   if (Refusal refusal = operator_refusal(node)) return refusal;
   for (const Values* values : {&node.inputs, &node.outputs}) {
     for (const Value value : *values) {

@@ -10,7 +10,16 @@
 
 namespace ferrule::xnnpack {
 
-std::optional<std::string> refusal_of(const ir::Node& node);
+using Refusal = std::optional<std::string>;
+
+Refusal refusal_of(const ir::Node& node);
+Refusal operand_refusal(ir::Value value);
+Refusal unary_refusal(const ir::Function& f);
+/// For a matrix product, as a dense layer.
+Refusal dense_refusal(const ir::Node& node);
+
+/// Whether its parameters are the only ones that XNNPACK's own node has.
+bool is_usual_hard_swish(const ir::Function& f);
 
 /// For those that are exactly one node.
 std::optional<blob::Kind> node_for(UnaryKind kind);
