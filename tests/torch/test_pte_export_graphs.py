@@ -136,6 +136,18 @@ def test_a_stream_keeps_its_history(block, sizes, backend, tmp_path):
     assert_agrees({"y": got}, run_reference(reference_session(model), {"x": x}))
 
 
+def test_an_empty_input_needs_a_bound_that_asks_for_it(tmp_path):
+    module = torch.nn.Conv1d(4, 8, 3).eval()
+    batch = torch.export.Dim("batch", max=5)
+    program = torch.export.export(module, (torch.ones(2, 4, 9),), dynamic_shapes=({0: batch},))
+    empty = np.ones((0, 4, 9), np.float32)
+    delegated = Exported(program, tmp_path)
+    assert len(delegated.report.subgraphs) == 1
+    with pytest.raises(RuntimeError):
+        delegated(empty)
+    assert Exported(program, tmp_path, dims={"batch": (0, 5)})(empty)[0].shape == (0, 8, 7)
+
+
 def test_the_runtime_sees_the_largest_shapes(tmp_path):
     meta = Exported(parse_model(AFFINE), tmp_path, dims={"N": (1, 9)}).method.metadata
     assert (meta.num_inputs(), meta.num_outputs(), meta.num_attributes()) == (1, 1, 0)

@@ -44,6 +44,17 @@ edge::Translation translated(ir::Graph& graph, const std::vector<std::string>& f
   unsupported("{}", message);
 }
 
+void raise_lower_bounds(edge::Translation& translation, const xnnpack_export::Delegation& xnnpack) {
+  aten::Program& program = translation.program;
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    const auto& extents = program.inputs[i].shape;
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      if (const auto* name = std::get_if<std::string>(&extents[axis]))
+        program.bounds.at(*name).min = xnnpack.least(translation.tensors.at(program.graph.inputs[i]).shape[axis]);
+    }
+  }
+}
+
 std::map<std::string, int> portable_operators(const Assembly& assembly) {
   std::map<std::string, int> counts;
   for (const Instruction& step : assembly.instructions) {
@@ -75,6 +86,7 @@ ExportReport write(ir::Graph& graph, const CompileOptions& options, const std::f
   }
   std::vector<ir::Tensor> blobs;
   edge::Translation translation = translated(graph, faults, xnnpack.get(), blobs);
+  if (!blobs.empty()) raise_lower_bounds(translation, *xnnpack);
   for (auto& [name, type] : translation.tensors) type.shape = growth(type.shape);
   Assembly assembly = assemble(translation, output_names);
   assembly.blobs = std::move(blobs);

@@ -25,6 +25,8 @@ int64_t work_of(const ir::Node& node) {
 }  // namespace
 
 Delegation::Delegation(const ir::Graph& graph, const CompileOptions& options) {
+  // A block's size is never the source's.
+  if (!options.stream.empty()) return;
   std::vector<ir::Dimension> dimensions;
   for (size_t i = 0; i < graph.body.parameters.size(); ++i) {
     if (std::ranges::count(graph.states, i, &ir::StatePair::input) > 0) continue;

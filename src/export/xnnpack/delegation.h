@@ -20,7 +20,7 @@ struct BlobCall {
 
 class Delegation final : public CompileBackend, public std::enable_shared_from_this<Delegation> {
  public:
-  /// XNNPACK may fail on an empty tensor. torch lets every dimension be 0, so that is believed only of those
+  /// XNNPACK may crash on an empty tensor. torch lets every dimension be 0, so that is believed only of those
   /// that the options name.
   Delegation(const ir::Graph& graph, const CompileOptions& options);
 
@@ -35,6 +35,9 @@ class Delegation final : public CompileBackend, public std::enable_shared_from_t
   /// For each such node. Also for any other that is worth a blob of its own, which is how work in branches,
   /// in loops and in the parts of composites is delegated.
   std::optional<BlobCall> call_for(const ir::Node& node) const;
+
+  /// The blobs rely on it, so the method must check it.
+  int64_t least(const ir::Size& extent) const { return filled_(extent).range().min; }
 
   const std::vector<ExportReport::Subgraph>& subgraphs() const { return subgraphs_; }
 
