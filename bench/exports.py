@@ -1,4 +1,4 @@
-"""Times Ferrule's .pte files beside those of ExecuTorch's own exporter: making them, and running them there."""
+"""Times Ferrule's .pte files beside those of ExecuTorch's exporter: making them, and running them there."""
 
 import argparse
 import functools
@@ -39,11 +39,15 @@ def measure(name: str, folder: Path, rounds: int) -> bool:
         seconds_for(lambda: export_with_xnnpack(example, theirs, captured)),
     ]
 
-    programs = [_executorch.runtime(1)._load_program_from_buffer(path.read_bytes()) for path in (ours, theirs)]
+    # A program reads its bytes in place, and does not keep them alive.
+    contents = [path.read_bytes() for path in (ours, theirs)]
+    programs = [_executorch.runtime(1)._load_program_from_buffer(each) for each in contents]
     methods = [program.load_method("forward") for program in programs]
     with torch.no_grad():
         expected = module(*inputs)
-    errors = [(method.call(inputs, False)[0] - expected).abs().max() / expected.abs().max() for method in methods]
+    errors = [
+        (method.call(inputs, False)[0] - expected).abs().max() / expected.abs().max() for method in methods
+    ]
 
     calls = [functools.partial(method.call, inputs, False) for method in methods]
     times = [[seconds_for(call) for call in calls] for _ in range(rounds)]
@@ -51,7 +55,11 @@ def measure(name: str, folder: Path, rounds: int) -> bool:
     medians = [f"{statistics.median(each) * 1000:.2f} ms" for each in zip(*times, strict=True)]
     is_right = bool(max(errors) < TOLERANCE)
     making = [*(f"{each:.2f} s" for each in made), f"{made[1] / made[0]:.0f}x"]
-    print(ROW.format(name, *making, *medians, f"{speed:.2f}x", f"{errors[0]:.1e}", "ok" if is_right else "WRONG"))
+    print(
+        ROW.format(
+            name, *making, *medians, f"{speed:.2f}x", f"{errors[0]:.1e}", "ok" if is_right else "WRONG"
+        )
+    )
     return is_right
 
 
@@ -63,7 +71,11 @@ def main() -> int:
     warnings.simplefilter("ignore")
 
     print("The time to export, and then the median call in ExecuTorch on one thread.")
-    print(ROW.format("", "Ferrule", "ExecuTorch", "sooner", "Ferrule's", "its own", "speed", "error", "").rstrip())
+    print(
+        ROW.format(
+            "", "Ferrule", "ExecuTorch", "sooner", "Ferrule's", "its own", "speed", "error", ""
+        ).rstrip()
+    )
     with tempfile.TemporaryDirectory() as folder:
         verdicts = [measure(name, Path(folder), rounds) for name in EXAMPLES]
     return 0 if all(verdicts) else 1

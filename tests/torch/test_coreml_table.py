@@ -29,21 +29,26 @@ CASES = {
     " y = Gather(c, i) z = NonZero(c)}",
     "padding": "(int32[2, N] a, int32 v) => (x, y) <int64[4] p = {1, 0, 0, 2}> {x = Pad(a, p, v)"
     ' y = Pad<mode = "reflect">(a, p)}',
-    "convolutions": "(float[1, 4, N] a) => (x, y) {x = Conv<group = 2, pads = [3, 1], dilations = [2]>(a, w, b)"
+    "convolutions": "(float[1, 4, N] a) => (x, y) {"
+    "x = Conv<group = 2, pads = [3, 1], dilations = [2]>(a, w, b)"
     " y = ConvTranspose<group = 2, strides = [2], pads = [1, 0], output_padding = [1]>(a, w, b)}",
     "computed_weights": "(float[1, 4, N] a, float[4, 2, 3] k, float[4] c) => (x, y) {"
-    "x = Conv<group = 2, dilations = [2]>(a, k, c) y = ConvTranspose<group = 2, strides = [3], pads = [1, 2]>(a, k)}",
+    "x = Conv<group = 2, dilations = [2]>(a, k, c)"
+    " y = ConvTranspose<group = 2, strides = [3], pads = [1, 2]>(a, k)}",
     "pools": "(float[1, 2, N, 7] a) => (x, y, z, i) {"
     "x = AveragePool<kernel_shape = [3, 3], strides = [2, 3], ceil_mode = 1, pads = [1, 0, 0, 0]>(a)"
     " y = MaxPool<kernel_shape = [2, 3], pads = [1, 2, 0, 1]>(a) z, i = MaxPool<kernel_shape = [2, 2]>(a)}",
-    "resizing": "(float[1, 2, N, 3] a) => (x, y, z) <float[4] s = {1, 1, 3, 2}, float[4] t = {1, 1, 0.6, 1.5}> {"
+    "resizing": "(float[1, 2, N, 3] a) => (x, y, z)"
+    " <float[4] s = {1, 1, 3, 2}, float[4] t = {1, 1, 0.6, 1.5}> {"
     'x = Resize(a, , s) y = Resize<mode = "linear">(a, , s) z = Resize<mode = "cubic">(a, , t)}',
-    "recurrence": '(float[N, 2, 3] a) => (x, h, c, y, g) {x, h, c = LSTM<hidden_size = 2, direction = "bidirectional">'
-    '(a, W, R, B) y, g = GRU<hidden_size = 2, direction = "bidirectional", linear_before_reset = 1>(a, V, U, C)}',
+    "recurrence": "(float[N, 2, 3] a) => (x, h, c, y, g) {"
+    'x, h, c = LSTM<hidden_size = 2, direction = "bidirectional">(a, W, R, B)'
+    ' y, g = GRU<hidden_size = 2, direction = "bidirectional", linear_before_reset = 1>(a, V, U, C)}',
     "branches": "(float[2, 3] a, bool c) => (y) {r = If(c) <then_branch = t () => (p) {p = Transpose(a)},"
     " else_branch = e () => (q) {q = Neg(a)}> y = Softmax(r)}",
 } | {
-    f"six_axes_{name}": f"(float[144] a) => (y) {SIX_AXES} {{x = Reshape(a, six) {nodes} y = Reshape(r, flat)}}"
+    f"six_axes_{name}": f"(float[144] a) => (y) {SIX_AXES}"
+    f" {{x = Reshape(a, six) {nodes} y = Reshape(r, flat)}}"
     for name, nodes in {
         "shuffled": "r = Transpose<perm = [0, 1, 4, 2, 5, 3]>(x)",
         "reversed": "r = Transpose(x)",

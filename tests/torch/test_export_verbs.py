@@ -50,14 +50,18 @@ def test_a_stream_is_checked_against_the_whole_signal():
 def test_export_takes_a_description(folder):
     model = save_model("m.onnx", ACCUMULATE)
     (folder / "m.json").write_text(json.dumps({"state": STATE}))
-    assert "passed" in run_command("export", model, "-o", "m.pte", "--description", "m.json", "--check").stdout
+    assert (
+        "passed" in run_command("export", model, "-o", "m.pte", "--description", "m.json", "--check").stdout
+    )
     assert list(ferrule.compile("m.pte").instance().state) == list(STATE.values())
 
 
 def test_bench_times_an_export_and_skips_a_missing_peer():
     onnx.save(with_weights(LAYER, w=(64, 64)), "m.onnx")
     ferrule.export("m.onnx", "m.pte", dims={"N": (1, 8)})
-    report = ferrule.bench("m.onnx", "m.pte", against=["onnxruntime", "torch:cuda", "torch:mps"], seconds=0.01)
+    report = ferrule.bench(
+        "m.onnx", "m.pte", against=["onnxruntime", "torch:cuda", "torch:mps"], seconds=0.01
+    )
     assert {"export", "onnxruntime"} <= report["engines"].keys()
     assert report["engines"]["export"]["agrees"]
     assert report["skipped"].keys() & {"torch:cuda", "torch:mps"}

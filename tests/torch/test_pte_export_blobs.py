@@ -55,15 +55,16 @@ def test_one_blob_serves_every_size(name, tmp_path):
     "bounds", ["y = Clip(c, high, high)", "y = Clip(c, high, low)", "d = Min(c, low) y = Max(high, d)"]
 )
 def test_clamps_that_leave_one_value(bounds, tmp_path):
-    text = f"net (float[1, 2, 5, 5] x) => (y) <float low = {{-1}}, float high = {{2}}> {{c = Conv(x, w) {bounds}}}"
-    model = with_weights(text, w=(3, 2, 2, 2))
+    head = "net (float[1, 2, 5, 5] x) => (y) <float low = {-1}, float high = {2}>"
+    model = with_weights(f"{head} {{c = Conv(x, w) {bounds}}}", w=(3, 2, 2, 2))
     Exported(model, tmp_path).assert_agrees(model)
 
 
 def test_a_convolution_in_a_branch_is_delegated(tmp_path):
     model = with_weights(
         """net (float[1, 4, 9, 9] x, bool flag) => (y) {
-            y = If(flag) <then_branch = g () => (a) { a = Conv(x, w) }, else_branch = g () => (b) { b = Sin(x) }>
+            y = If(flag) <then_branch = g () => (a) { a = Conv(x, w) },
+                          else_branch = g () => (b) { b = Sin(x) }>
         }""",
         w=(4, 4, 3, 3),
     )
@@ -74,9 +75,7 @@ def test_a_convolution_in_a_branch_is_delegated(tmp_path):
 
 
 def test_a_query_that_sees_no_key_gives_zeros(tmp_path):
-    model = parse(
-        "(float[1, 2, 8, 8] q, bool[8, 8] mask) => (y) {y = Attention(q, q, q, mask)}", opset=23
-    )
+    model = parse("(float[1, 2, 8, 8] q, bool[8, 8] mask) => (y) {y = Attention(q, q, q, mask)}", opset=23)
     q = np.random.default_rng(0).normal(size=(1, 2, 8, 8)).astype(np.float32)
     feeds = {"q": q, "mask": np.tri(8, k=-1, dtype=bool)}
     exported = Exported(model, tmp_path)

@@ -8,7 +8,17 @@ from pte_graphs import JUMPS, bounded_case, recurrent_layer
 
 import ferrule
 from pte_export_support import Exported
-from support import AFFINE, CACHE, STATE, assert_agrees, floats, parse_model, reference_session, run_reference, with_weights
+from support import (
+    AFFINE,
+    CACHE,
+    STATE,
+    assert_agrees,
+    floats,
+    parse_model,
+    reference_session,
+    run_reference,
+    with_weights,
+)
 
 aten = torch.ops.aten
 both_backends = pytest.mark.parametrize("backend", ["xnnpack", "portable"])

@@ -34,7 +34,8 @@ def test_a_model_agrees_over_consecutive_calls(name, backend, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "backend"), [each for each in CASES if each[0] not in folder_groups() or folder_case(each[0]).state]
+    ("name", "backend"),
+    [each for each in CASES if each[0] not in folder_groups() or folder_case(each[0]).state],
 )
 def test_a_model_holds_its_state(name, backend, tmp_path):
     case = available(folder_case, name)

@@ -86,7 +86,8 @@ class GrowthFinder {
 
   /// From a condition that needs a counter to be under a limit.
   int64_t most_passes(const ir::Node& loop, ir::Value condition) {
-    if (const auto* both = condition.made_by<ir::Binary>(); both != nullptr && both->kind == BinaryKind::kAnd) {
+    if (const auto* both = condition.made_by<ir::Binary>();
+        both != nullptr && both->kind == BinaryKind::kAnd) {
       const ir::Values& parts = condition.node()->inputs;
       return --patience_ < 0 ? kInt64Max : std::min(most_passes(loop, parts[0]), most_passes(loop, parts[1]));
     }

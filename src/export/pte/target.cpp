@@ -50,7 +50,8 @@ void raise_lower_bounds(edge::Translation& translation, const xnnpack_export::De
     const auto& extents = program.inputs[i].shape;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
       if (const auto* name = std::get_if<std::string>(&extents[axis]))
-        program.bounds.at(*name).min = xnnpack.least(translation.tensors.at(program.graph.inputs[i]).shape[axis]);
+        program.bounds.at(*name).min =
+            xnnpack.least(translation.tensors.at(program.graph.inputs[i]).shape[axis]);
     }
   }
 }
@@ -92,7 +93,8 @@ ExportReport write(ir::Graph& graph, const CompileOptions& options, const std::f
   assembly.blobs = std::move(blobs);
   plan_arena(assembly);
   write_file(assembly, output);
-  return {xnnpack ? xnnpack->subgraphs() : std::vector<ExportReport::Subgraph>(), portable_operators(assembly)};
+  return {xnnpack ? xnnpack->subgraphs() : std::vector<ExportReport::Subgraph>(),
+          portable_operators(assembly)};
 }
 
 }  // namespace ferrule::pte_export

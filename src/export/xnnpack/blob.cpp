@@ -79,11 +79,13 @@ class BlobLowering {
       orders_.hold(y, orders_.read(x, order), permuted(inverse(op->order), order));
     } else if (const auto* softmax = node.as<Softmax>()) {
       const Order order = with_innermost(orders_.order_of(x), softmax->axis);
-      orders_.hold(y, blob_.unary(AnyNode::Softmax, orders_.read(x, order), permuted(y.shape(), order)), order);
+      orders_.hold(y, blob_.unary(AnyNode::Softmax, orders_.read(x, order), permuted(y.shape(), order)),
+                   order);
     } else if (node.as<Reshape>() != nullptr) {
       const Order held = orders_.order_of(x);
       const std::optional<Order> kept = xnnpack::reshaped_order(x.shape(), held, y.shape());
-      hold_reshaped(y, kept ? orders_.read(x, held) : orders_.read(x), kept.value_or(row_major(y.shape().size())));
+      hold_reshaped(y, kept ? orders_.read(x, held) : orders_.read(x),
+                    kept.value_or(row_major(y.shape().size())));
     } else {
       unsupported("internal error: a blob cannot hold {}", node.op->name());
     }
@@ -163,8 +165,8 @@ class BlobLowering {
     const bool is_transposed = orders_.order_of(right).back() == right.rank() - 2;
     if (is_transposed) std::swap(order.end()[-1], order.end()[-2]);
     const TensorId b = orders_.read_operand(right, order);
-    hold_row_major(node.output(),
-                   blob_.binary(AnyNode::BatchMatMul, a, b, shape, is_transposed ? xnn::kTransposeWeights : 0));
+    hold_row_major(node.output(), blob_.binary(AnyNode::BatchMatMul, a, b, shape,
+                                               is_transposed ? xnn::kTransposeWeights : 0));
   }
 
   TensorId read_image(Value x) { return orders_.read(x, channels_last(x.rank()), as_image(x.shape())); }
@@ -207,7 +209,8 @@ class BlobLowering {
     const Order order = orders_.order_of(node.input(0));
     const auto value = static_cast<float>(node.input(1) ? node.input(1).constant()->reals().front() : 0);
     const TensorId x = orders_.read(node.input(0), order);
-    orders_.hold(node.output(), padded(x, permuted(op.before, order), permuted(op.after, order), value), order);
+    orders_.hold(node.output(), padded(x, permuted(op.before, order), permuted(op.after, order), value),
+                 order);
   }
 
   void lower_pooling(const Node& node, const Pool& op) {
@@ -221,7 +224,8 @@ class BlobLowering {
     }
     for (size_t i = 0; op.round_up && i < 2; ++i) {
       Window& window = windows[i];
-      window.pad_after = (shape[i + 1] - 1) * window.stride + window.span() - blob_.shape(x)[i + 1] - window.pad_before;
+      window.pad_after =
+          (shape[i + 1] - 1) * window.stride + window.span() - blob_.shape(x)[i + 1] - window.pad_before;
     }
     const TensorId y = blob_.tensor(shape);
     xnn::PoolingBuilder table(blob_.tables());
@@ -295,8 +299,8 @@ class BlobLowering {
     std::vector<uint32_t> offsets(shape.size());
     offsets[place_of(op.axis, order)] = number(op.start);
     const TensorId y = blob_.tensor(shape);
-    blob_.add(AnyNode::Slice,
-              xnn::CreateSliceDirect(blob_.tables(), static_cast<uint32_t>(shape.size()), &offsets, &sizes, x, y));
+    blob_.add(AnyNode::Slice, xnn::CreateSliceDirect(blob_.tables(), static_cast<uint32_t>(shape.size()),
+                                                     &offsets, &sizes, x, y));
     orders_.hold(node.output(), y, order);
   }
 

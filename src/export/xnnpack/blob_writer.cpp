@@ -109,9 +109,9 @@ std::vector<std::byte> BlobWriter::finish() && {
   for (const Entry& entry : tensors_) {
     std::vector<uint32_t> largest;
     for (const ir::Size& extent : entry.shape) largest.push_back(static_cast<uint32_t>(extent.range().max));
-    const auto tensor =
-        xnn::CreateTensorDirect(builder_, xnn::Type::Float32, static_cast<uint32_t>(largest.size()), &largest,
-                                entry.constant, entry.argument, entry.flags, static_cast<TensorId>(values.size()));
+    const auto tensor = xnn::CreateTensorDirect(
+        builder_, xnn::Type::Float32, static_cast<uint32_t>(largest.size()), &largest, entry.constant,
+        entry.argument, entry.flags, static_cast<TensorId>(values.size()));
     values.push_back(xnn::CreateValue(builder_, xnn::AnyValue::Tensor, tensor.Union()));
   }
 
@@ -125,8 +125,8 @@ std::vector<std::byte> BlobWriter::finish() && {
     offsets.push_back(round_up(offsets.back() + bytes, kSlack));
   }
   const auto arguments = static_cast<uint32_t>(inputs_.size() + outputs_.size());
-  xnn::FinishGraphBuffer(builder_, xnn::CreateGraphDirect(builder_, "0", &nodes_, &values, arguments, &inputs_,
-                                                          &outputs_, nullptr, nullptr, &places));
+  xnn::FinishGraphBuffer(builder_, xnn::CreateGraphDirect(builder_, "0", &nodes_, &values, arguments,
+                                                          &inputs_, &outputs_, nullptr, nullptr, &places));
 
   pte::XnnpackHeader header{};
   std::ranges::copy(pte::XnnpackHeader::kMagic, header.magic);

@@ -19,7 +19,8 @@ namespace {
 constexpr int64_t kLeastWork = 256;
 
 int64_t work_of(const ir::Node& node) {
-  return (node.as<ir::Transpose>() != nullptr ? product(node.output().shape()) : node.op->flops(node)).typical();
+  return (node.as<ir::Transpose>() != nullptr ? product(node.output().shape()) : node.op->flops(node))
+      .typical();
 }
 
 }  // namespace
@@ -54,7 +55,9 @@ std::optional<std::string> Delegation::refusal(const ir::Node& node) const {
   return {};
 }
 
-TransferCost Delegation::transfer_cost() const { return {.flops_per_call = kLeastWork, .flops_per_byte = 0.01}; }
+TransferCost Delegation::transfer_cost() const {
+  return {.flops_per_call = kLeastWork, .flops_per_byte = 0.01};
+}
 
 CompiledSubgraph Delegation::compile(ir::Graph& subgraph) const {
   ExportReport::Subgraph& entry = subgraphs_.emplace_back(ExportReport::Subgraph{name(), {}});
@@ -68,7 +71,8 @@ CompiledSubgraph Delegation::compile(ir::Graph& subgraph) const {
 
 void Delegation::partition(ir::Graph& graph) const {
   // Its products are delegated even where the handling of its mask is not.
-  passes::decompose(graph, evaluate_constants, [](const ir::Node& node) { return node.as<ir::Attention>() != nullptr; });
+  passes::decompose(graph, evaluate_constants,
+                    [](const ir::Node& node) { return node.as<ir::Attention>() != nullptr; });
   ferrule::partition(graph, {{shared_from_this()}, {}, {}}, evaluate_constants);
 }
 
@@ -92,7 +96,8 @@ std::optional<BlobCall> Delegation::call_for(const ir::Node& node) const {
     for (ir::Value& input : inputs) {
       if (!input) continue;
       if (input.constant() == nullptr) call.inputs.push_back(input);
-      input = input.constant() != nullptr ? builder.constant(*input.constant()) : subgraph.add_input("", input.type());
+      input = input.constant() != nullptr ? builder.constant(*input.constant())
+                                          : subgraph.add_input("", input.type());
     }
     subgraph.add_output("", builder.add(node.op, inputs).front());
   }

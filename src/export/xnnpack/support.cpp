@@ -32,7 +32,8 @@ bool takes_windows(const Node& node, const std::vector<Window>& windows) {
     return is_fixed({window.pad_before, window.pad_after});
   };
   return !xnnpack::refusal_of(node) && std::ranges::all_of(windows, has_fixed_padding) &&
-         (windows.size() == 2 || (can_reshape_to(node.input(0).shape()) && can_reshape_to(node.output().shape())));
+         (windows.size() == 2 ||
+          (can_reshape_to(node.input(0).shape()) && can_reshape_to(node.output().shape())));
 }
 
 bool takes_pool(const Node& node, const Pool& op) {
@@ -79,7 +80,9 @@ bool takes_operator(const Node& node) {
   return (node.as<Binary>() != nullptr || node.as<Softmax>() != nullptr) && !xnnpack::refusal_of(node);
 }
 
-Value hard_sigmoid(Value x, const Function& f) { return unary(x * f.alpha + f.beta, UnaryKind::kClamp, 0, 1); }
+Value hard_sigmoid(Value x, const Function& f) {
+  return unary(x * f.alpha + f.beta, UnaryKind::kClamp, 0, 1);
+}
 
 Value expanded_function(Value x, const Function& f) {
   switch (f.kind) {
@@ -105,7 +108,8 @@ Value expanded_bound(const Node& node) {
       const std::optional<double> number = uniform_value(bound);
       if (!number || product(bound.shape()) != 1 || x.shape() != node.output().shape()) continue;
       const auto value = static_cast<float>(*number);
-      return kind == BinaryKind::kMin ? unary(x, UnaryKind::kClamp, -INFINITY, value) : unary(x, UnaryKind::kClamp, value, INFINITY);
+      return kind == BinaryKind::kMin ? unary(x, UnaryKind::kClamp, -INFINITY, value)
+                                      : unary(x, UnaryKind::kClamp, value, INFINITY);
     }
   }
   return {};
@@ -126,8 +130,9 @@ void expand_functions(Graph& subgraph) {
     if (const auto* op = node.as<Unary>()) return expanded_function(x, op->function);
     const auto* op = node.as<Binary>();
     if (op != nullptr && op->kind == BinaryKind::kPow) return x * x;
-    if (op != nullptr && op->kind == BinaryKind::kPRelu) 
- return unary(x, UnaryKind::kClamp, -INFINITY, 0) * node.input(1) + unary(x, UnaryKind::kClamp, 0, INFINITY);
+    if (op != nullptr && op->kind == BinaryKind::kPRelu)
+      return unary(x, UnaryKind::kClamp, -INFINITY, 0) * node.input(1) +
+             unary(x, UnaryKind::kClamp, 0, INFINITY);
     return op != nullptr ? expanded_bound(node) : Value();
   });
 }
@@ -158,7 +163,9 @@ bool only_renames(const Node& slice) {
   return !op.count.is_constant() || op.count == slice.input(0).extent(op.axis);
 }
 
-Shape as_image(const Shape& shape) { return {shape[0], shape.size() == 4 ? shape[2] : 1, shape.back(), shape[1]}; }
+Shape as_image(const Shape& shape) {
+  return {shape[0], shape.size() == 4 ? shape[2] : 1, shape.back(), shape[1]};
+}
 
 Shape as_row_to_average(const Shape& shape, const std::vector<int>& reduced) {
   const auto first = shape.begin() + reduced.front();

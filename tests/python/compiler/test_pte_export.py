@@ -82,7 +82,9 @@ def test_equal_constants_are_stored_once():
     weight = np.linspace(1, 2, 4096, dtype=np.float32)
     model.graph.initializer.extend(map(onnx.numpy_helper.from_array, [weight, weight.reshape(64, 64)], "wv"))
     feeds = graphs.noise(model)
-    graphs.assert_same(read_back(model, backend="portable").instance().run(feeds), graphs.runtime(model, feeds))
+    graphs.assert_same(
+        read_back(model, backend="portable").instance().run(feeds), graphs.runtime(model, feeds)
+    )
     assert os.path.getsize("model.pte") < 1.5 * weight.nbytes
 
 
@@ -111,6 +113,8 @@ def test_a_tensor_that_is_too_large_is_refused():
     assert "lower the bounds with --dim" in refusal(model, dims={"N": (1, 100_000)}, backend="portable")[0]
 
 
-@pytest.mark.parametrize(("options", "flag"), [({"backend": "cpu"}, "--backend"), ({"precision": "fp16"}, "--precision")])
+@pytest.mark.parametrize(
+    ("options", "flag"), [({"backend": "cpu"}, "--backend"), ({"precision": "fp16"}, "--precision")]
+)
 def test_an_option_for_another_target_is_refused(options, flag):
     assert flag in refusal(parse_model(ACCUMULATE), **options)[0]

@@ -50,7 +50,8 @@ Shape as_image(const Shape& shape, const Order& order, const std::vector<int>& a
 
 class NodeLowering {
  public:
-  NodeLowering(const Graph& graph, Layouts& layouts, BlobBuilder& blob) : layouts_(layouts), blob_(blob), biases_(graph) {}
+  NodeLowering(const Graph& graph, Layouts& layouts, BlobBuilder& blob)
+      : layouts_(layouts), blob_(blob), biases_(graph) {}
 
   void lower(const Node& node) {
     if (node.as<Check>() != nullptr || biases_.absorbs(node)) return;

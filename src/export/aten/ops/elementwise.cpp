@@ -105,7 +105,8 @@ Value broadcast_operand(const Site& s, size_t index) {
 Values real_quotient(const Site& s, Value a, Value b) {
   // The optimised kernel multiplies by the inverse of a single divisor, which rounding or a floor may show.
   const bool may_be_single = std::ranges::all_of(b.shape(), [](const Size& n) { return n.range().min <= 1; });
-  if (s.portable_only() && may_be_single) return s.becomes("aten::div.Tensor_mode", {a, b}, {{"rounding_mode", {}}});
+  if (s.portable_only() && may_be_single)
+    return s.becomes("aten::div.Tensor_mode", {a, b}, {{"rounding_mode", {}}});
   return s.becomes("aten::div.Tensor", {a, b});
 }
 
@@ -149,7 +150,8 @@ Values binary_row(const Site& s) {
 
 Values compare_row(const Site& s) {
   constexpr std::string_view kTargets[] = {"aten::eq.Tensor", "aten::lt.Tensor", "aten::le.Tensor"};
-  return s.becomes(kTargets[static_cast<size_t>(s.op<ir::Compare>().kind)], {broadcast_operand(s, 0), broadcast_operand(s, 1)});
+  return s.becomes(kTargets[static_cast<size_t>(s.op<ir::Compare>().kind)],
+                   {broadcast_operand(s, 0), broadcast_operand(s, 1)});
 }
 
 Values select_row(const Site& s) {
