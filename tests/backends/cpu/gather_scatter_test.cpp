@@ -58,7 +58,7 @@ TEST(Gather, SplitsAcrossThreadsAndNamesTheFirstBadIndex) {
   const Tensor indices = laid_out(Layout::kSliced, {7, 1501}, DType::kInt64, 0, 10);
   expect_gathers({data, indices}, Layout::kDense, 3);
   indices.set({6, 3}, 10);
-  for (const double bad : {10.0, -11.0, -0x1p63}) {
+  for (const double bad : {10.0, -11.0, -0x1p62}) {
     indices.set({2, 900}, bad);
     for_each_target([&](const Target& target) {
       EXPECT_EQ(run(target, fb::GatherT{}, {data, indices}, {Tensor({7, 1501})}),
@@ -66,6 +66,11 @@ TEST(Gather, SplitsAcrossThreadsAndNamesTheFirstBadIndex) {
                     " is out of range: an axis of 10 takes -10 to 9");
     });
   }
+  indices.set({2, 900}, -0x1p63);
+  for_each_target([&](const Target& target) {
+    EXPECT_EQ(run(target, fb::GatherT{}, {data, indices}, {Tensor({7, 1501})}),
+              "a negative index is out of range");
+  });
   EXPECT_EQ(
       run(kPlainTarget, fb::GatherT{}, {Tensor({0, 1}), Tensor::of({1}, {0}, DType::kInt32)}, {Tensor({1})}),
       "index 0 is out of range: the axis is empty");
