@@ -8,6 +8,7 @@ import os
 import numpy as np
 import onnx.reference
 import pytest
+import torch
 from graphs import parse
 from xnnpack_models import random_chain
 
@@ -51,12 +52,42 @@ def test_one_blob_serves_every_size(name, tmp_path):
         exported.assert_agrees(model, N=rows, T=length)
 
 
-@pytest.mark.parametrize(
-    "bounds", ["y = Clip(c, high, high)", "y = Clip(c, high, low)", "d = Min(c, low) y = Max(high, d)"]
-)
-def test_clamps_that_leave_one_value(bounds, tmp_path):
-    head = "net (float[1, 2, 5, 5] x) => (y) <float low = {-1}, float high = {2}>"
-    model = with_weights(f"{head} {{c = Conv(x, w) {bounds}}}", w=(3, 2, 2, 2))
+CLAMPED = {
+    "convolution": "c = Conv<pads = [1, 2, 0, 1]>(x, w)",
+    "transposed": "c = ConvTranspose<pads = [1, 1, 0, 0]>(x, w)",
+    "maximum": "c = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 0, 1]>(x)",
+    "average": "c = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 0, 1]>(x)",
+    "mean": "c = GlobalAveragePool(x)",
+    "dense": "c = MatMul(x, m)",
+}
+CLAMPS = [
+    "y = Relu(c)",
+    "y = Min(c, low)",
+    "y = Max(c, wide)",
+    "y = Clip(c, high, high)",
+    "y = Clip(c, high, low)",
+    "d = Min(c, low) y = Max(high, d)",
+    "d = Relu(c) y = Min(high, d)",
+    "d = Neg(c) y = Max(high, d)",
+    "d = Transpose(c) y = Max(high, d)",
+    "d = Max(c, high) y = Add(c, d)",
+]
+
+
+@pytest.fixture(params=[False, True], ids=["denormals", "flushed"])
+def _either_float_mode(request):
+    torch.set_flush_denormal(request.param)
+    yield
+    torch.set_flush_denormal(False)
+
+
+@pytest.mark.usefixtures("_either_float_mode")
+@pytest.mark.parametrize("clamps", CLAMPS)
+@pytest.mark.parametrize("name", CLAMPED)
+def test_clamps_leave_the_node_before_them_intact(name, clamps, tmp_path):
+    bounds = "<float low = {-0.25}, float high = {0.5}, float[1, 1, 1, 1] wide = {0.25}>"
+    text = f"net (float[1, 2, 5, 5] x) => (y) {bounds} {{{CLAMPED[name]} {clamps}}}"
+    model = with_weights(text, w=(2, 2, 2, 2), m=(5, 3))
     Exported(model, tmp_path).assert_agrees(model)
 
 

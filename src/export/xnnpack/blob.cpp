@@ -1,12 +1,14 @@
 #include "export/xnnpack/blob.h"
 
 #include <algorithm>
+#include <map>
 
 #include "backends/xnnpack/compile/biases.h"
 #include "backends/xnnpack/compile/layouts.h"
 #include "backends/xnnpack/compile/refusals.h"
 #include "export/xnnpack/orders.h"
 #include "export/xnnpack/support.h"
+#include "passes/rewriter.h"
 
 namespace ferrule::xnnpack_export {
 
@@ -45,9 +47,25 @@ void add_windows(Table& table, const Window& rows, const Window& columns) {
   table.add_dilation_width(number(columns.dilation));
 }
 
+/// For each convolution or pool that only a clamp reads, that clamp.
+std::map<const Node*, const Function*> own_clamps(const Graph& graph) {
+  const std::vector<int> uses = passes::count_uses(graph);
+  std::map<const Node*, const Function*> clamps;
+  for (const Node* node : graph.body.nodes) {
+    const auto* op = node->as<Unary>();
+    if (op == nullptr || op->function.kind != UnaryKind::kClamp) continue;
+    const Value x = node->input(0);
+    const bool is_windowed = x.made_by<Conv>() != nullptr || x.made_by<Pool>() != nullptr;
+    if (is_windowed && uses[x.id()] == 1 && op->function.alpha < op->function.beta)
+      clamps[x.node()] = &op->function;
+  }
+  return clamps;
+}
+
 class BlobLowering {
  public:
-  explicit BlobLowering(const Graph& graph) : graph_(graph), orders_(blob_), biases_(graph) {}
+  explicit BlobLowering(const Graph& graph)
+      : graph_(graph), orders_(blob_), biases_(graph), own_clamps_(own_clamps(graph)) {}
 
   std::vector<std::byte> write() && {
     for (const Value input : graph_.body.parameters) {
@@ -98,12 +116,16 @@ class BlobLowering {
     orders_.hold(value, blob_.reshaped(tensor, permuted(value.shape(), order)), order);
   }
 
+  const Function* own_clamp(const Node* node) const {
+    return own_clamps_.contains(node) ? own_clamps_.at(node) : nullptr;
+  }
+
   void lower_function(const Node& node, const Function& f) {
     const Order order = orders_.order_of(node.input(0));
     const TensorId x = orders_.read(node.input(0), order);
     TensorId y = x;
     if (f.kind == UnaryKind::kClamp) {
-      y = blob_.clamped(x, f.alpha, f.beta);
+      if (own_clamp(node.input(0).node()) == nullptr) y = blob_.clamped(x, f.alpha, f.beta);
     } else if (f.kind == UnaryKind::kLeakyRelu || f.kind == UnaryKind::kElu) {
       y = blob_.tensor(blob_.shape(x));
       blob_.add(f.kind == UnaryKind::kElu ? AnyNode::Elu : AnyNode::LeakyRelu,
@@ -190,7 +212,8 @@ class BlobLowering {
     table.add_weights(filters);
     table.add_bias(bias);
     table.add_output(y);
-    blob_.add(op.transposed ? AnyNode::TransposedConvolution : AnyNode::Convolution, table.Finish());
+    blob_.add_windowed(op.transposed ? AnyNode::TransposedConvolution : AnyNode::Convolution, table.Finish(),
+                       y, own_clamp(&node));
     hold_image(node.output(), y);
   }
 
@@ -232,7 +255,8 @@ class BlobLowering {
     add_windows(table, windows[0], windows[1]);
     table.add_input(x);
     table.add_output(y);
-    blob_.add(op.kind == PoolKind::kMax ? AnyNode::MaxPooling : AnyNode::AveragePooling, table.Finish());
+    blob_.add_windowed(op.kind == PoolKind::kMax ? AnyNode::MaxPooling : AnyNode::AveragePooling,
+                       table.Finish(), y, own_clamp(&node));
     hold_image(node.output(), y);
   }
 
@@ -308,6 +332,7 @@ class BlobLowering {
   BlobWriter blob_;
   Orders orders_;
   xnnpack::Biases biases_;
+  std::map<const Node*, const Function*> own_clamps_;
 };
 
 }  // namespace

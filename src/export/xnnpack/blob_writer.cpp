@@ -68,22 +68,21 @@ TensorId BlobWriter::binary(xnn::AnyNode kind, TensorId a, TensorId b, const ir:
 }
 
 TensorId BlobWriter::clamped(TensorId x, float low, float high) {
-  const auto limit = [&](float value) { return std::min(std::max(value, low), high); };
-  const Entry result{.shape = shape(x), .low = limit(tensors_[x].low), .high = limit(tensors_[x].high)};
-  // XNNPACK folds clamps into the node before them. If they leave one value, a convolution or a pool then
-  // gives rubbish, so another node goes between.
-  if (result.low == result.high) x = unary(xnn::AnyNode::Abs, x, result.shape);
-  const TensorId y = tensor(result.shape);
-  tensors_[y] = result;
-  const auto limits = xnn::CreateLimits(builder_, result.low, result.high);
+  // The XNNPACK of ExecuTorch 1.3 and 1.4 folds a clamp into the convolution or pool before it by clamping
+  // that node's padding, read as floats. So another node goes between.
+  if (tensors_[x].is_windowed) {
+    const auto negated = [&](TensorId each) { return unary(xnn::AnyNode::Negate, each, shape(each)); };
+    return negated(clamped(negated(x), -high, -std::min(low, high)));
+  }
+  const TensorId y = tensor(shape(x));
+  const auto limits = xnn::CreateLimits(builder_, std::min(low, high), high);
   add(xnn::AnyNode::Clamp, xnn::CreateUnary(builder_, x, y), limits);
   return y;
 }
 
 TensorId BlobWriter::moved(TensorId x, const ir::Shape& shape) {
   const TensorId y = tensor(shape);
-  tensors_[y].low = tensors_[x].low;
-  tensors_[y].high = tensors_[x].high;
+  tensors_[y].is_windowed = tensors_[x].is_windowed;
   return y;
 }
 

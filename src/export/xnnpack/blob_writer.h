@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cmath>
 #include <vector>
 
 #include "executorch/headers.h"
 #include "executorch/xnnpack_generated.h"
+#include "ir/ops/elementwise.h"
 #include "ir/size.h"
 #include "ir/tensor.h"
 
@@ -32,6 +32,13 @@ class BlobWriter {
   void add(xnn::AnyNode kind, flatbuffers::Offset<Table> table, flatbuffers::Offset<xnn::Limits> limits = 0) {
     nodes_.push_back(xnn::CreateNode(builder_, kind, table.Union(), 0, limits));
   }
+  /// A convolution or a pool that gives `y`, which it clamps if there is a `clamp`.
+  template <class Table>
+  void add_windowed(xnn::AnyNode kind, flatbuffers::Offset<Table> table, TensorId y,
+                    const ir::Function* clamp) {
+    tensors_[y].is_windowed = true;
+    add(kind, table, clamp != nullptr ? xnn::CreateLimits(builder_, clamp->alpha, clamp->beta) : 0);
+  }
 
   TensorId unary(xnn::AnyNode kind, TensorId x, const ir::Shape& shape);
   TensorId binary(xnn::AnyNode kind, TensorId a, TensorId b, const ir::Shape& shape, uint32_t flags = 0);
@@ -49,9 +56,8 @@ class BlobWriter {
     uint32_t constant = 0;
     uint32_t argument = xnn::kNoValue;
     uint32_t flags = 0;
-    /// What the clamps just before it leave.
-    float low = -INFINITY;
-    float high = INFINITY;
+    /// Whether a convolution or a pool gives it, but for moves.
+    bool is_windowed = false;
   };
 
   /// For the same elements, elsewhere.
