@@ -62,7 +62,7 @@ def test_json(model):
     assert_safe_on_a_terminal(text)
     method = json.loads(text)["methods"][0]
     assert method["name"] == HOSTILE_NAME
-    assert method["inputs"] == [{"name": INPUT, "dtype": "float32", "shape": [DIMENSION]}]
+    assert method["inputs"] == [{"name": INPUT, "dtype": "float32", "shape": [DIMENSION], "batch_axis": 0}]
 
 
 def test_profile_and_trace(model, folder):

@@ -10,8 +10,8 @@ from torch.export import Dim
 from torch.export._patches import register_lstm_while_loop_decomposition
 from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
-import architectures
 import ferrule
+import torch_architectures
 from exported_support import arrays, assert_outputs, eager
 from support import run_command
 
@@ -50,7 +50,7 @@ def check_calls(programs, module, calls):
     ],
 )
 def test_architecture(folder, name):
-    module, calls, dynamic_shapes = getattr(architectures, name)()
+    module, calls, dynamic_shapes = getattr(torch_architectures, name)()
     exported = torch.export.export(module, (), calls[0], dynamic_shapes=dynamic_shapes)
     check_calls(both_programs(exported), module, calls)
 

@@ -34,8 +34,8 @@ def name_of(target):
 ROWS = [schema for _, schema in _native.aten_operators()]
 TORCH = {target_of(str(schema)): schema for schema in torch._C._jit_get_all_schemas()}
 
-# Functions of Python's, which have no schemas.
-PLAIN_NAMESPACES = {"_operator", "builtins", "math", "torch", "higher_order"}
+# Functions of Python's, and Ferrule's own operators, which have no schemas in torch.
+PLAIN_NAMESPACES = {"_operator", "builtins", "math", "torch", "higher_order", "ferrule"}
 # Only ExecuTorch's runtime has these.
 RUNTIME_ONLY = {"executorch_prim::floordiv.int", "executorch_prim::mod.int"}
 PORTABLE_LEFT_OUT = []

@@ -31,4 +31,4 @@ def test_embeddings_match_sentence_transformers():
         sys.executable, ROOT / "examples" / "embed.py", *files, input=lines, encoding="utf-8"
     )
     got = [json.loads(line) for line in printed.stdout.splitlines()]
-    assert_agrees({"vectors": np.array(got)}, {"vectors": np.array(expected)}, 1e-5)
+    assert_agrees({"vectors": np.array(got, np.float32)}, {"vectors": np.array(expected)}, 1e-5)

@@ -220,7 +220,8 @@ def test_every_kernel_agrees_with_onnx_runtime(images, full_board, folder):
         assert_agrees(outputs, run_reference(reference_session(model), inputs))
         program.save(folder / "m.fer")
         used.update(run_command("inspect", "--worker-kernels", "m.fer").stdout.split())
-    assert used == kernels_in(images["every_kernel"])
+    # Only a packed form has that kernel, and no worker is sent one.
+    assert used == kernels_in(images["every_kernel"]) - {"PackedAttention"}
     ram = ram_in(full_board.console.read_text())
     print(ram)
     assert ram["stack"] < STACK_BYTES

@@ -188,7 +188,7 @@ def test_matmul_n_bits_in_half_precision():
 def test_matmul_n_bits_keeps_its_weights_packed():
     inputs, attributes = block_product(4, 256, "packed", columns=256, block=32)
     model, _ = one_node("com.microsoft.MatMulNBits", inputs, **attributes)
-    assert len(bytes(ferrule.compile(model))) < sum(x.nbytes for x in inputs[1:]) + 8192
+    assert len(bytes(ferrule.compile(model, pack=False))) < sum(x.nbytes for x in inputs[1:]) + 8192
 
 
 @pytest.mark.parametrize("dtype", ["int4", "uint4"])
