@@ -35,6 +35,7 @@ Reach reach_of_operands(const ir::Node& call, const std::vector<Reach>& reaches)
   if (op == "mul" && call.input(0).is(call.input(1))) return Reach::kExact;
   if (op == "real_div" && is_tiny_constant(call.input(1))) return Reach::kLarge;
   if (std::ranges::any_of(call.inputs, is_tiny_constant) && call.inputs.size() == 2) return Reach::kExact;
+  if (op == "clip" && has_number(call, underflows_half)) return Reach::kExact;
   if (op == "cast" && !is_float(call.input(0).dtype())) return Reach::kExact;
   if (is_one_of(op, {"conv", "conv_transpose", "linear", "matmul"})) return Reach::kHalf;
   bool is_exact = false;
@@ -59,7 +60,9 @@ Precision precision_in_halves(const ir::Node& call, const std::vector<Reach>& re
   // Before iOS 17 it takes nothing else.
   if (op == "lstm") return {Element::kFloat, Reach::kHalf};
   const Reach reach = reach_of_operands(call, reaches);
-  if (reach == Reach::kHalf) return {Element::kHalf, reach};
+  // An epsilon that keeps a divisor from zero would be lost.
+  const bool has_exact_divisor = op == "real_div" && reaches.back() == Reach::kExact;
+  if (reach == Reach::kHalf) return {has_exact_divisor ? Element::kFloat : Element::kHalf, reach};
   const bool is_bounded = is_one_of(op, {"softmax", "sigmoid", "sigmoid_hard", "tanh", "erf", "sign", "sin",
                                          "cos", "log", "sqrt", "layer_norm"}) ||
                           (op == "clip" && !has_number(call, overflows_half));
