@@ -161,6 +161,13 @@ def test_a_write_through_the_real_view_of_a_complex_tensor_is_refused():
     Case(write, X).check_refused("changed in place")
 
 
+def test_the_real_view_of_a_complex_tensor_has_no_known_strides():
+    def strided(x):
+        return aten.as_strided.default(aten.select.int(as_real(aten.fft_fft.default(x)), -1, 1), [2], [1])
+
+    Case(strided, X).check_refused("strides|place in memory")
+
+
 def test_windows_that_leave_gaps_cannot_be_inverted():
     to_real(aten.istft.default, SPECTROGRAM, 16, 16, 16, HANN).check_refused("uncovered")
 

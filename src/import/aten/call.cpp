@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "import/aten/complex.h"
+
 namespace ferrule::aten {
 namespace {
 
@@ -21,7 +23,8 @@ bool is_of_type(const Item& item, Parameter::Type type) {
     case Parameter::Type::kString:
       return item.as<std::string>() != nullptr;
     case Parameter::Type::kDtype:
-      return item.as<DType>() != nullptr || is_of_type(item, Parameter::Type::kInteger);
+      return item.as<DType>() != nullptr || named_part_type(item) ||
+             is_of_type(item, Parameter::Type::kInteger);
     default:
       return true;
   }
@@ -184,6 +187,7 @@ std::string Call::text(std::string_view name) {
 DType Call::dtype(std::string_view name, DType fallback) {
   const Item given = item(name);
   if (given.is_none()) return fallback;
+  if (named_part_type(given)) unsupported("{} cannot be complex here", name);
   return given.as<DType>() != nullptr ? *given.as<DType>() : dtype_of_scalar_type(integer(name));
 }
 

@@ -8,64 +8,16 @@ namespace ferrule::aten {
 namespace {
 
 /// Operators that treat the two parts alike, each apart from the other.
-constexpr std::string_view kPartwiseOperators[] = {"_unsafe_view",
-                                                   "add",
-                                                   "alias",
-                                                   "cat",
-                                                   "chunk",
-                                                   "clone",
-                                                   "concat",
-                                                   "constant_pad_nd",
-                                                   "contiguous",
-                                                   "copy",
-                                                   "cumsum",
-                                                   "detach",
-                                                   "expand",
-                                                   "expand_as",
-                                                   "fft_fftshift",
-                                                   "fft_ifftshift",
-                                                   "fill",
-                                                   "flatten",
-                                                   "flip",
-                                                   "gather",
-                                                   "index",
-                                                   "index_put",
-                                                   "index_select",
-                                                   "masked_fill",
-                                                   "mean",
-                                                   "movedim",
-                                                   "narrow",
-                                                   "neg",
-                                                   "pad",
-                                                   "permute",
-                                                   "repeat",
-                                                   "reshape",
-                                                   "reshape_as",
-                                                   "resolve_conj",
-                                                   "roll",
-                                                   "rsub",
-                                                   "select",
-                                                   "select_scatter",
-                                                   "slice",
-                                                   "slice_scatter",
-                                                   "split",
-                                                   "split_with_sizes",
-                                                   "squeeze",
-                                                   "stack",
-                                                   "sub",
-                                                   "sum",
-                                                   "sym_numel",
-                                                   "sym_size",
-                                                   "t",
-                                                   "transpose",
-                                                   "unbind",
-                                                   "unflatten",
-                                                   "unfold",
-                                                   "unsqueeze",
-                                                   "view",
-                                                   "view_as",
-                                                   "where",
-                                                   "zero"};
+// clang-format off
+constexpr std::string_view kPartwiseOperators[] = {
+    "_unsafe_view", "add", "alias", "cat", "chunk", "clone", "concat", "constant_pad_nd", "contiguous", "copy",
+    "cumsum", "detach", "expand", "expand_as", "fft_fftshift", "fft_ifftshift", "fill", "flatten", "flip",
+    "gather", "index", "index_put", "index_select", "masked_fill", "mean", "moveaxis", "movedim", "mT", "narrow",
+    "neg", "numpy_T", "pad", "permute", "ravel", "repeat", "reshape", "reshape_as", "resolve_conj", "roll", "rsub",
+    "select", "select_scatter", "slice", "slice_scatter", "split", "split_with_sizes", "squeeze", "stack", "sub",
+    "sum", "swapaxes", "swapdims", "sym_numel", "sym_size", "t", "tile", "transpose", "unbind", "unflatten",
+    "unfold", "unsqueeze", "view", "view_as", "where", "zero"};
+// clang-format on
 /// Operators that take a type from an argument, and whose result has no imaginary part.
 constexpr std::string_view kRealValuedOperators[] = {
     "empty",    "empty_like", "eye",  "full",      "full_like", "new_empty", "new_full",
@@ -77,14 +29,6 @@ constexpr std::string_view kElementParameters[] = {"input",   "other", "self",  
 bool is_complex(const Item& item) {
   return item.as<Complex>() != nullptr ||
          (item.as<Items>() != nullptr && std::ranges::any_of(*item.as<Items>(), is_complex));
-}
-
-/// The type of each part, if the item names a complex type.
-std::optional<DType> named_part_type(const Item& item) {
-  for (const DType part : {DType::kFloat32, DType::kFloat64}) {
-    if (item.as<std::string>() != nullptr && *item.as<std::string>() == complex_type_name(part)) return part;
-  }
-  return std::nullopt;
 }
 
 Item complex_part(ir::Builder& builder, const Item& item, bool is_imaginary) {
@@ -254,6 +198,13 @@ class ComplexCall {
 
 std::string_view complex_type_name(DType part) {
   return part == DType::kFloat64 ? "complex128" : "complex64";
+}
+
+std::optional<DType> named_part_type(const Item& item) {
+  for (const DType part : {DType::kFloat32, DType::kFloat64}) {
+    if (item.as<std::string>() != nullptr && *item.as<std::string>() == complex_type_name(part)) return part;
+  }
+  return std::nullopt;
 }
 
 Complex complex_of(Value real, Value imaginary) {

@@ -10,6 +10,8 @@ namespace ferrule::aten {
 
 /// What stands for a complex element type as an argument, since no DType does.
 std::string_view complex_type_name(DType part);
+/// The type of each part, if the item is such a name.
+std::optional<DType> named_part_type(const Item& item);
 
 /// From parts of one type, which broadcast against each other.
 Complex complex_of(Value real, Value imaginary);

@@ -170,6 +170,14 @@ struct Tensor::Cell {
     };
   }
 
+  /// False past a view that recodes elements as more or fewer, such as a complex tensor's pairs.
+  bool has_places_in_owner() const {
+    for (const Cell* cell = this; cell->base != nullptr; cell = cell->base.get()) {
+      if (cell->inverse && cell->value.shape() != cell->seen.shape()) return false;
+    }
+    return true;
+  }
+
   View from_owner() const {
     std::vector<const Cell*> cells;
     for (const Cell* cell = this; cell->base != nullptr; cell = cell->base.get()) {
@@ -200,6 +208,8 @@ bool Tensor::is_view() const { return cell_->base != nullptr; }
 Tensor Tensor::owner() const { return is_view() ? Tensor(cell_->base).owner() : *this; }
 
 Size Tensor::offset() const {
+  if (!cell_->has_places_in_owner())
+    unsupported("the place in memory of a view with other elements than its base is unknown: clone() it");
   const View view = cell_->from_owner();
   const Value whole = owner().read();
   const auto skips = [](const ir::Node* step) {
@@ -217,7 +227,8 @@ std::optional<Shape> Tensor::strides() const {
   };
   if (!is_view()) return row_major_strides(read());
   const Value whole = owner().read();
-  const auto steps = whole.dtype() == read().dtype() ? steps_of(whole, cell_->from_owner()) : std::nullopt;
+  if (whole.dtype() != read().dtype() || !cell_->has_places_in_owner()) return std::nullopt;
+  const auto steps = steps_of(whole, cell_->from_owner());
   if (!steps) return std::nullopt;
   std::optional<Shape> strides = row_major_strides(whole);
   for (const ir::Node* step : *steps) {
