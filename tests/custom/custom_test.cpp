@@ -108,7 +108,8 @@ TEST(CustomOperator, ADamagedDescriptionIsRefused) {
     for (const size_t word : words) {
       for (const size_t byte : {0, 7}) {
         std::vector<std::byte> bytes(program.bytes().begin(), program.bytes().end());
-        const auto start = std::ranges::search(bytes, std::as_bytes(std::span(magic))).begin();
+        const auto sought = std::as_bytes(std::span(magic));
+        const auto start = std::search(bytes.begin(), bytes.end(), sought.begin(), sought.end());
         ASSERT_NE(start, bytes.end());
         start[static_cast<ptrdiff_t>(8 * word + byte)] ^= std::byte{0xf0};
         EXPECT_THROW(answer_of(reloaded(bytes, custom::backends()), {1}), Error) << magic << " " << word;

@@ -40,8 +40,8 @@ class ProgramWriter {
     program_.graph = writer.write(graph_.body.nodes, describe_outputs());
     for (const auto& [name, tensor] : ledger_.constants)
       inputs_.emplace_back(name, weight_spec(name, tensor));
-    std::ranges::stable_partition(
-        inputs_, [](const auto& input) { return input.second.kind != InputKind::kUserInput; });
+    std::stable_partition(inputs_.begin(), inputs_.end(),
+                          [](const auto& input) { return input.second.kind != InputKind::kUserInput; });
     program_.graph.inputs.clear();
     for (auto& [name, spec] : inputs_) {
       program_.graph.inputs.push_back(name);

@@ -100,7 +100,8 @@ class Box {
 
     ir::Order as_in_base = ir::row_major(updates.shape().size());
     std::ranges::stable_sort(as_in_base.begin() + picked, as_in_base.end(), {}, [&](int axis) {
-      return std::ranges::find(order, axes[static_cast<size_t>(axis - picked + indexed)]);
+      const int place = axis - picked + indexed;
+      return std::ranges::find(order, axes[static_cast<size_t>(place)]);
     });
     const Shape counts = ir::permuted(counts_, {order.begin() + indexed, order.end()});
     updates = reshape(transpose(updates, as_in_base), join(extents(updates, 0, picked), counts));

@@ -68,7 +68,7 @@ Value align_regions(Value image, Value corners, Value owners, const RegionBins& 
   require_float(image);
   const Value x = widened(image);
   require_rank(x, 4, "the input");
-  const Size count = corners.extent(0);
+  const Size& count = corners.extent(0);
   const Value boxes = cast(require_shape(corners, {count, 4}, "the regions"), x.dtype()) * bins.scale;
   const Value images =
       checked_indices(require_shape(owners, {count}, "batch_indices"), x.extent(0), "a batch index");
@@ -101,7 +101,7 @@ Value pool_regions(Value image, Value rows, const RegionBins& bins) {
   require_float(image);
   const Value x = widened(image);
   require_rank(x, 4, "the input");
-  const Size count = rows.extent(0);
+  const Size& count = rows.extent(0);
   const Value regions = cast(require_shape(rows, {count, 5}, "the regions"), DType::kFloat32);
   const Value images =
       checked_indices(cast(pick(regions, 1, 0), DType::kInt64), x.extent(0), "a batch index");
