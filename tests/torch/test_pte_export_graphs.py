@@ -159,6 +159,8 @@ def test_an_empty_input_needs_a_bound_that_asks_for_it(tmp_path):
 
 
 def test_the_runtime_sees_the_largest_shapes(tmp_path):
-    meta = Exported(parse_model(AFFINE), tmp_path, dims={"N": (1, 9)}).method.metadata
+    # The metadata points into the program's bytes, and does not keep them alive.
+    exported = Exported(parse_model(AFFINE), tmp_path, dims={"N": (1, 9)})
+    meta = exported.method.metadata
     assert (meta.num_inputs(), meta.num_outputs(), meta.num_attributes()) == (1, 1, 0)
     assert (meta.input_tensor_meta(0).sizes(), meta.output_tensor_meta(0).sizes()) == ((9, 3), (9, 2))
