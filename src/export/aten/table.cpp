@@ -108,6 +108,10 @@ Size padding_after(const ir::Window& window, const Size& extent, const Size& cou
   return (count - 1) * window.stride + window.span() - extent - window.pad_before;
 }
 
+UncroppedAxis::UncroppedAxis(const ir::Window& window, const Size& input_extent)
+    : filler(window.count ? max(input_extent, 1) - input_extent : Size(0)),
+      whole((input_extent + filler - 1) * window.stride + window.span()) {}
+
 Value tap_positions(ir::Builder& builder, const ir::Window& window, const Size& count) {
   return positions(builder, count, 0, 2) * window.stride + iota(builder, window.size) * window.dilation -
          size_scalar(builder, window.pad_before);

@@ -145,6 +145,16 @@ Value identity_of(ir::Builder& builder, ReduceKind max_or_min, DType dtype);
 Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value fill = {});
 /// For a window that is to give `count` outputs from an axis of that extent.
 Size padding_after(const ir::Window& window, const Size& extent, const Size& count);
+
+/// An axis of a transposed convolution.
+struct UncroppedAxis {
+  UncroppedAxis(const ir::Window& window, const Size& input_extent);
+
+  /// What to pad the input with: a stream may bring nothing, which the targets refuse.
+  Size filler;
+  /// Of the result, before it is cropped.
+  Size whole;
+};
 /// The position that each tap of each output reads, as int64 [count, size]. Some may lie outside the input.
 Value tap_positions(ir::Builder& builder, const ir::Window& window, const Size& count);
 /// As int64, with none that counts from the end.

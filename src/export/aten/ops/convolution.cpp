@@ -57,9 +57,8 @@ Value transposed_convolution(const Site& s, const ir::Conv& op) {
   bool is_direct = true;
   for (size_t axis = 2; axis < shape.size(); ++axis) {
     const ir::Window& window = op.windows[axis - 2];
-    const Size& extent = s.input(0).shape()[axis];
-    if (window.count) filler[axis] = max(extent, 1) - extent;
-    const Size whole = (extent + filler[axis] - 1) * window.stride + window.span();
+    const auto [added, whole] = UncroppedAxis(window, s.input(0).shape()[axis]);
+    filler[axis] = added;
     const Size& crop = window.pad_before;
     const Size extra = shape[axis] - (whole - 2 * crop);
     if (crop.is_constant() && crop.constant() >= 0 && extra.is_constant() && extra.constant() >= 0 &&

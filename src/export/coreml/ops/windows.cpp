@@ -97,9 +97,8 @@ Value transposed_convolution(const Site& s, const ir::Conv& op) {
   bool is_direct = true;
   for (size_t axis = 2; axis < shape.size(); ++axis) {
     const ir::Window& window = op.windows[axis - 2];
-    const Size& extent = s.input(0).shape()[axis];
-    if (window.count) filler[axis] = max(extent, 1) - extent;
-    const Size whole = (extent + filler[axis] - 1) * window.stride + window.span();
+    const auto [added, whole] = edge::UncroppedAxis(window, s.input(0).shape()[axis]);
+    filler[axis] = added;
     const Size rest = whole - window.pad_before - shape[axis];
     if (is_fixed_padding(window.pad_before) && is_fixed_padding(rest)) {
       cropping.insert(cropping.end(), {window.pad_before, rest});
