@@ -18,16 +18,18 @@ target_compile_definitions(ferrule_internal INTERFACE FERRULE_VERSION="${PROJECT
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
   set(platform bare_metal)
+  set(platform_sources platform/bare_metal.cpp)
   target_compile_definitions(ferrule_internal INTERFACE FERRULE_BARE_METAL)
 else()
   set(platform posix)
+  set(platform_sources platform/posix.cpp platform/posix_cores.cpp)
   find_package(Threads REQUIRED GLOBAL)
 endif()
 
 ferrule_core_component(ferrule_base
   base/dtype.cpp base/memory.cpp base/status.cpp base/strided_copy.cpp base/text.cpp
   format/file.cpp format/header.cpp format/placement.cpp format/structure.cpp
-  platform/${platform}.cpp platform/thread_pool.cpp)
+  ${platform_sources} platform/thread_pool.cpp)
 add_subdirectory(backends/cpu/run)
 add_subdirectory(backends/remote/run)
 

@@ -28,7 +28,8 @@ int main(int argc, char** argv) {
     return 2;
   }
   Isa isa{};
-  if (ferrule::Status status; !choose_isa(std::getenv("FERRULE_ISA"), isa, status)) {
+  Core core;
+  if (ferrule::Status status; !choose_isa(std::getenv("FERRULE_ISA"), isa, core, status)) {
     std::fputs("FERRULE_ISA names no instruction set of this CPU\n", stderr);
     return 1;
   }

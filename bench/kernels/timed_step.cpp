@@ -19,13 +19,15 @@ double median(std::vector<double> values) {
 /// A prepared step with its memory.
 class ReadyStep {
  public:
-  [[nodiscard]] bool prepare(const TimedStep& step, Isa isa, Status& status) {
+  [[nodiscard]] bool prepare(const TimedStep& step, Isa isa, const Core& core, Status& status) {
     attributes_.Finish(step.kernel.Pack(attributes_));
     const StepSetup setup{flatbuffers::GetRoot<flatbuffers::Table>(attributes_.GetBufferPointer()),
                           step.inputs,
                           {&step.output, 1},
                           step.sizes,
-                          isa};
+                          isa,
+                          1,
+                          core};
     const Kernel& kernel = *find_kernel(step.kernel.type);
     if (!plan_.allocate(platform::default_allocator(), kernel.plan_bytes, status) ||
         !scratch_.allocate(platform::default_allocator(), static_cast<uint64_t>(scratch_bytes(kernel, setup)),
@@ -108,8 +110,9 @@ void time_step(benchmark::State& state, const TimedStep& step) {
   constexpr double kRoundSeconds = 1e-3;
   Status status;
   Isa isa{};
+  Core core;
   ReadyStep ready;
-  if (!choose_isa(std::getenv("FERRULE_ISA"), isa, status) || !ready.prepare(step, isa, status)) {
+  if (!choose_isa(std::getenv("FERRULE_ISA"), isa, core, status) || !ready.prepare(step, isa, core, status)) {
     state.SkipWithError(std::string(status.message()).c_str());
     return;
   }

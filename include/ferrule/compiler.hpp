@@ -76,8 +76,8 @@ struct CompileOptions {
   /// Pairs of a pattern, for source nodes' names or operators, and their backend. The last that matches
   /// decides.
   std::vector<std::pair<std::string, std::string>> place;
-  bool fallback = false;  ///< also stores the CPU's form, for when a backend cannot start
-  std::string precision = "fp32";
+  bool fallback = false;           ///< also stores the CPU's form, for when a backend cannot start
+  std::string precision = "fp32";  ///< or "fp16", "bf16" or "int8"
   /// The input [batch, length] that marks padding with zeros. By default, the one with "mask" in its name.
   std::string mask;
   bool pack = true;  ///< false leaves out the packed form, which only PackRunner uses

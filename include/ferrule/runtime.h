@@ -158,7 +158,11 @@ ferrule_code ferrule_state_create(const ferrule_program* program, ferrule_state*
                                   ferrule_status* status);
 void ferrule_state_destroy(ferrule_state* state);
 
-/* `threads` counts the calling thread. A call that finds the pool in use runs on its own thread alone. */
+/* How many threads can run at once, under the caller's affinity and its container's CPU quota. */
+size_t ferrule_usable_cores(void);
+
+/* `threads` counts the calling thread, and no more are started than there are usable cores. A call that finds
+ * the pool in use runs on its own thread alone. */
 ferrule_code ferrule_thread_pool_create(size_t threads, const ferrule_allocator* allocator,
                                         ferrule_thread_pool** pool, ferrule_status* status);
 void ferrule_thread_pool_destroy(ferrule_thread_pool* pool);

@@ -16,10 +16,12 @@ from ferrule._native import Error, fallback_warning, printable, table_text
 from ferrule._peers import open_reference
 from ferrule._program import Program
 from ferrule._streamed import Stream
-from ferrule._trial import FP16_TOLERANCE, Inputs, Trial, open_trial
+from ferrule._trial import TOLERANCES, Inputs, Trial, open_trial
 
 # Under this many tolerances, not even the first digit of a value is checked.
 _NEAR_ZERO_TOLERANCES = 10
+# Their tolerances are so wide that any small values would pass, and a cosine does not depend on scale.
+_LEAST_COSINES = {"bf16": 0.99, "int8": 0.99}
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,14 +44,28 @@ class CheckReport:
     """For an export: the runtime that it is for."""
     not_run: str | None = None
     """For an export that this machine cannot run: why. It is then sound, but nothing was compared."""
+    precision: str = "fp32"
+    least_cosine: float | None = None
+    """What `cosine` must reach, if it is judged."""
 
     @property
     def ok(self) -> bool:
-        return self.error <= self.tolerance
+        return all(map(self._holds, self.comparisons))
+
+    def _holds(self, comparison: Comparison) -> bool:
+        is_turned = (
+            self.least_cosine and comparison.cosine is not None and comparison.cosine < self.least_cosine
+        )
+        return comparison.error <= self.tolerance and not is_turned
 
     @property
     def error(self) -> float:
         return max((each.error for each in self.comparisons), default=0.0)
+
+    @property
+    def cosine(self) -> float | None:
+        """The least between any float output or state and the reference's."""
+        return min((each.cosine for each in self.comparisons if each.cosine is not None), default=None)
 
     @property
     def warnings(self) -> list[str]:
@@ -60,6 +76,7 @@ class CheckReport:
             "give real input, with --input or inputs="
             for each in self.comparisons
             if each.magnitude is not None
+            and (self.least_cosine is None or each.cosine is None)
             and each.magnitude < _NEAR_ZERO_TOLERANCES * self.tolerance
             and each.error <= self.tolerance
         ]
@@ -72,10 +89,11 @@ class CheckReport:
             return f"NOT RUN: {self.not_run}"
         rows = [["", "name", "error", "", "worst element"]]
         for each in self.comparisons:
-            verdict = "ok" if each.error <= self.tolerance else "FAILED"
+            verdict = "ok" if self._holds(each) else "FAILED"
             kind = "state" if each.is_state else "output"
             rows.append([kind, each.name, f"{each.error:.1e}", verdict, f"call {each.call}, {each.worst}"])
-        verdict, relation = ("passed", "within") if self.ok else ("FAILED", "past")
+        verdict = "passed" if self.ok else "FAILED"
+        relation = "within" if self.error <= self.tolerance else "past"
         if self.fallback_reason is not None:
             verdict += " on the CPU's fallback, and its backends were NOT CHECKED"
         elif self.engine is not None:
@@ -87,6 +105,11 @@ class CheckReport:
             f"the largest error is {self.error:.1e}, {relation} the tolerance of {self.tolerance:g}"
         )
         lines = [*(f"warning: {text}" for text in self.warnings), conclusion]
+        if self.precision != "fp32" and self.cosine is not None:
+            bound = "" if self.least_cosine is None else f", which must reach {self.least_cosine:g}"
+            lines.append(
+                f"the cost of {self.precision}: that error, and a cosine of {self.cosine:.6f}{bound}"
+            )
         if self.diagnosis is not None:
             lines.append(str(self.diagnosis))
         return table_text(rows, "<<><<") + "\n".join(lines)
@@ -121,7 +144,8 @@ def check(
             "executorch" for a .pte file; and else "torch", in eager mode.
         inputs: Arrays for some inputs, or for state to start from. The other inputs get seeded noise.
         tolerance: The most that `max|got - ref| / (1 + max|ref|)` may be, for each float output and state.
-            By default it is 1e-4, and 1e-2 in fp16.
+            By default it is 1e-4 in fp32, 1e-2 in fp16, 5e-2 in bf16 and 0.2 in int8; and in the last
+            two, each must also keep a cosine of 0.99 with the reference.
         remote: With `token`, `timeout` and `device`, as in `Program.instance`. Given no address, a program
             that needs a worker gets a local one.
     """
@@ -139,7 +163,8 @@ def check(
 
     engine = open_engine(program, as_int(threads, "threads", least=1))
     if tolerance is None:
-        tolerance = FP16_TOLERANCE if as_options(**compile_options).precision == "fp16" else engine.tolerance
+        is_halved = as_options(**compile_options).precision == "fp16"
+        tolerance = TOLERANCES["fp16"] if is_halved else engine.tolerance
     if engine.obstacle is not None:
         return CheckReport(
             [], 0, tolerance or 0, "", "", [], None, engine=engine.title, not_run=engine.obstacle
@@ -170,6 +195,8 @@ def _check_trial(
         note="; ".join(filter(None, notes)),
         backends=trial.backends,
         fallback_reason=next(iter(trial.fallback_reasons), None),
+        precision=trial.precision,
+        least_cosine=_LEAST_COSINES.get(trial.precision) if tolerance is None else None,
     )
 
 
@@ -177,4 +204,6 @@ def _diagnosed(report: CheckReport, trial: Trial, against: object, threads: int)
     if trial.is_streamed:
         remark = "check the model without --stream, to see whether a node differs on a whole signal too"
         return replace(report, diagnosis=Diagnosis(remark=remark))
-    return replace(report, diagnosis=diagnose(trial, report.calls, threads, report.tolerance, against))
+    # Where only the cosine failed, the search follows the error that there is.
+    tolerance = report.tolerance if report.error > report.tolerance else report.error / 2
+    return replace(report, diagnosis=diagnose(trial, report.calls, threads, tolerance, against))

@@ -26,26 +26,39 @@ class Comparison:
     """The worst element, or what else is wrong."""
     magnitude: float | None
     """The largest finite `|ref|` of any call; None unless it holds floats."""
+    cosine: float | None = None
+    """The least of any call, between the two sides' finite floats; None if either has only zeros."""
 
 
 def _is_float(array: Array) -> bool:
     return array.dtype.kind not in "biu"
 
 
-def difference(got: Array, reference: Array) -> tuple[float, str, float | None]:
-    """The `error`, `worst` and `magnitude` of a `Comparison`."""
+def _cosine(ours: Array, theirs: Array) -> float | None:
+    is_finite = np.isfinite(ours) & np.isfinite(theirs)
+    sides = [side[is_finite] for side in (ours, theirs)]
+    if not all(side.any() for side in sides):
+        return None
+    a, b = (side / np.abs(side).max() for side in sides)
+    return float(a @ b / np.sqrt((a @ a) * (b @ b)))
+
+
+def difference(got: Array, reference: Array) -> tuple[float, str, float | None, float | None]:
+    """The `error`, `worst`, `magnitude` and `cosine` of a `Comparison`."""
     if got.dtype != reference.dtype or got.shape != reference.shape:
         return (
             math.inf,
             f"got {got.dtype} {list(got.shape)}, expected {reference.dtype} {list(reference.shape)}",
             None,
+            None,
         )
     if got.size == 0:
-        return 0.0, "no elements", None
-    magnitude = None
+        return 0.0, "no elements", None, None
+    magnitude = cosine = None
     if _is_float(reference):
         ours, theirs = got.astype(np.float64), reference.astype(np.float64)
         magnitude = float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
+        cosine = _cosine(ours, theirs)
         with np.errstate(invalid="ignore", over="ignore"):
             gaps = np.abs(ours - theirs) / (1 + magnitude)
         is_equal = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
@@ -54,7 +67,7 @@ def difference(got: Array, reference: Array) -> tuple[float, str, float | None]:
         errors = np.where(got == reference, 0, np.inf)
     place = np.unravel_index(errors.argmax(), errors.shape)
     worst = f"{[int(i) for i in place]}: got {got[place]!s}, expected {reference[place]!s}"
-    return float(errors[place]), worst, magnitude
+    return float(errors[place]), worst, magnitude, cosine
 
 
 def compare_calls(
@@ -76,8 +89,9 @@ def compare_calls(
                 magnitude = max(
                     (each.magnitude for each in (now, before) if each.magnitude is not None), default=None
                 )
+                cosine = min((each.cosine for each in (now, before) if each.cosine is not None), default=None)
                 worst[name, is_state] = replace(
-                    now if now.error > before.error else before, magnitude=magnitude
+                    now if now.error > before.error else before, magnitude=magnitude, cosine=cosine
                 )
         if any(each.error > stop_past for each in worst.values()):
             break

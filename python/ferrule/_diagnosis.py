@@ -125,11 +125,12 @@ class _Search:
 
     def cause(self, values: Sequence[str]) -> Diagnosis:
         trial = self._trial
+        is_narrow = trial.precision != "fp32"
         if trial.backends != ["cpu"] and not self.probe(values, on_the_cpu=True):
-            suspect = "a backend, or its precision of fp16" if trial.precision == "fp16" else "a backend"
+            suspect = f"a backend, or its precision of {trial.precision}" if is_narrow else "a backend"
             return Diagnosis(remark=f"cause: {suspect}; on the CPU alone, the check passes")
-        if trial.precision == "fp16" and not self.probe(values, on_the_cpu=True):
-            return Diagnosis(remark="cause: the precision of fp16; in fp32, the check passes")
+        if is_narrow and not self.probe(values, on_the_cpu=True):
+            return Diagnosis(remark=f"cause: the precision of {trial.precision}; in fp32, the check passes")
         if rewrite := self._guilty_rewrite(values):
             return Diagnosis(rewrite=rewrite)
         if trial.draws_at_random:

@@ -13,8 +13,7 @@ import numpy as np
 
 from ferrule._adaptive import AdaptiveModel, Declarations, Port
 from ferrule._arguments import Array, Source, as_delegate_settings, as_dtype, as_int, as_model, quoted
-from ferrule._cores import usable_cores
-from ferrule._native import Error, printable
+from ferrule._native import Error, printable, usable_cores
 from ferrule._ort_options import (
     Providers,
     RunOptions,

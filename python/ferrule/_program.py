@@ -228,7 +228,7 @@ def compile(
         backend: A backend, or several in order of preference. By default "cpu".
         place: Maps a pattern, for source nodes' names or operators, to their backend. The last match decides.
         fallback: Also stores the CPU's form, for when a backend cannot start.
-        precision: By default "fp32". With "fp16" the vulkan backend stores its weights in 16 bits.
+        precision: By default "fp32". "fp16" halves the file, and "bf16" and "int8" are faster on the CPU.
         mask: The input [batch, length] that marks padding. By default the one with "mask" in its name.
         pack: False leaves out the packed form, which only `PackRunner` uses.
         pool: "mean" or "cls". An encoder then gives one vector for each sequence, as "sentence_embedding".

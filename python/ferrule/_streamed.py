@@ -185,13 +185,13 @@ class Stream:
             places += range(int(start * rate) + first, int(start * rate) + last)
         returned = [place for place in places if place < got.shape[axis]]
         ours, theirs = got.take(returned, axis), np.concatenate(expected, axis)
-        error, worst, magnitude = difference(ours, theirs)
+        found = difference(ours, theirs)
         call = len(pieces)
         if ours.shape == theirs.shape:
             gaps = np.nan_to_num(np.abs(ours.astype(np.float64) - theirs), nan=math.inf)
             place = returned[np.unravel_index(gaps.argmax(), gaps.shape)[axis]] if gaps.size else 0
             call = int(np.searchsorted(ends, place, side="right")) + 1
-        return Comparison(name, False, call, error, worst, magnitude)
+        return Comparison(name, False, call, *found)
 
 
 def _fixed_window(trial: Trial, name: str, axis: int) -> int | None:

@@ -22,7 +22,7 @@ from ferrule._source_method import SourceMethod, one_for_each_method, source_met
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | None
 
 TOLERANCE = 1e-4
-FP16_TOLERANCE = 1e-2
+TOLERANCES = {"fp32": TOLERANCE, "fp16": 1e-2, "bf16": 5e-2, "int8": 2e-1}
 
 
 class NamedInputs(list[tuple[str, Any]]):
@@ -68,7 +68,7 @@ class Trial:
     def tolerance(self) -> float:
         """One step of a 16-bit output is already past the usual one."""
         is_narrow = any(port["dtype"] in ("float16", "bfloat16") for port in self.signature["outputs"])
-        return FP16_TOLERANCE if self.precision == "fp16" or is_narrow else TOLERANCE
+        return max(TOLERANCES[self.precision], TOLERANCES["fp16"] if is_narrow else 0)
 
     @cached_property
     def source(self) -> SourceMethod:

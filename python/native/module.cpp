@@ -34,6 +34,7 @@ void bind_all(nb::module_& module) {
   nb::set_leak_warnings(false);
 
   module.attr("version") = ferrule_version();
+  module.def("usable_cores", ferrule_usable_cores);
   module.def("available_isas", [] {
     nb::list names;
     for (size_t i = 0; ferrule_available_isa(i) != nullptr; ++i) names.append(ferrule_available_isa(i));

@@ -117,7 +117,7 @@ class VerbFlags {
                  "Pin nodes by name or operator; the last match wins");
     flag("--fallback", flags.fallback, "Also store the CPU's form, for when a backend cannot start")
         ->group("Compile flags");
-    parsed("--precision", "P", "fp32, or fp16 to store the weights in 16 bits",
+    parsed("--precision", "P", "fp32; fp16 to halve the file; bf16 or int8 for faster products on the CPU",
            [&flags](const std::string& name) { flags.precision = name; })
         ->group("Compile flags");
     parsed("--mask", "INPUT", "The input that marks padding (the one with mask in its name)",
@@ -305,7 +305,8 @@ void define_verbs(CLI::App& app, Request& request) {
   check.calling("Consecutive calls (8)");
   check.text("--against", "PEER", request.reference, "The reference, if not the model's own engine")
       ->check(is_peer);
-  check.amount("--tolerance", request.tolerance, "On max|got - ref| / (1 + max|ref|) (1e-4; fp16: 1e-2)");
+  check.amount("--tolerance", request.tolerance,
+               "On max|got - ref| / (1 + max|ref|) (1e-4; wider at a lower precision)");
 
   VerbFlags bench(app, request, Verb::kBench, "bench", "Time a model, alone or beside other engines",
                   kBenchExamples);

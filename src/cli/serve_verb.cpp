@@ -43,8 +43,8 @@ serve::Limits read_limits(const FlagReader& flags) {
 serve::RunnerWishes read_wishes(const Request& request, const FlagReader& flags) {
   serve::RunnerWishes wishes{.drop_padding = request.drop_padding};
   RunnerOptions& options = wishes.options;
-  options.workers = std::clamp<size_t>(
-      std::thread::hardware_concurrency() / static_cast<size_t>(request.threads), 1, kMostDefaultWorkers);
+  options.workers = std::clamp<size_t>(ferrule_usable_cores() / static_cast<size_t>(request.threads), 1,
+                                       kMostDefaultWorkers);
   options.max_queue = kDefaultQueue;
   flags.count("--workers", kMaxThreads, options.workers);
   flags.count("--max-queue", kMostOfAnything, options.max_queue);

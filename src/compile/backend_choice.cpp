@@ -80,7 +80,8 @@ class Chooser {
       if (const auto inner = inner_name(std::string(backend_of_pin(target))))
         inner_pins.emplace_back(pattern, *inner + (is_wish(target) ? "?" : ""));
     }
-    return remote::make_compiler(choose(inner_names, inner_pins), options_.optimize);
+    return remote::make_compiler(choose(inner_names, inner_pins), options_.optimize,
+                                 product_precision(options_));
   }
 
   BackendPointer make(const std::string& name) {
@@ -118,10 +119,17 @@ void require_match(const Pin& pin, const std::vector<std::unique_ptr<ir::Graph>>
 
 }  // namespace
 
+cpu::Precision product_precision(const CompileOptions& options) {
+  if (options.precision == "int8") return cpu::Precision::kInt8;
+  return options.precision == "bf16" ? cpu::Precision::kBFloat16 : cpu::Precision::kFloat32;
+}
+
 Placement choose_backends(const CompileOptions& options) {
   Placement placement = Chooser(options).choose(options.backends, options.place);
-  if (options.precision != "fp32" && options.precision != "fp16")
-    unsupported("there is no precision {}: this version has fp32 and fp16", in_quotes(options.precision));
+  if (options.precision != "fp32" && options.precision != "fp16" &&
+      product_precision(options) == cpu::Precision::kFloat32)
+    unsupported("there is no precision {}: this version has fp32, fp16, bf16 and int8",
+                in_quotes(options.precision));
   return placement;
 }
 

@@ -3,10 +3,13 @@
 #include <memory>
 #include <vector>
 
+#include "backends/cpu/compile/precision.h"
 #include "ferrule/compiler.hpp"
 #include "partition/placement.h"
 
 namespace ferrule {
+
+cpu::Precision product_precision(const CompileOptions& options);
 
 /// Finds the backends that the options name. It needs no graph, so a misspelt name is reported at once.
 Placement choose_backends(const CompileOptions& options);

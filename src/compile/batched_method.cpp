@@ -29,7 +29,8 @@ void store_findings(const batching::Findings& findings, fb::MethodT& method) {
 
 void add_batched_method(ir::Graph& graph, const Source& source, const CompileOptions& options,
                         const GraphOptions& settings, Draft& draft) {
-  const GraphOptions quiet_cpu{{}, settings.optimize, settings.rewrite_limit, nullptr, settings.passes};
+  const GraphOptions quiet_cpu{{},      settings.optimize, settings.rewrite_limit,
+                               nullptr, settings.passes,   settings.precision};
   const auto reopen = [&](const std::map<std::string, std::vector<Extent>>& shapes) {
     CompileOptions open = options;
     open.on_warning = nullptr;

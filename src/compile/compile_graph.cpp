@@ -38,8 +38,7 @@ void report(const GraphOptions& options, std::string_view stage, double done) {
 std::vector<std::string> rewrite_names() {
   std::vector<std::string> names;
   for (const passes::Pass& pass : passes::all_passes()) names.emplace_back(pass.name);
-  names.emplace_back("fuse_epilogues");
-  names.emplace_back("fuse_chains");
+  names.insert(names.end(), {"use_integer_kernels", "fuse_epilogues", "chain_convolutions", "fuse_chains"});
   return names;
 }
 
@@ -73,13 +72,18 @@ std::vector<BackendReport> add_optimised_method(ir::Graph& graph, const GraphOpt
   note_input_samples(graph);
   note_denormal_scalars(graph);
   std::vector<BackendReport> reports = partition(graph, options.placement, evaluate_constants);
+  const bool is_for_cpu = !options.keeps_plain_products;
+  if (is_for_cpu && allows(options, passes_run))
+    cpu::use_integer_kernels(graph, evaluate_constants, options.precision);
   cpu::legalize(graph, evaluate_constants);
   report(options, "lowering", 0.25);
-  if (allows(options, passes_run)) cpu::fuse_epilogues(graph, evaluate_constants);
+  if (allows(options, passes_run + 1)) cpu::fuse_epilogues(graph, evaluate_constants);
+  cpu::lower_precision(graph, evaluate_constants, options.precision);
+  if (is_for_cpu && allows(options, passes_run + 2)) cpu::chain_convolutions(graph, evaluate_constants);
   verify(graph, "the CPU's rewrites");
   report(options, "lowering", 0.5);
   fb::MethodT& method =
-      *draft.methods.emplace_back(cpu::lower(graph, draft.weights, allows(options, passes_run + 1)));
+      *draft.methods.emplace_back(cpu::lower(graph, draft.weights, allows(options, passes_run + 3)));
   method.needs_denormals = graph.needs_denormals;
   method.origin = stored_properties(graph.origin);
   method.metadata = stored_properties(graph.metadata);

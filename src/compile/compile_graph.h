@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/cpu/compile/precision.h"
 #include "compile/writer.h"
 #include "ferrule/custom.hpp"
 #include "partition/placement.h"
@@ -19,6 +20,10 @@ struct GraphOptions {
   size_t rewrite_limit = SIZE_MAX;
   std::function<void(std::string_view stage, double done)> on_progress = nullptr;
   std::span<const custom::Pass> passes = {};
+  cpu::Precision precision = cpu::Precision::kFloat32;
+  /// For a backend that runs the CPU's steps in its own way, and has no chains of convolutions or narrow
+  /// products.
+  bool keeps_plain_products = false;
 };
 
 /// Rewrites the graph as it goes.

@@ -53,8 +53,12 @@ void add_methods(std::span<const Source> sources, const CompileOptions& options,
   std::vector<std::unique_ptr<ir::Graph>> graphs = import_models(sources, options, evaluate_constants);
   require_matching_states(graphs);
   batching::check_mask(options, graphs);
-  const GraphOptions settings{fit_to_graphs(std::move(placement), graphs), options.optimize,
-                              options.rewrite_limit.value_or(SIZE_MAX), options.on_progress, passes};
+  const GraphOptions settings{fit_to_graphs(std::move(placement), graphs),
+                              options.optimize,
+                              options.rewrite_limit.value_or(SIZE_MAX),
+                              options.on_progress,
+                              passes,
+                              product_precision(options)};
   for (size_t i = 0; i < graphs.size(); ++i) {
     try {
       // Methods share a state by its name, which two histories must not.

@@ -14,6 +14,14 @@ const char* environment_variable(const char* /*name*/) { return nullptr; }
 
 uint64_t now_ns() { return 0; }
 
+size_t usable_cores() { return 1; }
+
+int64_t cpu_quota(const char* /*root*/) { return INT64_MAX; }
+
+int64_t cache_bytes(int /*level*/) { return 0; }
+
+bool has_neon_dot_products() { return false; }
+
 size_t page_bytes() { return kAlignment; }
 
 bool lock_pages(std::span<const std::byte> /*bytes*/) { return true; }

@@ -1,4 +1,4 @@
-// All that the runtime asks of an operating system. posix.cpp and bare_metal.cpp each give the whole of it.
+// All that the runtime asks of an operating system. bare_metal.cpp gives it, and so do the posix files.
 #pragma once
 
 #include <atomic>
@@ -25,6 +25,14 @@ const char* environment_variable(const char* name);
 
 /// From a clock that never goes back.
 uint64_t now_ns();
+
+/// How many threads can run at once, under this one's affinity and its container's quota. At least 1.
+size_t usable_cores();
+/// That quota in whole cores, as the files under `root` state it, or the largest int64.
+int64_t cpu_quota(const char* root);
+/// One core's data cache of level 1 or 2, or 0 if the system does not say.
+int64_t cache_bytes(int level);
+bool has_neon_dot_products();
 
 size_t page_bytes();
 /// Keeps pages in memory. False if the system refuses.

@@ -21,7 +21,15 @@ namespace {
 
 void* allocate(void* /*context*/, size_t bytes, size_t alignment) {
   void* memory = nullptr;
-  return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
+  // Weights and large arenas are read in streams, which small pages interrupt.
+  constexpr size_t kHugePage = 2 << 20;
+  const bool is_huge = bytes >= kHugePage;
+  if (posix_memalign(&memory, is_huge ? std::max(alignment, kHugePage) : alignment, bytes) != 0)
+    return nullptr;
+#ifdef MADV_HUGEPAGE
+  if (is_huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return memory;
 }
 
 void release(void* /*context*/, void* memory, size_t /*bytes*/) { std::free(memory); }

@@ -1,5 +1,7 @@
 #include "platform/thread_pool.h"
 
+#include <algorithm>
+
 #include "platform/float_mode.h"
 
 namespace ferrule {
@@ -36,7 +38,9 @@ bool ThreadPool::start(size_t threads, Status& status) {
     auto* lane = static_cast<Lane*>(argument);
     lane->pool->serve(static_cast<size_t>(lane - lane->pool->lanes_.data()));
   };
-  for (size_t thread = 1; thread < threads; ++thread) {
+  // More would only take turns, and spin away a container's quota. The others do their shares.
+  const size_t workers = threads > 1 ? std::min(threads, platform::usable_cores()) : 1;
+  for (size_t thread = 1; thread < workers; ++thread) {
     lanes_[thread].pool = this;
     if (!lanes_[thread].thread.start(enter, &lanes_[thread], status)) return false;
   }

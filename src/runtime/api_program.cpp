@@ -87,6 +87,8 @@ const char* ferrule_dtype_name(ferrule_dtype dtype) {
   return ferrule_dtype_size(dtype) > 0 ? name_of(static_cast<ferrule::DType>(dtype)) : nullptr;
 }
 
+size_t ferrule_usable_cores(void) { return ferrule::platform::usable_cores(); }
+
 const char* ferrule_available_isa(size_t index) {
   ferrule::cpu::Isa isa{};
   return available_isa(index, isa) ? name_of(isa) : nullptr;

@@ -56,8 +56,10 @@ cpu::StepSetup Executor::setup(const fb::Step& step) const {
           {operands_.data(), inputs},
           {operands_.data() + inputs, step.outputs()->size()},
           {values_.data(), step.sizes()->size()},
-          isa_,
-          pool_ != nullptr ? pool_->threads() : 1};
+          program_->isa(),
+          pool_ != nullptr ? pool_->threads() : 1,
+          program_->core(),
+          platform::kIsBareMetal ? cpu::Derived() : program_->derived_weights().find(step)};
 }
 
 bool Executor::prepare_step(size_t index, Status& status) {

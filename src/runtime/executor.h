@@ -84,7 +84,7 @@ class Executor {
   SizeTable& sizes_;
   Buffers& buffers_;
   const fb::Method* method_ = nullptr;
-  cpu::Isa isa_{};
+  const ferrule_program* program_ = nullptr;
   ThreadPool* pool_ = nullptr;
   ferrule_step_observer observer_ = nullptr;
   void* observer_context_ = nullptr;

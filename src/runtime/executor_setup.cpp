@@ -20,7 +20,7 @@ size_t plan_bytes(const fb::Step& step) {
 bool Executor::init(const ferrule_program& program, const fb::Method& method,
                     const ferrule_instance_options& options, ThreadPool* pool, Status& status) {
   method_ = &method;
-  isa_ = program.isa();
+  program_ = &program;
   pool_ = pool != nullptr && pool->threads() > 1 ? pool : nullptr;
   if (!allocate(program.instance_allocator(), status)) return false;
   index_segments();
@@ -129,15 +129,9 @@ bool Executor::want_bounds() {
     cpu::Operand* operand = operands_.begin();
     for (const auto* tensors : {step->inputs(), step->outputs()}) {
       for (const int tensor : *tensors) {
-        *operand = {};
-        if (tensor >= 0) {
-          operand->dtype = DType{at(method_->tensors(), tensor)->dtype()};
-          for (const int size : *at(method_->tensors(), tensor)->shape())
-            operand->shape[operand->rank++] = bound(size);
-          is_bounded =
-              is_bounded && std::ranges::all_of(operand->shape, operand->shape + kMaxRank,
-                                                [](int64_t extent) { return extent <= kMaxElements; });
-        }
+        *operand = operand_at_bounds(*method_, tensor);
+        is_bounded = is_bounded && std::ranges::all_of(operand->extents(),
+                                                       [](int64_t extent) { return extent <= kMaxElements; });
         ++operand;
       }
     }

@@ -45,7 +45,7 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
                            Status& status) {
   const char* isa =
       options.isa != nullptr ? options.isa : ferrule::platform::environment_variable("FERRULE_ISA");
-  if (!ferrule::platform::kIsBareMetal && !ferrule::cpu::choose_isa(isa, isa_, status)) return false;
+  if (!ferrule::platform::kIsBareMetal && !ferrule::cpu::choose_isa(isa, isa_, core_, status)) return false;
   bytes_ = bytes;
   if (reinterpret_cast<uintptr_t>(bytes.data()) % ferrule::kAlignment != 0) {
     if (!aligned_copy_.allocate(allocator_, bytes.size(), status)) return false;
@@ -55,6 +55,7 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
   paging_ = options.paging;
   return open_file(bytes_, options.weight_check, file_, status) && check_kernels(status) &&
          (paging_ != FERRULE_LOCK_PAGES || lock(status)) && widen_weights(status) &&
+         (ferrule::platform::kIsBareMetal || derived_.derive(file_, isa_, instance_allocator_, status)) &&
          load_delegates(options, status);
 }
 

@@ -9,6 +9,7 @@
 #include "format/file.h"
 #include "platform/platform.h"
 #include "runtime/backend.h"
+#include "runtime/derived_weights.h"
 #include "runtime/widened_weights.h"
 
 /// A loaded file. Nothing in it changes after load().
@@ -32,7 +33,9 @@ struct ferrule_program {
   void touch_weights() const;
   std::span<const std::byte> bytes() const { return bytes_; }
   const ferrule::File& file() const { return file_; }
+  const ferrule::DerivedWeights& derived_weights() const { return derived_; }
   ferrule::cpu::Isa isa() const { return isa_; }
+  const ferrule::cpu::Core& core() const { return core_; }
 
   size_t method_count() const { return file_.metadata->methods()->size(); }
   const ferrule::fb::Method& method(size_t index) const {
@@ -65,6 +68,8 @@ struct ferrule_program {
   std::span<const std::byte> bytes_;
   ferrule::File file_;
   ferrule::WidenedWeights widened_;
+  ferrule::DerivedWeights derived_;
   ferrule::cpu::Isa isa_{};
+  ferrule::cpu::Core core_;
   ferrule::Array<LoadedDelegate> delegates_;
 };

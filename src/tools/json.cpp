@@ -147,6 +147,7 @@ Json method_json(const MethodSummary& method) {
       {"max_flops", or_null(method.flops.bound)},
       {"arena_bytes", value_of(method.arena_bytes)},
       {"max_arena_bytes", or_null(method.arena_bytes.bound)},
+      {"live_bytes", or_null(method.live_bytes)},
       {"origin", properties_json(method.origin)},
       {"metadata", properties_json(method.metadata)}};
 }

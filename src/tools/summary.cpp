@@ -59,9 +59,14 @@ Formula costliest_path(const fb::Method& method, const std::vector<Formula>& siz
   return costliest;
 }
 
-/// Offsets that depend on sizes are chosen at run time, so the formula is that of the buffers in use at the
-/// busiest step.
-Cost arena_cost(const fb::Method& method, const std::vector<Formula>& sizes) {
+/// The bytes of the buffers in use at the busiest step.
+struct Busiest {
+  Formula bytes;
+  /// No buffer's size varies, in this step or any other.
+  bool is_fixed;
+};
+
+Busiest busiest_step(const fb::Method& method, const std::vector<Formula>& sizes) {
   auto buffers = items(method.buffers());
   std::erase_if(buffers, [](const fb::Buffer* buffer) { return buffer->kind() > fb::BufferKind::Output; });
   std::map<int64_t, double> changes;
@@ -72,8 +77,6 @@ Cost arena_cost(const fb::Method& method, const std::vector<Formula>& sizes) {
     changes[buffer->first()] += bytes.typical();
     changes[int64_t{buffer->last()} + 1] -= bytes.typical();
   }
-  if (is_fixed) return {method.arena_bytes(), "", method.arena_bytes()};
-
   int64_t busiest = 0;
   double in_use = 0;
   double most = 0;
@@ -85,7 +88,13 @@ Cost arena_cost(const fb::Method& method, const std::vector<Formula>& sizes) {
   for (const fb::Buffer* buffer : buffers) {
     if (buffer->first() <= busiest && busiest <= buffer->last()) total += sizes[buffer->bytes()];
   }
-  return {std::nullopt, total.text(),
+  return {total, is_fixed};
+}
+
+/// Offsets that depend on sizes are chosen at run time, so the formula is that of the busiest step.
+Cost arena_cost(const fb::Method& method, const Busiest& busiest) {
+  if (busiest.is_fixed) return {method.arena_bytes(), "", method.arena_bytes()};
+  return {std::nullopt, busiest.bytes.text(),
           method.arena_bytes() < 0 ? std::nullopt : std::optional(method.arena_bytes())};
 }
 
@@ -196,12 +205,14 @@ std::optional<PoolingSummary> take_pooling(Properties& origin) {
 
 MethodSummary summarise_method(const Program& program, size_t index, const fb::Method& method,
                                const std::vector<Formula>& sizes) {
+  const Busiest busiest = busiest_step(method, sizes);
   MethodSummary summary{.name = method.name()->str(),
                         .inputs = program.ports(FERRULE_INPUT, index),
                         .outputs = program.ports(FERRULE_OUTPUT, index),
                         .state = program.ports(FERRULE_STATE, index),
                         .flops = cost_of(costliest_path(method, sizes)),
-                        .arena_bytes = arena_cost(method, sizes),
+                        .arena_bytes = arena_cost(method, busiest),
+                        .live_bytes = busiest.is_fixed ? busiest.bytes.constant() : std::nullopt,
                         .origin = properties_of(method.origin()),
                         .metadata = properties_of(method.metadata()),
                         .sample_rate = method.sample_rate(),

@@ -86,6 +86,8 @@ struct MethodSummary {
   /// Along the costliest path, where there are branches.
   Cost flops;
   Cost arena_bytes;
+  /// What the buffers in use at the busiest step take, if sizes are fixed. No arena can be smaller.
+  std::optional<int64_t> live_bytes;
   /// What the source file says of itself, and what its author attached.
   Properties origin, metadata;
   /// In hertz; 0 if it is not known.

@@ -34,10 +34,10 @@ size_t steps_with_rewrites(size_t limit) {
 
 TEST(RewriteLimit, EndsWithTheEpiloguesAndThenTheChains) {
   const std::vector<std::string> names = rewrite_names();
-  EXPECT_THAT(std::vector(names.end() - 2, names.end()),
-              ::testing::ElementsAre("fuse_epilogues", "fuse_chains"));
+  EXPECT_THAT(std::vector(names.end() - 3, names.end()),
+              ::testing::ElementsAre("fuse_epilogues", "chain_convolutions", "fuse_chains"));
   EXPECT_EQ(steps_with_rewrites(0), 5U);
-  EXPECT_EQ(steps_with_rewrites(names.size() - 2), 5U);
+  EXPECT_EQ(steps_with_rewrites(names.size() - 3), 5U);
   EXPECT_EQ(steps_with_rewrites(names.size() - 1), 4U);
   EXPECT_EQ(steps_with_rewrites(names.size()), 2U);
 }

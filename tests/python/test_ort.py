@@ -10,7 +10,6 @@ import pytest
 
 import ferrule
 import ferrule.ort
-from ferrule._cores import usable_cores
 from support import ACCUMULATE, AFFINE, STATE, affine, floats, onnxruntime, parse_model, save_model
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -241,25 +240,3 @@ def test_an_option_that_would_write_a_file_warns(name, value):
     setattr(chosen, name, value)
     with pytest.warns(UserWarning, match=name):
         open_session(ferrule.ort, AFFINE, chosen)
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000"}, 8),
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"a/cpu.max": "200000 100000", "a/b/cpu.max": "400000 100000", "c/cpu.max": "1 100000"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
-    ],
-)
-def test_the_default_threads_keep_to_a_container_s_quota(folder, monkeypatch, files, cores):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(8)))
-    for name, text in {
-        "proc/self/cgroup": "0::/a/b\n",
-        **{f"sys/fs/cgroup/{k}": v for k, v in files.items()},
-    }.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    assert usable_cores(folder) == cores

@@ -187,3 +187,11 @@ def test_minilm_agrees_and_is_fused(tmp_path):
     kernels = assert_calls_agree(tmp_path / "m.pte", [(ids, mask, types), (ids, padded, types)])["kernels"]
     assert kernels["Attention"] == 6
     assert "Softmax" not in kernels
+
+
+@pytest.mark.parametrize(
+    "name", ["int8_per_tensor", "int8_per_channel", "dynamic_int8", "int4_per_channel", "int4_per_group"]
+)
+def test_quantised_products_run_on_the_narrow_kernels(name):
+    kernels = summary_of(f"xnnpack_{name}")["kernels"]
+    assert "NarrowConv" in kernels and not kernels.keys() & {"Conv", "Dense", "MatMul"}

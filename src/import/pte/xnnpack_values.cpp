@@ -43,7 +43,12 @@ Value through_int8(Value x, int64_t inner_axes) {
   const auto rounded = [](Value y) { return unary(y, UnaryKind::kRound); };
   const auto saturated = [](Value y) { return unary(y, UnaryKind::kClamp, kLeast, kMost); };
   const Value zero = rounded(saturated(where(from_low, kLeast - low * factor, kMost - high * factor)));
-  return (saturated(rounded(x * factor) + zero) - zero) * (1 / factor);
+  const Value codes = saturated(rounded(x * factor) + zero);
+  if (inner_axes > 1 || !x.extent(-1).is_constant() || x.extent(-1) == 0)
+    return (codes - zero) * (1 / factor);
+  // In this form a product can take the integers.
+  return dequantize(cast(codes, DType::kInt8), 1 / factor, cast(zero, DType::kInt8),
+                    {x.rank() - 1, x.extent(-1).constant()});
 }
 
 }  // namespace

@@ -74,6 +74,11 @@ TEST(Copy, WritesPlanesIntoSomeOfThePixelsChannels) {
   }
 }
 
+TEST(Copy, InterleavesAnImagesBytes) {
+  for (const int64_t pixels : {15, 16, 17, 50, 70000})
+    expect_copies(Tensor::random({3, pixels}, DType::kUInt8, 0, 256).transposed({1, 0}));
+}
+
 TEST(Copy, SplitsAcrossThreads) {
   const Tensor flat = Tensor::random({70'001}, DType::kFloat64);
   const Tensor planes = Tensor::random({3, 21'001});

@@ -242,6 +242,27 @@ TEST(Cast, TruncatesWrapsAndSaturates) {
   EXPECT_TRUE(gives(fb::CastT{}, {exact({kInt64Max}, kInt64)}, exact({kInt64Max}, kUInt64)));
 }
 
+TEST(Cast, TakesLongRowsBetweenBytesAndFloatsAsItTakesEachElement) {
+  for (const DType bytes : {kUInt8, kInt8}) {
+    for (const double stray : {-0.9, 1e10, double{NAN}}) {
+      const Tensor reals = Tensor::random({3, 83}, kFloat32, -400, 400);
+      reals.set({1, 40}, stray);
+      const Tensor expected({3, 83}, bytes);
+      for_each_index({3, 83}, [&](const Index& i) {
+        const auto element = [&](const Tensor& all) { return all.sliced(0, i[0], 1).sliced(1, i[1], 1); };
+        ASSERT_EQ(run(kPlain, fb::CastT{}, {element(reals)}, {element(expected)}), "");
+      });
+      for_each_target([&](const Target& target) {
+        for (const auto& [x, dtype] : {std::pair{reals, bytes}, {expected, kFloat32}}) {
+          const Tensor y({3, 83}, dtype);
+          ASSERT_EQ(run(target, fb::CastT{}, {x}, {y}), "");
+          EXPECT_TRUE(matches(y, [&](const Index& i) { return expected.get(i); }));
+        }
+      });
+    }
+  }
+}
+
 TEST(Cast, RoundsToHalvesOnce) {
   // The first of each is just past a tie, which rounding to float first would make exact.
   EXPECT_TRUE(

@@ -167,7 +167,7 @@ void for_each_target(const std::function<void(const Target&)>& body) {
   for (size_t i = 0; available_isa(i, isa); ++i) {
     for (const size_t threads : {1, 3}) {
       SCOPED_TRACE(std::string(name_of(isa)) + " on " + std::to_string(threads) + " threads");
-      body({isa, threads});
+      body({isa, threads, threads == 1 ? core_for(isa) : Core()});
     }
   }
 }
@@ -184,15 +184,23 @@ std::string run_step(const Target& target, const fb::KernelUnion& kernel, const 
       data.push_back(tensor.data());
     }
   }
-  const StepSetup step{flatbuffers::GetRoot<flatbuffers::Table>(builder.GetBufferPointer()),
-                       std::span(operands).first(inputs.size()),
-                       std::span(operands).subspan(inputs.size()),
-                       sizes,
-                       target.isa,
-                       target.threads};
+  StepSetup step{flatbuffers::GetRoot<flatbuffers::Table>(builder.GetBufferPointer()),
+                 std::span(operands).first(inputs.size()),
+                 std::span(operands).subspan(inputs.size()),
+                 sizes,
+                 target.isa,
+                 target.threads,
+                 target.core};
   const Kernel* found = find_kernel(kernel.type);
   if (found == nullptr) return "no such kernel";
 
+  const bool may_derive = found->derivation != nullptr && std::ssize(inputs) == found->input_count;
+  const Derivation derivation = may_derive ? found->derivation(step) : Derivation();
+  const Bytes derived = garbage(derivation.bytes);
+  if (derivation.bytes > 0) {
+    derivation.derive(step, derivation.variant, data[derivation.input], derived.data());
+    step.derived = {derived.data(), derivation.bytes, derivation.variant};
+  }
   const Bytes plan = garbage(static_cast<int64_t>(found->plan_bytes));
   Status status;
   const Execute execute = prepare_step(*found, step, plan.data(), status);

@@ -59,9 +59,11 @@ class Tensor {
 struct Target {
   Isa isa;
   size_t threads;
+  Core core = {};
 };
 
-/// Calls `body` for each instruction set of this machine, on 1 thread and on 3.
+/// Calls `body` for each instruction set of this machine, on 1 thread with this machine's core, and on 3 with
+/// the default one.
 void for_each_target(const std::function<void(const Target&)>& body);
 
 /// The error's message, or "" if the step ran.

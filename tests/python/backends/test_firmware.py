@@ -50,11 +50,16 @@ OPERATORS = [
     "i = ArgMin(x) n = Neg(i) m = Mul(n, i) c = Less(m, n) w = Where(c, m, i) y = Cast <to = 1> (w)",
     "v = Floor(x) y = Unique(v)",
     "s = Shape(x) n = Size(x) r = Range(axis, n, axis) y = Concat <axis = 0> (s, r)",
+    "f = Floor(x) c = Cast <to = 3> (f) y = MatMulInteger(c, codes)",
+    "v = Unsqueeze(x, zero) t = Transpose <perm = [0, 2, 1, 3]> (v) c = Conv(t, mix) r = Relu(c)"
+    " y = Conv <group = 2> (r, taps)",
     "scores = Slice(x, zero, one, one) y = NonMaxSuppression(x, scores, three)",
 ]
 CONSTANTS = """
     int64[1] zero = {0}, int64[1] one = {1}, int64[1] three = {3}, int64 axis = {1},
-    int64[6] pads = {0, 1, 2, 0, 2, 1}, float[3] scales = {1, 1.5, 2}, float[4] gains = {1, 2, 3, 4}
+    int64[6] pads = {0, 1, 2, 0, 2, 1}, float[3] scales = {1, 1.5, 2}, float[4] gains = {1, 2, 3, 4},
+    int8[4, 2] codes = {1, -2, 3, 4, 5, 6, -128, 127}, float[2, 4, 1, 1] mix = {1, -2, 3, 4, 5, 6, -7, 8},
+    float[2, 1, 1, 3] taps = {1, 2, 3, -4, 5, 6}
 """
 
 

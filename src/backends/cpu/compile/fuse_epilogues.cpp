@@ -10,15 +10,7 @@ using namespace ir;
 namespace {
 
 /// A product that may take in the operator that uses it.
-struct Candidate {
-  Product product;
-  Values inputs;
-
-  bool is_activated() const {
-    return product.activation.kind != UnaryKind::kIdentity || inputs[Product::kSlope] ||
-           inputs[Product::kAfter];
-  }
-
+struct Candidate : ProductCall {
   bool take(Product::Input place, Value operand) {
     if (!operand || inputs[place]) return false;
     inputs[place] = operand;
@@ -28,10 +20,10 @@ struct Candidate {
   bool take(const Node& user, Value y, Value other) {
     if (const auto* unary = user.as<Unary>()) {
       if (is_activated()) return false;
-      product.activation = unary->function;
+      op.activation = unary->function;
       return true;
     }
-    const Value vector = passes::vector_along(other, y, product.channel_axis());
+    const Value vector = passes::vector_along(other, y, op.channel_axis());
     if (user.as<Binary>()->kind == BinaryKind::kPRelu)
       return !is_activated() && take(Product::kSlope, vector);
     if (!is_activated() && take(Product::kBias, vector)) return true;
@@ -41,13 +33,9 @@ struct Candidate {
 };
 
 std::optional<Candidate> candidate(const passes::Rewriter& rewriter, Value y) {
-  if (y.node() == nullptr || y.dtype() != DType::kFloat32 || !rewriter.has_one_use(y)) return std::nullopt;
-  const std::optional<Product> product =
-      y.made_by<Product>() != nullptr ? *y.made_by<Product>() : as_product(*y.node());
-  if (!product) return std::nullopt;
-  Values inputs = y.node()->inputs;
-  inputs.resize(Product::kInputCount);
-  return Candidate{*product, inputs};
+  if (y.dtype() != DType::kFloat32 || !rewriter.has_one_use(y)) return std::nullopt;
+  const std::optional<ProductCall> call = as_product(y.node());
+  return call ? std::optional(Candidate{*call}) : std::nullopt;
 }
 
 /// `operand`, which broadcasts against the result of `view`, as it would against its input. Absent if there
@@ -81,7 +69,7 @@ Value fused(passes::Rewriter& rewriter, const Node& user, Value y, Value other, 
   if (std::optional<Candidate> found = candidate(rewriter, y)) {
     if (!found->take(user, y, other)) return {};
     rewriter.builder().set_origin(y.node()->origin);
-    return rewriter.builder().add_one(found->product, found->inputs);
+    return found->add_to(rewriter.builder());
   }
   const bool is_view = y.made_by<Reshape>() != nullptr || y.made_by<Transpose>() != nullptr;
   if (!is_view || most_views == 0 || !rewriter.has_one_use(y)) return {};
@@ -107,19 +95,6 @@ Value fuse(passes::Rewriter& rewriter, const Node& node) {
 }
 
 }  // namespace
-
-std::optional<Product> as_product(const Node& node) {
-  Product product;
-  if (node.as<Conv>() != nullptr) {
-    product.conv = std::static_pointer_cast<const Conv>(node.op);
-  } else if (node.as<MatMul>() == nullptr || node.output().dtype() != DType::kFloat32 ||
-             node.input(1).constant() == nullptr || node.input(1).rank() != 2) {
-    return std::nullopt;
-  }
-  product.type = node.output().type();
-  product.product_flops = node.op->flops(node);
-  return product;
-}
 
 void fuse_epilogues(Graph& graph, const Evaluator& evaluator) { passes::rewrite(graph, evaluator, fuse); }
 

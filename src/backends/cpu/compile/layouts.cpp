@@ -16,12 +16,19 @@ View imagine(const Shape& shape, const Order& order) {
   return {0, DType::kNone, 0, shape, dense_strides(shape, order)};
 }
 
+Type panels_of(const Shape& matrices) {
+  return {DType::kFloat32,
+          {matrices.front(), ceil_div(matrices.back(), Size(kPanelWidth)),
+           product({matrices.begin() + 1, matrices.end() - 1}), kPanelWidth}};
+}
+
 }  // namespace
 
 bool wants_channels_last(const Node& user, Value value) {
   const auto* product = user.as<Product>();
   return user.input(0).is(value) &&
-         (user.as<Conv>() != nullptr || user.as<Pool>() != nullptr || (product != nullptr && product->conv));
+         (user.as<Conv>() != nullptr || user.as<Pool>() != nullptr || user.as<ProductChain>() != nullptr ||
+          (product != nullptr && product->conv));
 }
 
 Layout Layout::any(Order order) {
@@ -169,24 +176,19 @@ bool Lowering::is_bound(const Shape& shape) const {
 }
 
 View Lowering::pack(Value weights, const Shape& shape, const Order& order) {
-  const Shape matrices = permuted(shape, order);
-  const Type type{DType::kFloat32,
-                  {matrices.front(), ceil_div(matrices.back(), Size(kPanelWidth)),
-                   product({matrices.begin() + 1, matrices.end() - 1}), kPanelWidth}};
-  if (weights.constant() == nullptr) {
-    const View source = read(weights, {row_major(weights.shape().size()),
-                                       [&](const View& view) { return view.reshaped(shape).has_value(); }});
-    View panels = plan_.allocate(type, row_major(4));
-    const Size flops = std::exchange(flops_, 0);
-    emit(fb::PackPanelsT(), {source.reshaped(shape)->transposed(order)}, {panels});
-    flops_ = flops;
-    return panels;
-  }
+  if (weights.constant() != nullptr) return pack(*weights.constant(), shape, order);
+  const View source = read(weights, {row_major(weights.shape().size()),
+                                     [&](const View& view) { return view.reshaped(shape).has_value(); }});
+  View panels = plan_.allocate(panels_of(permuted(shape, order)), row_major(4));
+  emit_unmetered(fb::PackPanelsT(), {source.reshaped(shape)->transposed(order)}, {panels});
+  return panels;
+}
 
+View Lowering::pack(const Tensor& weights, const Shape& shape, const Order& order) {
+  const Type type = panels_of(permuted(shape, order));
   const std::vector<int64_t> panel_shape = *constant_extents(type.shape);
   const int64_t bytes = checked_count(panel_shape) * static_cast<int64_t>(sizeof(float));
-  const auto produce = [tensor = *weights.constant(), extents = *constant_extents(shape), order, panel_shape,
-                        bytes] {
+  const auto produce = [tensor = weights, extents = *constant_extents(shape), order, panel_shape, bytes] {
     const std::optional<Tensor> viewed = tensor.reshaped(extents);
     const Tensor source = (viewed ? *viewed : *tensor.dense().reshaped(extents)).transposed(order);
     Operand operand{DType::kFloat32, source.shape().size()};
@@ -198,8 +200,8 @@ View Lowering::pack(Value weights, const Shape& shape, const Order& order) {
   };
   std::vector<int64_t> steps = *constant_extents(shape);
   steps.insert(steps.end(), order.begin(), order.end());
-  return plan_.store({fb::WeightLayout::Panels16, bytes, produce, recipe_of(*weights.constant(), steps)},
-                     DType::kFloat32, type.shape);
+  return plan_.store({fb::WeightLayout::Panels16, bytes, produce, recipe_of(weights, steps)}, DType::kFloat32,
+                     type.shape);
 }
 
 }  // namespace ferrule::cpu

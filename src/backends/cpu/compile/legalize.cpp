@@ -15,13 +15,13 @@ bool lacks_kernel(const Node& node) {
   return node.input(0) && node.input(0).dtype() == DType::kFloat64 && node.as<Resize>() == nullptr;
 }
 
+}  // namespace
+
 bool has_quantised_nodes(const Graph& graph) {
   bool found = false;
   for_each_node(graph.body, [&](const Node& node) { found = found || is_quantised(node); });
   return found;
 }
-
-}  // namespace
 
 void legalize(Graph& graph, const Evaluator& evaluator) {
   if (has_quantised_nodes(graph)) passes::decompose(graph, evaluator, is_quantised);

@@ -82,9 +82,7 @@ void Lowering::deliver(const Values& results, const std::vector<View>& places) {
 
 void Lowering::copy(const View& from, const View& to) {
   if (product(to.shape) == 0 || from.is_same_as(to)) return;
-  const Size flops = std::exchange(flops_, 0);
-  emit(fb::CopyT(), {{from.buffer, from.dtype, from.offset, to.shape, from.strides}}, {to});
-  flops_ = flops;
+  emit_unmetered(fb::CopyT(), {{from.buffer, from.dtype, from.offset, to.shape, from.strides}}, {to});
 }
 
 const Lowering::Patch* Lowering::patch_of(Value scattered) const {

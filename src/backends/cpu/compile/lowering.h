@@ -76,13 +76,22 @@ class Lowering {
     plan_.add_step({std::move(kernel), std::move(inputs), std::move(outputs), std::move(sizes),
                     std::exchange(flops_, 0), node_->origin.get()});
   }
+  /// For a step that only makes an operand ready, and leaves its node's FLOPs to the next.
+  template <class Attributes>
+  void emit_unmetered(Attributes attributes, std::vector<View> inputs, std::vector<View> outputs) {
+    const ir::Size flops = std::exchange(flops_, 0);
+    emit(std::move(attributes), std::move(inputs), std::move(outputs));
+    flops_ = flops;
+  }
   /// `to` has the shape that `from` has at run time.
   void copy(const View& from, const View& to);
   /// Charges the next step with these in place of its node's.
   void set_flops(const ir::Size& flops) { flops_ = flops; }
   /// Panels of `matrices` [G, K..., N], which is `weights` reshaped and then transposed.
   View pack(ir::Value weights, const ir::Shape& shape, const ir::Order& order);
+  View pack(const ir::Tensor& weights, const ir::Shape& shape, const ir::Order& order);
 
+  bool fuses() const { return fuse_; }
   Plan& plan() { return plan_; }
   ir::Graph& graph() { return graph_; }
 

@@ -35,6 +35,13 @@ struct Operand {
   }
 };
 
+/// Weights that a load has worked out for a step: see Derivation.
+struct Derived {
+  const void* data = nullptr;
+  int64_t bytes = 0;
+  uint32_t variant = 0;
+};
+
 /// A step, as prepare sees it. Its attributes and the operands' ranks, types and number come from a file, so
 /// prepare must check all that execute relies on. Only `attributes` outlives the call.
 struct StepSetup {
@@ -44,6 +51,8 @@ struct StepSetup {
   std::span<const int64_t> sizes;
   Isa isa = Isa::kBaseline;
   size_t threads = 1;
+  Core core = {};
+  Derived derived = {};
 
   template <class Table>
   const Table& as() const {
@@ -70,6 +79,18 @@ struct StepCall {
 /// Fails only on bad data, such as an index out of range.
 using Execute = bool (*)(const void* plan, const StepCall& call);
 
+/// Another form of one of a step's weights, with which it runs faster.
+struct Derivation {
+  size_t input = 0;
+  /// The kernel's own word for which form it is.
+  uint32_t variant = 0;
+  /// 0 for none.
+  int64_t bytes = 0;
+  void (*derive)(const StepSetup& step, uint32_t variant, const void* weights, void* derived) = nullptr;
+  /// With the input, the variant and the bytes, all that the result depends on.
+  uint64_t form = 0;
+};
+
 struct Kernel {
   /// The size of the trivially destructible struct that prepare leaves for execute, aligned to at most 16.
   size_t plan_bytes;
@@ -79,9 +100,11 @@ struct Kernel {
   /// Fills the plan and picks the function that runs it. Null on failure.
   Execute (*prepare)(const StepSetup& step, void* plan, Status& status);
   /// Null if it needs none. To reserve memory it is also called, with no prepare before it, on each extent's
-  /// upper bound with strides and sizes all 0. So it reads only attributes, ranks, types, extents, isa and
-  /// threads, trusts none of them to be valid, saturates, and never shrinks when an extent grows.
+  /// upper bound with strides and sizes all 0. So it reads only attributes, ranks, types, extents, isa, core
+  /// and threads, trusts none of them to be valid, saturates, and never shrinks when an extent grows.
   int64_t (*scratch_bytes)(const StepSetup& step);
+  /// Null if it derives none. It is called at load, as the above is.
+  Derivation (*derivation)(const StepSetup& step) = nullptr;
 };
 
 inline constexpr int kVaries = -1;

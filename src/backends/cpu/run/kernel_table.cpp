@@ -27,6 +27,8 @@
   ROW(PackPanels)            \
   ROW(Dense)                 \
   ROW(Conv)                  \
+  ROW(ConvChain)             \
+  ROW(NarrowConv)            \
   ROW(MatMul)                \
   ROW(Attention)             \
   ROW(PackedAttention)       \

@@ -7,7 +7,8 @@ namespace {
 
 class RemoteCompiler final : public CompileBackend {
  public:
-  RemoteCompiler(Placement inner, bool optimize) : options_{std::move(inner), optimize} {}
+  RemoteCompiler(Placement inner, bool optimize, cpu::Precision precision)
+      : options_{.placement = std::move(inner), .optimize = optimize, .precision = precision} {}
 
   std::string name() const override { return "remote"; }
   std::optional<std::string> refusal(const ir::Node& /*node*/) const override { return std::nullopt; }
@@ -30,8 +31,9 @@ class RemoteCompiler final : public CompileBackend {
 
 }  // namespace
 
-std::shared_ptr<const CompileBackend> make_compiler(Placement inner, bool optimize) {
-  return std::make_shared<RemoteCompiler>(std::move(inner), optimize);
+std::shared_ptr<const CompileBackend> make_compiler(Placement inner, bool optimize,
+                                                    cpu::Precision precision) {
+  return std::make_shared<RemoteCompiler>(std::move(inner), optimize, precision);
 }
 
 }  // namespace ferrule::remote

@@ -46,7 +46,7 @@ class VulkanCompiler final : public CompileBackend {
 
   CompiledSubgraph compile(ir::Graph& subgraph) const override {
     Draft draft;
-    add_optimised_method(subgraph, {.optimize = optimize_}, draft);
+    add_optimised_method(subgraph, {.optimize = optimize_, .keeps_plain_products = true}, draft);
     if (has_half_weights_) halve_panels(draft);
     require_shaders(*draft.methods.front());
     return {write_to_bytes(std::move(draft))};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/run/elementwise/row_kernel.h"
+#include "backends/cpu/run/narrow/conversions.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -81,11 +82,41 @@ RowFunction find_conversion() {
   }
 }
 
+/// Quantised models take all their values through these.
+template <Isa kIsa, class Code>
+bool from_codes(void* const* operands, int64_t count, const fb::Activation& /*parameters*/) {
+  narrow::conversions_for(kIsa).centre(static_cast<const uint8_t*>(operands[0]), count,
+                                       std::is_signed_v<Code>, 0, static_cast<float*>(operands[1]));
+  return true;
+}
+
+template <Isa kIsa, class Code>
+bool to_codes(void* const* operands, int64_t count, const fb::Activation& parameters) {
+  return narrow::conversions_for(kIsa).truncate(static_cast<const float*>(operands[0]), count,
+                                                static_cast<uint8_t*>(operands[1])) ||
+         map_row<convert<Code, float>>(operands, count, parameters);
+}
+
+template <Isa kIsa>
+RowFunction find_vector_conversion(DType from, DType to) {
+  if (to == DType::kFloat32 && from == DType::kUInt8) return from_codes<kIsa, uint8_t>;
+  if (to == DType::kFloat32 && from == DType::kInt8) return from_codes<kIsa, int8_t>;
+  if (from == DType::kFloat32 && to == DType::kUInt8) return to_codes<kIsa, uint8_t>;
+  return from == DType::kFloat32 && to == DType::kInt8 ? to_codes<kIsa, int8_t> : nullptr;
+}
+
 Execute prepare(const StepSetup& step, void* plan, Status& status) {
   RowFunction function = nullptr;
   visit_dtype(step.inputs[0].dtype, [&]<class From>(From) {
     visit_dtype(step.outputs[0].dtype, [&]<class To>(To) { function = find_conversion<To, From>(); });
   });
+  if constexpr (!platform::kIsBareMetal) {
+    const auto find = step.isa == Isa::kAvx512 ? find_vector_conversion<Isa::kAvx512>
+                      : step.isa == Isa::kAvx2 ? find_vector_conversion<Isa::kAvx2>
+                                               : find_vector_conversion<Isa::kBaseline>;
+    if (const RowFunction vectorised = find(step.inputs[0].dtype, step.outputs[0].dtype))
+      function = vectorised;
+  }
   return prepare_rows(step, function, plan, status);
 }
 

@@ -112,8 +112,8 @@ CopyBlockFunction choose_function(CopyBlock& block, int64_t size, Isa isa) {
       return visit_run_copier(bytes, []<class Copier>(Copier) { return &copy_runs<Copier>; });
     if (columns.from_step == 0 && bytes >= kFillBytes)
       return visit_element_size(size, [](auto bytes_each) { return &fill_runs<bytes_each()>; });
-    if (size == 4 && block.rows.from_step == size) {
-      if (const CopyBlockFunction transposer = find_transposer(block, isa)) return transposer;
+    if (block.rows.from_step == size) {
+      if (const CopyBlockFunction transposer = find_transposer(block, size, isa)) return transposer;
     }
   }
   if (size == 4 && columns.extent == 2) return copy_narrow_rows<4, 2>;

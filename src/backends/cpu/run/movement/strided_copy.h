@@ -23,10 +23,10 @@ struct CopyBlock {
 
 using CopyBlockFunction = void (*)(const CopyBlock& block, std::byte* to, const std::byte* from);
 
-/// For 4-byte elements that are adjacent along a row of `to` and down a column of `from`. Null if vectors do
-/// not suit the block. The function also takes parts of the block, but only those cut from an axis of extent
-/// 2 * kCopyGrain or more, and no shorter than kCopyGrain.
-CopyBlockFunction find_transposer(const CopyBlock& block, Isa isa);
+/// For elements of 1 or 4 bytes that are adjacent along a row of `to` and down a column of `from`. Null if
+/// vectors do not suit the block. The function also takes parts of the block, but only those cut from an axis
+/// of extent 2 * kCopyGrain or more, and no shorter than kCopyGrain.
+CopyBlockFunction find_transposer(const CopyBlock& block, int64_t size, Isa isa);
 inline constexpr int64_t kCopyGrain = 16;
 
 class StridedCopy {

@@ -1,4 +1,5 @@
-// Vector transposes of 4-byte elements. A tail is a whole tile that overlaps the one before it.
+// Vector transposes of 4-byte elements, and of an image's bytes. A tail is a whole tile that overlaps the one
+// before it.
 #include <algorithm>
 
 #include "backends/cpu/run/movement/strided_copy.h"
@@ -15,7 +16,7 @@ namespace {
 
 #if HWY_TARGET == HWY_SCALAR
 
-CopyBlockFunction transposer_for(const CopyBlock& /*block*/) { return nullptr; }
+CopyBlockFunction transposer_for(const CopyBlock& /*block*/, int64_t /*size*/) { return nullptr; }
 
 #else
 
@@ -141,8 +142,27 @@ void deinterleave(const CopyBlock& block, std::byte* to, const std::byte* from) 
   }
 }
 
-CopyBlockFunction transposer_for(const CopyBlock& block) {
+constexpr int64_t kByteRun = 16;
+
+void interleave_colours(const CopyBlock& block, std::byte* to, const std::byte* from) {
+  constexpr hn::FixedTag<uint8_t, kByteRun> kBytes;
+  const int64_t pixels = block.rows.extent;
+  const int64_t plane = block.columns.from_step;
+  for (int64_t next = 0; next < pixels; next += kByteRun) {
+    const int64_t pixel = std::min(next, pixels - kByteRun);
+    const auto* first = reinterpret_cast<const uint8_t*>(from) + pixel;
+    hn::StoreInterleaved3(hn::LoadU(kBytes, first), hn::LoadU(kBytes, first + plane),
+                          hn::LoadU(kBytes, first + 2 * plane), kBytes,
+                          reinterpret_cast<uint8_t*>(to) + pixel * 3);
+  }
+}
+
+CopyBlockFunction transposer_for(const CopyBlock& block, int64_t size) {
   const auto [rows, columns] = block;
+  if (size != kSize)
+    return size == 1 && rows.extent >= kByteRun && columns.extent == 3 && rows.to_step == 3
+               ? interleave_colours
+               : nullptr;
   if (rows.extent >= 4) {
     if (columns.extent > 8 && columns.from_step % kConflictingStep == 0) return transpose_through_buffer;
     if (columns.extent >= 4) return columns.extent >= 8 ? transpose<8> : transpose<4>;
@@ -162,8 +182,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::cpu {
 
-CopyBlockFunction find_transposer(const CopyBlock& block, Isa isa) {
-  return FERRULE_FOR_ISA(isa, transposer_for(block));
+CopyBlockFunction find_transposer(const CopyBlock& block, int64_t size, Isa isa) {
+  return FERRULE_FOR_ISA(isa, transposer_for(block, size));
 }
 
 }  // namespace ferrule::cpu

@@ -1,4 +1,4 @@
-// What Conv's prepare shares with the three ways of running it.
+// What Conv's prepare shares with the ways of running it.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +7,31 @@
 #include "backends/cpu/run/products/depthwise.h"
 #include "backends/cpu/run/products/regions.h"
 #include "backends/cpu/run/products/tiles.h"
+#include "backends/cpu/run/winograd/winograd.h"
 
 namespace ferrule::cpu {
 
+inline constexpr size_t kChannelAxis = kPositionAxes;
+inline constexpr size_t kImageRank = kPositionAxes + 1;
+
+using Windows = flatbuffers::Vector<const fb::Window*>;
+
+/// The attributes of a Conv, which another step may also make up for a part of its work.
+struct ConvForm {
+  const Windows* windows;
+  int64_t groups;
+  bool transposed;
+  fb::ConvWeights weights;
+  /// Null for none.
+  const fb::Epilogue* epilogue = nullptr;
+
+  static ConvForm of(const fb::Conv& conv) {
+    return {conv.windows(), conv.groups(), conv.transposed(), conv.weights(), conv.epilogue()};
+  }
+};
+
 struct ConvPlan {
+  Isa isa;
   ConvGeometry geometry;
   Activation activation;
   int64_t groups;
@@ -27,12 +48,16 @@ struct ConvPlan {
 
   /// For panels.
   const Multiplier* multiplier;
+  int64_t block_floats;
   int64_t block_columns;
+  /// Each weight is used few enough times for the wait for it to count.
+  bool looks_ahead;
   /// Each tap is added to all the positions that it reaches before the next one, so its weights are read
   /// once.
   bool goes_tap_by_tap;
+  WinogradPlan winograd;
   /// For depthwise weights.
-  FindStream find_stream;
+  FastDepthwise fast;
   /// For plain weights: the strides of their first two axes.
   int64_t weight_output_stride;
   int64_t weight_input_stride;
@@ -54,6 +79,16 @@ struct ConvPlan {
         });
   }
 };
+
+/// For a step whose x and y have five axes, and whose sizes are the padding. False if a window is out of
+/// range.
+[[nodiscard]] bool read_geometry(const StepSetup& step, const Windows& windows, bool transposed,
+                                 ConvGeometry& geometry);
+/// Plans a way that needs no scratch. It does not read the step's own attributes.
+Execute prepare_direct_conv(const StepSetup& step, const ConvForm& form, ConvPlan& plan, Status& status);
+
+/// For weights that are panels with `rows` rows for each tap.
+void set_panel_strides(ConvGeometry& geometry, int64_t rows);
 
 bool convolve_with_panels(const void* opaque, const StepCall& call);
 Execute depthwise_convolution(Isa isa);

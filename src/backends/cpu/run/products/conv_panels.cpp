@@ -14,7 +14,6 @@ struct Block {
   const float* x;
   const float* panels;
   int64_t columns;
-  /// Null for the last block.
   const float* next_panels;
   Sink sink;
   int64_t groups = 1;
@@ -31,7 +30,7 @@ void multiply_pass(const ConvPlan& plan, const Block& block, const Region& regio
                   .runs = runs,
                   .depth = runs.empty() ? 0 : runs[0].depth * static_cast<int64_t>(runs.size())};
   // The region that has every tap is mostly by far the largest.
-  const bool looks_ahead = block.next_panels != nullptr && product.depth == panel_rows;
+  const bool looks_ahead = plan.looks_ahead && product.depth == panel_rows;
   product.lookahead = looks_ahead ? Lookahead::over_panels(block.next_panels, product.panel_stride,
                                                            panel_rows, region.position_count())
                                   : Lookahead{};
@@ -115,7 +114,7 @@ bool convolve_with_panels(const void* opaque, const StepCall& call) {
   const int64_t group_width = (plan.group_outputs + unit - 1) & -unit;
   // Small groups take less time than finding the regions does, so they share one walk.
   const bool joins_groups = plan.channel_shares == 1 && plan.block_columns >= group_width &&
-                            plan.groups * group_panels * panel_stride <= plan.multiplier->block_floats;
+                            plan.groups * group_panels * panel_stride <= plan.block_floats;
   plan.for_each_task(call, [&](const Band& band, int64_t share) {
     const Range range = task_share(share, plan.channel_shares, plan.groups * group_width, unit);
     int64_t group = range.begin == 0 ? 0 : range.begin / group_width;
@@ -131,8 +130,8 @@ bool convolve_with_panels(const void* opaque, const StepCall& call) {
         block.groups = plan.groups;
         at = range.end;
       }
-      if (at < range.end)
-        block.next_panels = block.panels + ceil_div(block.columns, kPanelWidth) * panel_stride;
+      // Past the last panel mostly lie the next step's weights.
+      block.next_panels = block.panels + block.groups * ceil_div(block.columns, kPanelWidth) * panel_stride;
       block.sink.skip_columns(group * plan.group_outputs + column);
       if (plan.goes_tap_by_tap) {
         convolve_tap_by_tap(plan, block, band);

@@ -56,12 +56,11 @@ void multiply_blocks(const DensePlan& plan, const Product& whole, int64_t begin,
       } else if (done < whole.depth) {
         block.lookahead = Lookahead::over_panels(block.panels + done * kPanelWidth, block.panel_stride,
                                                  plan.pass_depth, block.rows);
-      } else if (column + block.columns < whole.columns) {
-        // Also past the end of this task, since the same thread most likely takes the next one.
-        block.lookahead = Lookahead::over_panels(panels_at(column + block.columns), block.panel_stride,
-                                                 plan.pass_depth, block.rows);
       } else {
-        block.lookahead = Lookahead{};
+        // Also past the end of this task, since the same thread most likely takes the next one; and past the
+        // last panel, where the next step's weights mostly lie.
+        block.lookahead = Lookahead::over_panels(panels_at(column + round_up(block.columns, kPanelWidth)),
+                                                 block.panel_stride, plan.pass_depth, block.rows);
       }
       plan.multiplier->multiply(block);
     } while (done < whole.depth);
@@ -121,7 +120,8 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
   // A single strip of rows uses each weight once, so blocks would gain nothing.
   const bool reuses_panels = whole.rows > kTileRows && whole.depth > 0;
   plan.pass_depth = reuses_panels ? ceil_div(whole.depth, ceil_div(whole.depth, kDeepestPass)) : whole.depth;
-  plan.block_columns = reuses_panels ? plan.multiplier->block_columns(plan.pass_depth) : whole.columns;
+  plan.block_columns =
+      reuses_panels ? plan.multiplier->block_columns(plan.pass_depth, step.core) : whole.columns;
   // A lone block leaves no next one to make room for, and a thin second one would read every row again.
   if (2 * whole.columns <= 3 * plan.block_columns) plan.block_columns = whole.columns;
   // The core's own prefetcher follows short rows, but not the six streams that a tile of long ones makes.

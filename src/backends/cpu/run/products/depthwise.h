@@ -1,4 +1,5 @@
-// What the inner loops of depthwise convolution work on.
+// Depthwise convolution with the usual windows: along one axis 3, 5 or 7 adjacent taps and a stride of 1
+// or 2.
 #pragma once
 
 #include <cstdint>
@@ -7,31 +8,54 @@
 
 namespace ferrule::cpu {
 
-/// One line of a region.
-struct DepthwiseLine {
-  const float* x;
-  int64_t position_stride;
-  /// Of the first tap.
-  const float* weights;
-  int64_t panel_stride;
-  /// The last of these runs along the line, if any does.
-  Region::Taps taps[kWindowAxes];
-  Sink sink;
-  /// From y to the line that is one tap further across.
-  int64_t next_line;
-
-  bool slides(int64_t tap_count, int64_t stride) const {
-    return taps[2].count == tap_count && position_stride == stride * taps[2].x_stride;
-  }
+/// For x and y of 8 bits: y = round(clamp((sums + offsets) * scales * x_scale + bias)) + y_zero.
+struct DepthwiseCodes {
+  bool is_signed;
+  int32_t x_zero;
+  float x_scale;
+  /// Either may be null.
+  const int32_t* offsets;
+  const float* scales;
+  float low;
+  float high;
+  int32_t y_zero;
+  uint8_t* y;
 };
 
-/// Computes some positions of a line, for some channels.
-using DepthwiseStrip = void (*)(const DepthwiseLine& line, Range positions, Range channels);
+struct DepthwiseWork {
+  /// Its weight strides are those of panels(1, taps, channels).
+  ConvGeometry geometry;
+  int64_t channels;
+  const void* x;
+  const float* weights;
+  /// With codes, only its bias counts.
+  Sink sink;
+  DepthwiseCodes codes;
+  /// The sliding kernel leaves the channels before this to another.
+  int64_t first_channel;
+};
 
-/// A function for whole vectors of channels that does one line or two at once, or null. There are such for
-/// the 3 x 3 window and what a border leaves of it, with an epilogue that needs few registers.
-using FindStream = DepthwiseStrip (*)(const DepthwiseLine& line, int lines);
+/// What becomes of the sums before they are stored. A called activation, and what follows it, comes later.
+enum class DepthwiseOutput : uint8_t { kPlain, kBounded, kAnyEpilogue, kCodes };
 
-FindStream stream_finder(Isa isa);
+/// Does some rows of one image, and some positions along them.
+using DepthwiseImage = void (*)(const DepthwiseWork& work, const Offsets& image, Range rows, Range line);
+
+/// For 3 x 3 windows, and the whole vectors of the channels. Null if it cannot.
+DepthwiseImage find_depthwise_stream(Isa isa, const ConvGeometry& geometry, DepthwiseOutput output);
+/// For any window along H. Null if it cannot.
+DepthwiseImage find_sliding_depthwise(Isa isa, const ConvAxis& along, DepthwiseOutput output);
+
+struct FastDepthwise {
+  /// Null if the windows are not the usual ones.
+  DepthwiseImage sliding;
+  DepthwiseImage stream;
+  int64_t streamed_channels;
+  /// Lines run along H.
+  bool swaps_axes;
+
+  static FastDepthwise find(Isa isa, const ConvGeometry& geometry, int64_t channels, DepthwiseOutput output);
+  void run(DepthwiseWork& work, const Band& band) const;
+};
 
 }  // namespace ferrule::cpu

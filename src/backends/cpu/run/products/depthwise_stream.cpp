@@ -1,5 +1,7 @@
 // Depthwise convolution with a 3 x 3 window. One vector of channels keeps all its weights in registers and
-// slides along the line, and each input is loaded once for all the sums that are under way.
+// slides along one line or two, and each input is loaded once for all the sums that are under way.
+#include <algorithm>
+
 #include "backends/cpu/run/products/depthwise.h"
 #include "backends/cpu/run/products/tiles.h"
 
@@ -7,105 +9,194 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/run/products/depthwise_stream.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/run/products/epilogue-inl.h"
+#include "backends/cpu/run/products/depthwise_pixels-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kAlong = 3;
+constexpr int kTaps = 3;
+constexpr size_t kDown = kPositionAxes - 2;
+constexpr size_t kAlong = kPositionAxes - 1;
 
-/// The window has kAlong taps along the line and kAcross across it.
-template <int kAcross, int kLines>
+/// Some positions of one line or two.
+struct Strip {
+  /// For x, the offset of the first tap, which may be outside.
+  Offsets at;
+  int64_t positions;
+  /// Whether the outermost taps on each side are inside x.
+  bool has_top, has_bottom, has_left, has_right;
+};
+
+/// The activation is none, or else bounds.
+template <bool kClamps>
+struct FloatStream {
+  using Element = float;
+  Vec start, low, high;
+
+  HWY_INLINE FloatStream(const DepthwiseWork& work, int64_t channel)
+      : start(load_bias<false>(work.sink, channel, kLanes)),
+        low(splat(work.sink.activation.kind == Activation::kClamp ? work.sink.activation.alpha : 0)),
+        high(splat(work.sink.activation.kind == Activation::kClamp ? work.sink.activation.beta : INFINITY)) {}
+
+  static float* output(const DepthwiseWork& work) { return work.sink.y; }
+  HWY_INLINE Vec read(const float* x) const { return load(x); }
+  HWY_INLINE void write(Vec sums, float* y) const {
+    store(kClamps ? at_most(at_least(sums, low), high) : sums, y);
+  }
+};
+
+struct CodeStream {
+  using Element = uint8_t;
+  CodeReader reader;
+  CodeWriter<false> writer;
+  Vec start;
+
+  HWY_INLINE CodeStream(const DepthwiseWork& work, int64_t channel)
+      : reader(work.codes), writer(work, channel, kLanes), start(writer.offset) {}
+
+  static uint8_t* output(const DepthwiseWork& work) { return work.codes.y; }
+  HWY_INLINE Vec read(const uint8_t* x) const { return reader.read<false>(x, kLanes); }
+  HWY_INLINE void write(Vec sums, uint8_t* y) const { writer.write(sums, y, kLanes); }
+};
+
+/// The outermost lines of inputs are left out, unless kHasTop and kHasBottom.
+template <class Pixels, int kStride, int kLines, bool kHasTop, bool kHasBottom>
 struct SlidingWindow {
-  Vec weights[kAlong][kAcross];
-  /// For each tap along the line, the sums that it adds to next.
-  Vec sums[kAlong][kLines];
+  static constexpr int kInputLines = (kLines - 1) * kStride + kTaps;
 
-  HWY_INLINE SlidingWindow(const float* first, int64_t along_stride, int64_t across_stride, Vec bias) {
-    FERRULE_UNROLLED(tap, kAlong) {
-      FERRULE_UNROLLED(i, kAcross) weights[tap][i] = load(first + tap * along_stride + i * across_stride);
-      FERRULE_UNROLLED(line, kLines) sums[tap][line] = bias;
+  const Pixels& pixels;
+  Vec weights[kTaps][kTaps];
+  /// For each tap along the line, the sums that it adds to next.
+  Vec sums[kTaps][kLines];
+
+  HWY_INLINE SlidingWindow(const Pixels& given, const float* panel) : pixels(given) {
+    FERRULE_UNROLLED(tap, kTaps) {
+      FERRULE_UNROLLED(i, kTaps) weights[tap][i] = load(panel + (i * kTaps + tap) * kPanelWidth);
+      FERRULE_UNROLLED(line, kLines) sums[tap][line] = pixels.start;
     }
   }
 
-  /// Adds the column of inputs at x through the taps in the bit set kTaps.
-  template <int kTaps>
-  HWY_INLINE void add_column(const float* x, int64_t stride) {
-    FERRULE_UNROLLED(i, kAcross + kLines - 1) {
-      const Vec input = load(x + i * stride);
-      FERRULE_UNROLLED(line, kLines) FERRULE_UNROLLED(tap, kAlong) {
-        if ((kTaps >> tap & 1) == 0 || i < line || i - line >= kAcross) continue;
-        sums[tap][line] = hn::MulAdd(input, weights[tap][i - line], sums[tap][line]);
+  /// Adds a column of inputs through the taps in the bit set kUsed. `at` is the offset of its top.
+  template <int kUsed>
+  HWY_INLINE void add_column(const typename Pixels::Element* x, int64_t at, int64_t line_stride) {
+    FERRULE_UNROLLED(i, kInputLines) {
+      if ((i == 0 && !kHasTop) || (i == kInputLines - 1 && !kHasBottom)) continue;
+      const Vec input = pixels.read(x + (at + i * line_stride));
+      FERRULE_UNROLLED(line, kLines) FERRULE_UNROLLED(tap, kTaps) {
+        const int64_t row = i - line * kStride;
+        if ((kUsed >> tap & 1) != 0 && row >= 0 && row < kTaps)
+          sums[tap][line] = hn::MulAdd(input, weights[tap][row], sums[tap][line]);
       }
     }
   }
 
   /// Hands each sum on to the next tap, and starts new ones.
-  HWY_INLINE void advance(Vec bias) {
+  HWY_INLINE void advance() {
     FERRULE_UNROLLED(line, kLines) {
       sums[2][line] = sums[1][line];
       sums[1][line] = sums[0][line];
-      sums[0][line] = bias;
+      sums[0][line] = pixels.start;
     }
   }
 };
 
-template <int kAcross, int kStride, int kLines, Activation::Kind kActivation>
-void stream(const DepthwiseLine& line, Range positions, Range channels) {
-  const Region::Taps across = line.taps[1];
-  const Region::Taps along = line.taps[2];
-  const int64_t y_stride = line.sink.y_stride;
-  const int64_t next_line = line.next_line;
-  const Vec low = splat(kActivation == Activation::kClamp ? line.sink.activation.alpha : 0);
-  const Vec high = splat(line.sink.activation.beta);
-  for (int64_t channel = channels.begin; channel < channels.end; channel += kLanes) {
-    const float* weights = line.weights + panel_offset(channel, line.panel_stride);
-    const Vec bias = load_bias<false>(line.sink, channel, kLanes);
-    const float* x = line.x + (positions.begin * line.position_stride + channel);
-    float* y = line.sink.y + channel;
-    SlidingWindow<kAcross, kLines> window(weights, along.weight_stride, across.weight_stride, bias);
-    window.template add_column<0b001>(x, across.x_stride);
+template <class Pixels, int kStride, int kLines, bool kHasTop, bool kHasBottom>
+HWY_NOINLINE void stream(const DepthwiseWork& work, const Strip& given, int64_t channels) {
+  const Strip strip = given;
+  const auto* x = static_cast<const typename Pixels::Element*>(work.x);
+  const Offsets down = work.geometry.axes[kDown].strides;
+  const Offsets along = work.geometry.axes[kAlong].strides;
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    const Pixels pixels(work, channel);
+    SlidingWindow<Pixels, kStride, kLines, kHasTop, kHasBottom> window(
+        pixels, work.weights + panel_offset(channel, kTaps * kTaps * kPanelWidth));
+    int64_t at = strip.at.x + channel;
+    auto* y = Pixels::output(work) + strip.at.y + channel;
+    if (strip.has_left) window.template add_column<0b001>(x, at, down.x);
     if constexpr (kStride == 1) {
-      window.advance(bias);
-      window.template add_column<0b011>(x += along.x_stride, across.x_stride);
+      window.advance();
+      window.template add_column<0b011>(x, at += along.x, down.x);
     }
-    for (int64_t position = positions.begin; position < positions.end; ++position) {
-      window.advance(bias);
+    const auto to_last_tap = [&]() HWY_ATTR __attribute__((always_inline)) {
+      window.advance();
       if constexpr (kStride == 2) {
-        window.template add_column<0b010>(x += along.x_stride, across.x_stride);
-        window.advance(bias);
+        window.template add_column<0b010>(x, at += along.x, down.x);
+        window.advance();
       }
-      window.template add_column<(kStride == 1 ? 0b111 : 0b101)>(x += along.x_stride, across.x_stride);
-      FERRULE_UNROLLED(l, kLines) {
-        Vec sum = window.sums[2][l];
-        if constexpr (kActivation != Activation::kNone) sum = at_least(sum, low);
-        if constexpr (kActivation == Activation::kClamp) sum = at_most(sum, high);
-        store(sum, y + position * y_stride + l * next_line);
-      }
+    };
+    for (int64_t position = 1; position < strip.positions; ++position, y += along.y) {
+      to_last_tap();
+      window.template add_column<(kStride == 1 ? 0b111 : 0b101)>(x, at += along.x, down.x);
+      FERRULE_UNROLLED(line, kLines) pixels.write(window.sums[2][line], y + line * down.y);
     }
+    to_last_tap();
+    if (strip.has_right) window.template add_column<0b100>(x, at + along.x, down.x);
+    FERRULE_UNROLLED(line, kLines) pixels.write(window.sums[2][line], y + line * down.y);
   }
 }
 
-template <int kAcross, int kStride, int kLines>
-DepthwiseStrip stream_into(const Sink& sink) {
-  const Activation::Kind kind = sink.activation.kind;
-  if (sink.before != nullptr || (sink.after != nullptr && kind != Activation::kCalled)) return nullptr;
-  if (kind == Activation::kNone || kind == Activation::kCalled)
-    return stream<kAcross, kStride, kLines, Activation::kNone>;
-  if (kind == Activation::kRelu) return stream<kAcross, kStride, kLines, Activation::kRelu>;
-  return kind == Activation::kClamp ? stream<kAcross, kStride, kLines, Activation::kClamp> : nullptr;
+template <class Pixels, int kStride, int kLines>
+HWY_INLINE void stream_lines(const DepthwiseWork& work, const Strip& strip, int64_t channels) {
+  if (strip.has_top && strip.has_bottom)
+    return stream<Pixels, kStride, kLines, true, true>(work, strip, channels);
+  if (strip.has_top) return stream<Pixels, kStride, kLines, true, false>(work, strip, channels);
+  if (strip.has_bottom) return stream<Pixels, kStride, kLines, false, true>(work, strip, channels);
+  stream<Pixels, kStride, kLines, false, false>(work, strip, channels);
 }
 
-DepthwiseStrip find_stream([[maybe_unused]] const DepthwiseLine& line, [[maybe_unused]] int lines) {
+/// How many positions to take through all the channels at once. What one vector of channels brings into L1
+/// must still be there for the next, and a stride with many factors of two leaves it few cache sets.
+int64_t strip_length(int64_t pixel_bytes) {
+  constexpr int64_t kStripBytes = 4096;
+  return std::clamp<int64_t>(kStripBytes / pixel_bytes, pixel_bytes % 1024 == 0 ? 8 : 16, 64);
+}
+
+template <class Pixels, int kStride>
+void stream_image(const DepthwiseWork& work, const Offsets& image, Range rows, Range line) {
+  const ConvAxis& down = work.geometry.axes[kDown];
+  const ConvAxis& along = work.geometry.axes[kAlong];
+  const int64_t channels = work.channels & -kLanes;
+  const int64_t length = line.end - line.begin;
+  const int64_t strips =
+      ceil_div(length, strip_length(work.channels * int64_t{sizeof(typename Pixels::Element)}));
+  const int64_t width = ceil_div(length, strips);
+  for (int64_t row = rows.begin; row < rows.end;) {
+    const int64_t lines = kStride == 1 ? std::min<int64_t>(rows.end - row, 2) : 1;
+    const int64_t top = row * kStride - down.padding;
+    for (int64_t first = line.begin; first < line.end; first += width) {
+      const int64_t left = first * kStride - along.padding;
+      Strip strip{image + down.strides * row + along.strides * first, std::min(width, line.end - first)};
+      strip.at.x = image.x + top * down.strides.x + left * along.strides.x;
+      strip.has_top = top >= 0;
+      strip.has_bottom = top + (lines - 1) * kStride + kTaps <= down.inputs;
+      strip.has_left = left >= 0;
+      strip.has_right = left + (strip.positions - 1) * kStride + kTaps <= along.inputs;
+      if (lines == 1) {
+        stream_lines<Pixels, kStride, 1>(work, strip, channels);
+      } else if constexpr (kStride == 1) {
+        stream_lines<Pixels, 1, 2>(work, strip, channels);
+      }
+      for (int64_t i = 0; i < lines && work.sink.activation.kind == Activation::kCalled; ++i) {
+        const Offsets at = strip.at + down.strides * i;
+        finish_called(sink_along(work.sink, at, along.strides), 0, strip.positions, channels);
+      }
+    }
+    row += lines;
+  }
+}
+
+template <class Pixels>
+DepthwiseImage stream_with(int64_t stride) {
+  return stride == 1 ? stream_image<Pixels, 1> : stream_image<Pixels, 2>;
+}
+
+DepthwiseImage find_stream([[maybe_unused]] int64_t stride, [[maybe_unused]] DepthwiseOutput output) {
   // A microcontroller is better off without the code.
   if constexpr (kLanes > 1) {
-    const int64_t across = line.taps[0].count == 1 ? line.taps[1].count : 0;
-    if (across == 3 && line.slides(kAlong, 1)) {
-      return lines == 2 ? stream_into<3, 1, 2>(line.sink) : stream_into<3, 1, 1>(line.sink);
-    }
-    if (lines == 1 && across == 2 && line.slides(kAlong, 1)) return stream_into<2, 1, 1>(line.sink);
-    if (lines == 1 && across == 3 && line.slides(kAlong, 2)) return stream_into<3, 2, 1>(line.sink);
+    if (output == DepthwiseOutput::kCodes) return stream_with<CodeStream>(stride);
+    if (output == DepthwiseOutput::kPlain) return stream_with<FloatStream<false>>(stride);
+    if (output == DepthwiseOutput::kBounded) return stream_with<FloatStream<true>>(stride);
   }
   return nullptr;
 }
@@ -117,7 +208,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::cpu {
 
-FindStream stream_finder(Isa isa) { return FERRULE_FOR_ISA(isa, find_stream); }
+DepthwiseImage find_depthwise_stream(Isa isa, const ConvGeometry& geometry, DepthwiseOutput output) {
+  const ConvAxis& down = geometry.axes[kPositionAxes - 2];
+  const ConvAxis& along = geometry.axes[kPositionAxes - 1];
+  // The middle tap is then always inside x.
+  const auto suits = [&](const ConvAxis& axis) {
+    return axis.size == 3 && axis.dilation == 1 && axis.stride == along.stride && axis.stride <= 2 &&
+           axis.padding <= 1 && (axis.outputs - 1) * axis.stride - axis.padding + 1 < axis.inputs;
+  };
+  return suits(down) && suits(along) ? FERRULE_FOR_ISA(isa, find_stream)(along.stride, output) : nullptr;
+}
 
 }  // namespace ferrule::cpu
 #endif

@@ -29,6 +29,15 @@ struct Offsets {
   bool operator==(const Offsets&) const = default;
 };
 
+/// `sink` at one position, with its rows a step apart.
+inline Sink sink_along(Sink sink, const Offsets& at, const Offsets& step) {
+  sink.move(at.y, at.before, at.after);
+  sink.y_stride = step.y;
+  sink.before_stride = step.before;
+  sink.after_stride = step.after;
+  return sink;
+}
+
 struct ConvAxis {
   int64_t inputs;
   int64_t outputs;
@@ -92,12 +101,8 @@ struct Region {
   }
 
   /// `sink`, moved to the line that starts at `at`.
-  Sink sink_of_line(Sink sink, const Offsets& at) const {
-    sink.move(at.y, at.before, at.after);
-    sink.y_stride = line().strides.y;
-    sink.before_stride = line().strides.before;
-    sink.after_stride = line().strides.after;
-    return sink;
+  Sink sink_of_line(const Sink& sink, const Offsets& at) const {
+    return sink_along(sink, at, line().strides);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -106,17 +107,16 @@ HWY_INLINE void add_runs(Vec (&sums)[kTurns][kRows][kVectors], const Product& pr
       const int64_t terms = product.lookahead.terms_per_line;
       while (terms <= end - k) {
         FERRULE_UNROLLED(panel, ceil_div(kVectors * kLanes, kPanelWidth)) {
-          const auto offset = static_cast<uintptr_t>(panel) * product.lookahead.bytes_per_panel;
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead + offset), 0, 2);
+          prefetch(ahead + static_cast<uintptr_t>(panel) * product.lookahead.bytes_per_panel);
         }
         ahead += product.lookahead.bytes_per_line;
-        for (const int64_t stop = k + terms; k < stop; ++k, b += kPanelWidth) {
+        for (const int64_t stop = k + terms; k < stop; k = hidden(k + 1), b += kPanelWidth) {
           add_term(sums[0], a, k, b, panel_stride);
         }
       }
     }
     // Not unrolled: GCC then spills sums, and the loop's own instructions hide behind the multiplications.
-    for (; k < end; ++k, b += kPanelWidth) add_term(sums[0], a, k, b, panel_stride);
+    for (; k < end; k = hidden(k + 1), b += kPanelWidth) add_term(sums[0], a, k, b, panel_stride);
   }
 }
 
@@ -129,9 +129,7 @@ HWY_NOINLINE void multiply_tiles(const Product& product, int64_t row, int64_t en
   const int64_t offset = panel_offset(column, product.panel_stride);
   const bool ragged = kLanes > 1 && column + kVectors * kLanes > product.columns;
   const float* bias = product.sink.bias == nullptr || ragged ? kNoBias : product.sink.bias + column;
-  uintptr_t ahead = product.lookahead.address +
-                    static_cast<uintptr_t>(column) / kPanelWidth * product.lookahead.bytes_per_panel +
-                    static_cast<uintptr_t>(row) * product.lookahead.bytes_per_row;
+  uintptr_t ahead = product.lookahead.at(row, column);
   for (; row < end; row += kRows) {
     Vec sums[kTurns][kRows][kVectors];
     FERRULE_UNROLLED(turn, kTurns) {
@@ -151,6 +149,83 @@ HWY_NOINLINE void multiply_tiles(const Product& product, int64_t row, int64_t en
   }
 }
 
+#if HWY_TARGET == HWY_AVX3
+constexpr int kFoldedRows = 8;
+constexpr int64_t kHalf = kLanes / 2;
+
+/// Lanes of `low` and then `high`, from lane `first` on, `step` apart in the even lanes and `odd` further in
+/// the odd.
+HWY_INLINE Vec pick_lanes(Vec low, Vec high, int first, int step, int odd) {
+  alignas(kAlignment) int32_t lanes[kLanes];
+  FERRULE_UNROLLED(i, kLanes) lanes[i] = static_cast<int32_t>(first + i / 2 * step + i % 2 * odd);
+  return {_mm512_permutex2var_ps(low.raw, _mm512_load_si512(lanes), high.raw)};
+}
+
+/// Columns that would leave half a vector idle. A vector holds half as many, with two terms for each.
+template <int kHalves>
+HWY_NOINLINE void multiply_folded(const Product& product, int64_t begin, int64_t end, int64_t column) {
+  constexpr int kPanels = (kHalves + 1) / 2;
+  const int64_t panel_stride = product.panel_stride;
+  for (int64_t done = begin; done < end; done += kFoldedRows) {
+    // The last tile steps back to fit, and drops the rows that it repeats.
+    const int64_t row = std::min(done, end - kFoldedRows);
+    const float* a[kFoldedRows];
+    FERRULE_UNROLLED(r, kFoldedRows) a[r] = product.a + (row + r) * product.a_stride;
+    Vec sums[kFoldedRows][kHalves];
+    FERRULE_UNROLLED(r, kFoldedRows) FERRULE_UNROLLED(h, kHalves) sums[r][h] = hn::Zero(kFloats);
+    const auto add_terms = [&](const float* b, int64_t k, auto is_pair) HWY_ATTR
+        __attribute__((always_inline)) {
+      Vec weights[kHalves];
+      FERRULE_UNROLLED(h, kHalves) {
+        const float* first = b + h / 2 * panel_stride;
+        weights[h] = pick_lanes(load(first), is_pair ? load(first + kPanelWidth) : hn::Zero(kFloats),
+                                static_cast<int>(h % 2 * kHalf), 1, kLanes);
+      }
+      FERRULE_UNROLLED(r, kFoldedRows) {
+        uint64_t pair = 0;
+        std::memcpy(&pair, a[r] + k, is_pair ? sizeof(pair) : sizeof(float));
+        const Vec x = hn::BitCast(kFloats, hn::Set(hn::Repartition<uint64_t, Floats>(), pair));
+        FERRULE_UNROLLED(h, kHalves) sums[r][h] = hn::MulAdd(x, weights[h], sums[r][h]);
+      }
+    };
+    for (const Run& run : product.runs) {
+      const float* b = product.panels + panel_offset(column, panel_stride) + run.b;
+      int64_t k = run.a;
+      for (; k + 1 < run.a + run.depth; k = hidden(k + 2), b += 2 * kPanelWidth)
+        add_terms(b, k, std::true_type());
+      if (k < run.a + run.depth) add_terms(b, k, std::false_type());
+    }
+    HWY_ALIGN float spilled[kFoldedRows * kPanels * kLanes];
+    FERRULE_UNROLLED(r, kFoldedRows) FERRULE_UNROLLED(p, kPanels) {
+      const Vec low = sums[r][2 * p];
+      const Vec high = sums[r][std::min<int64_t>(2 * p + 1, kHalves - 1)];
+      store(pick_lanes(low, high, 0, 4, 2) + pick_lanes(low, high, 1, 4, 2),
+            spilled + (r * kPanels + p) * kLanes);
+    }
+    const int64_t repeated = done - row;
+    finish_ragged(product, spilled + repeated * kPanels * kLanes, done,
+                  kFoldedRows - static_cast<int>(repeated), column, kPanels);
+  }
+}
+#endif
+
+/// Takes the last columns, if they are about kVectors vectors and gain by it.
+template <int kVectors>
+HWY_INLINE bool try_folding([[maybe_unused]] const Product& product, [[maybe_unused]] int64_t row,
+                            [[maybe_unused]] int64_t rows, [[maybe_unused]] int64_t column) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kVectors <= 2) {
+    constexpr int64_t kFewestTerms = 24;
+    if (ceil_div(product.columns - column, kHalf) == 2 * kVectors - 1 && rows >= kFoldedRows &&
+        product.depth >= kFewestTerms) {
+      multiply_folded<2 * kVectors - 1>(product, row, row + rows, column);
+      return true;
+    }
+  }
+#endif
+  return false;
+}
+
 template <int kVectors, int... kLessOne>
 constexpr auto tiles_by_height(std::integer_sequence<int, kLessOne...> /*heights*/) {
   return std::array{&multiply_tiles<kLessOne + 1, kVectors>...};
@@ -161,6 +236,7 @@ template <int kVectors>
 HWY_INLINE void multiply_strip(const Product& product, int64_t row, int64_t rows, int64_t column) {
   constexpr int kTallest = tallest(kVectors);
   static constexpr auto kTiles = tiles_by_height<kVectors>(std::make_integer_sequence<int, kTallest>());
+  if (try_folding<kVectors>(product, row, rows, column)) return;
   // Tiles wider than the usual one are for products with too few rows to fill that.
   if (kVectors <= kTileVectors || rows <= kTallest) {
     // A remainder of a few rows would make a slow tile, so it shares rows with the tile before.
@@ -256,8 +332,7 @@ void multiply(const Product& product) {
   }
 }
 
-constexpr Multiplier kMultiplier{multiply, std::max(kPanelWidth, kTileVectors* kLanes),
-                                 kLanes == 16 ? 65536 : 32768, 2 * kLanes};
+constexpr Multiplier kMultiplier{multiply, std::max(kPanelWidth, kTileVectors* kLanes), kLanes};
 
 }  // namespace
 }  // namespace ferrule::cpu::HWY_NAMESPACE
@@ -266,9 +341,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::cpu {
 
-Lookahead Lookahead::over_panels(const float* panels, int64_t panel_stride, int64_t depth, int64_t rows) {
+Lookahead Lookahead::over_panels(const void* panels, int64_t panel_stride, int64_t depth, int64_t rows) {
   // Rounded down far enough that a run's remainder, which fetches nothing, leaves no gap.
-  const int64_t terms = std::clamp<int64_t>(rows * 7 / (8 * kTileRows), 4, 64);
+  const int64_t terms = std::clamp<int64_t>(rows * 7 / (8 * kTileRows), 2, 64);
   return {reinterpret_cast<uintptr_t>(panels), static_cast<uintptr_t>(depth * kPanelRowBytes / rows),
           static_cast<uintptr_t>(panel_stride) * sizeof(float), kPanelRowBytes, terms};
 }
@@ -280,17 +355,16 @@ Lookahead Lookahead::over_rows(const float* rows, int64_t stride, int64_t column
           kPanelRowBytes, static_cast<uintptr_t>(panels * kPanelRowBytes), panels * kPanelWidth / kTileRows};
 }
 
-int64_t Multiplier::block_columns(int64_t depth) const {
+int64_t Multiplier::block_columns(int64_t depth, const Core& core) const {
   // Any more, and a strip's results would leave L1 before they are activated.
   constexpr int64_t kMostColumns = 512;
-  const int64_t fitting = block_floats / std::max<int64_t>(depth, 1);
+  const int64_t fitting = block_floats(core) / std::max<int64_t>(depth, 1);
   return std::clamp(fitting / tile_columns * tile_columns, tile_columns, kMostColumns);
 }
 
 int64_t Multiplier::cycles(int64_t rows, int64_t depth, int64_t columns) const {
   // Reading the panels takes about as long as three rows, and storing a sum as long as four terms.
-  return saturating_mul(saturating_mul(rows + 3, depth + 4), round_up(columns, kPanelWidth)) /
-         products_per_cycle;
+  return saturating_mul(saturating_mul(rows + 3, depth + 4), round_up(columns, kPanelWidth)) / (2 * lanes);
 }
 
 const Multiplier& multiplier_for(Isa isa) { return FERRULE_FOR_ISA(isa, kMultiplier); }

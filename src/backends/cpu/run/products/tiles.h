@@ -29,9 +29,26 @@ struct Run {
   int64_t depth;
 };
 
+/// Into L2. It is only a hint, so the address need not point at anything. GCC drops a call of it that
+/// is not inlined, as having no effect.
+[[gnu::always_inline]] inline void prefetch(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not be taken past its object.
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+/// The index, in a way that the compiler cannot follow. It would otherwise step a pointer for each row of a
+/// tile.
+template <class Index>
+[[gnu::always_inline]] inline Index hidden(Index index) {
+  if constexpr (sizeof(void*) == sizeof(int64_t)) asm("" : "+r"(index));
+  return index;
+}
+
+/// How many floats of panels to work on at once: L2 must hold these, the next ones, and some rows.
+inline int64_t block_floats(const Core& core) { return core.l2_bytes / 4 / int64_t{sizeof(float)}; }
+
 /// Brings what comes next into the cache, a little with each tile, so that no tile waits for memory.
 struct Lookahead {
-  /// Only a hint, so it is an address that need not point at anything.
   uintptr_t address = 0;
   /// Where a tile starts follows from its row, and from each panel that it covers.
   uintptr_t bytes_per_row = 0;
@@ -40,8 +57,13 @@ struct Lookahead {
   uintptr_t bytes_per_line = 0;
   int64_t terms_per_line = kInt64Max;
 
+  uintptr_t at(int64_t row, int64_t column) const {
+    return address + static_cast<uintptr_t>(column) / kPanelWidth * bytes_per_panel +
+           static_cast<uintptr_t>(row) * bytes_per_row;
+  }
+
   /// Spreads the first `depth` rows of each panel from `panels` over `rows` rows of the product.
-  static Lookahead over_panels(const float* panels, int64_t panel_stride, int64_t depth, int64_t rows);
+  static Lookahead over_panels(const void* panels, int64_t panel_stride, int64_t depth, int64_t rows);
   /// Keeps ahead of rows that lie `stride` apart with few gaps. The panels take turns at their lines.
   static Lookahead over_rows(const float* rows, int64_t stride, int64_t columns);
 };
@@ -65,12 +87,10 @@ struct Multiplier {
   void (*multiply)(const Product& product);
   /// Columns are best handed out in multiples of this, a power of two and at least kPanelWidth.
   int64_t tile_columns;
-  /// How many floats of panels to work on at once: L2 must hold these, the next ones, and some rows.
-  int64_t block_floats;
-  int64_t products_per_cycle;
+  int64_t lanes;
 
   /// How many columns to take at once, given the rows of each panel.
-  int64_t block_columns(int64_t depth) const;
+  int64_t block_columns(int64_t depth, const Core& core) const;
   /// About how long a product takes.
   int64_t cycles(int64_t rows, int64_t depth, int64_t columns) const;
 };
