@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import ferrule
-from real_models import MINILM, hub_file
+from real_models import MINILM, hub_file, token_ids
 from support import (
     assert_agrees,
     available,
@@ -105,6 +105,20 @@ def test_a_row_does_not_depend_on_the_rest_of_its_batch(precision):
         np.testing.assert_array_equal(program.instance().run([x[row : row + 1]])["y"][0], together[row])
 
 
+@pytest.mark.parametrize("size", [0, 1e-6, 1e-3])
+def test_int8_keeps_a_row_s_detail_beside_one_outlier(size):
+    model, x = (
+        with_weights("g (float[N, 200] x) => (y) { y = MatMul(x, w) }", w=(200, 96)),
+        noise(4, 200) * size,
+    )
+    instance, outlier = ferrule.compile(model, precision="int8").instance(), np.zeros_like(x)
+    x[:, 7], outlier[:, 7] = 0, -1
+    w = onnx.numpy_helper.to_array(model.graph.initializer[0])
+    alone = instance.run([outlier])["y"]
+    np.testing.assert_allclose(alone, outlier @ w, atol=1e-2)
+    np.testing.assert_allclose(instance.run([x + outlier])["y"] - alone, x @ w, atol=5e-4)
+
+
 def test_weights_that_are_not_finite_stay_floats():
     model = dense()
     w = onnx.numpy_helper.to_array(model.graph.initializer[0]).copy()
@@ -131,13 +145,13 @@ def test_check_reports_the_cost_and_blames_the_precision(precision):
 
 
 def test_small_values_that_int8_spoils_fail_by_their_cosine():
-    # One huge input, which meets only zeros, leaves no steps for the others.
+    # Huge inputs, which meet only zeros, leave no steps for the others.
     model, x = (
         with_weights("g (float[N, 200] x) => (y) { y = MatMul(x, w) }", w=(200, 96)),
         noise(4, 200) / 1e3,
     )
     w = onnx.numpy_helper.to_array(model.graph.initializer[0]).copy()
-    x[:, 0], w[0] = 0.5, 0
+    x[:, :4], w[:4] = 0.5, 0
     model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(w, "w"))
     report = ferrule.check(model, precision="int8", inputs=[x])
     assert not report and report.error < report.tolerance and report.cosine < 0.99
@@ -157,16 +171,11 @@ def test_the_command_checks_a_file_at_the_precision_that_it_has(folder):
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_real_sentences_keep_their_embeddings(precision):
-    from tokenizers import Tokenizer
-
     path = available(hub_file, MINILM, "onnx/model.onnx")
-    tokenizer = Tokenizer.from_file(str(available(hub_file, MINILM, "tokenizer.json")))
-    tokenizer.no_padding()
     program = ferrule.compile(path, precision=precision, pool="mean", normalize=True)
     instance, session = program.instance(), reference_session(path)
     assert "Dense" not in kernels(program)
-    for sentence in SENTENCES:
-        ids = np.array([tokenizer.encode(sentence).ids])
+    for ids in available(token_ids, MINILM, SENTENCES):
         inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         expected = session.run(None, inputs)[0][0].mean(0)
         assert instance.run(inputs)["sentence_embedding"][0] @ expected / np.linalg.norm(expected) > 0.99

@@ -90,6 +90,23 @@ TEST(NarrowConv, QuantisesEachRowOfFloats) {
   }
 }
 
+TEST(NarrowConv, KeepsARowsOutlierApartFromItsRange) {
+  for (const bool has_zeros : {false, true}) {
+    const Case c = matrix(26, 131, 70);
+    const EpilogueCase epilogue(c.y_shape(), 1);
+    const NarrowCase narrow(c, {.has_zeros = has_zeros});
+    const std::vector<Tensor> inputs = narrow.inputs(epilogue);
+    for (int64_t row = 0; row < 26; ++row) {
+      if (row % 3 != 1) inputs[kInput].set({0, 0, 0, row, 130 - 5 * row}, row % 2 == 0 ? 150.25 : -300);
+    }
+    const Tensor expected = narrow.result(epilogue);
+    for_each_target([&](const Target& target) {
+      ASSERT_EQ(run(target, narrow.attributes(epilogue), inputs, {epilogue.y}, c.paddings()), "");
+      epilogue.check(expected);
+    });
+  }
+}
+
 TEST(NarrowConv, ExpandsBytesAndNibbles) {
   int variant = 0;
   for (const Case& c : shapes()) {

@@ -245,7 +245,8 @@ def test_a_worker_uses_its_threads():
     with worker("--threads", 3) as running:
         instance = ferrule.compile(layers(), backend="remote").instance(remote=running.address)
         assert_runs_as_the_source(layers(), instance, (5000, 4))
-        assert len(os.listdir(f"/proc/{running.client_processes()[0]}/task")) == 3
+        threads = os.listdir(f"/proc/{running.client_processes()[0]}/task")
+        assert len(threads) == min(3, ferrule._native.usable_cores())
 
 
 def test_a_local_worker_ignores_a_token_that_is_meant_for_another(monkeypatch):

@@ -231,7 +231,8 @@ def test_the_subgraphs_of_an_instance_share_their_threads():
     before = set(os.listdir("/proc/self/task"))
     instance = program.instance(threads=4)
     instance.run(noise(model))
-    assert len(set(os.listdir("/proc/self/task")) - before) == 3 + 3, "Ferrule's workers and XNNPACK's"
+    each = min(4, ferrule._native.usable_cores()) - 1
+    assert len(set(os.listdir("/proc/self/task")) - before) == each + each, "Ferrule's workers and XNNPACK's"
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])

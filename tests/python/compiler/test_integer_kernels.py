@@ -57,6 +57,35 @@ def test_a_convolution_between_dequantise_and_quantise_is_one_step(weights, grou
     assert summary["methods"][0]["kernels"].keys() <= {"NarrowConv", "Copy"}
 
 
+@pytest.mark.parametrize(
+    ("between", "bounds", "step", "is_folded"),
+    [
+        ("Clip", (-3, 6), 0.5, True),
+        ("Identity", (), 0.5, True),
+        ("Relu", (), 0.5, True),
+        ("Clip", (-3, 6), 0.25, False),
+        ("Abs", (), 0.5, False),
+    ],
+)
+def test_codes_that_are_only_clipped_stay_codes(between, bounds, step, is_folded):
+    limits = {f"limit_{i}": np.float32(bound) for i, bound in enumerate(bounds)}
+    values = {
+        "x": codes(np.uint8, 9, 40),
+        "w": codes(np.int8, 40, 24),
+        "zero": np.uint8(100),
+        "w_zero": np.int8(0),
+    }
+    values |= {"small": np.float32(2**-6), "half": np.float32(0.5), "step": np.float32(step), **limits}
+    nodes = [
+        make_node("QLinearMatMul", ["x", "small", "zero", "w", "small", "w_zero", "half", "zero"], ["codes"]),
+        make_node("DequantizeLinear", ["codes", "half", "zero"], ["real"]),
+        make_node(between, ["real", *limits], ["changed"]),
+        make_node("QuantizeLinear", ["changed", "step", "zero"], ["y"]),
+    ]
+    summary = assert_on_narrow_kernels(*build(nodes, values, ["x"]))
+    assert (summary["methods"][0]["kernels"] == {"NarrowConv": 1}) == is_folded
+
+
 @pytest.mark.parametrize("rows", [1, 13])
 def test_four_bit_weights_are_multiplied_as_they_are_stored(rows):
     operands = [reals(rows, 256), codes(np.uint8, 48, 8, 16), scales(48, 8), codes(np.uint8, 48, 4)]

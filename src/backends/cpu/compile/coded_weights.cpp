@@ -69,7 +69,8 @@ std::optional<CodedWeights> codes_of(Value value, int output_axis) {
   CodedWeights weights{.output_axis = output_axis};
   const std::optional<Tensor> codes =
       size_of(value.dtype()) == 1 ? constant_codes(value, weights.bits) : std::nullopt;
-  if (!codes || codes->count() == 0) return std::nullopt;
+  // Narrower codes would grow as nibbles.
+  if (!codes || codes->count() == 0 || weights.bits < kNibbleBits) return std::nullopt;
   weights.codes = *codes;
   return weights;
 }
@@ -187,7 +188,7 @@ bool give_weights(ProductCall& call, const CodedWeights& weights, fb::NarrowForm
     return zero >= nibble_shift && zero - nibble_shift < 1 << kNibbleBits;
   };
   Narrowing narrow{form};
-  narrow.has_nibbles = weights.bits <= kNibbleBits && form != Depthwise && !weights.scales.empty() &&
+  narrow.has_nibbles = weights.bits == kNibbleBits && form != Depthwise && !weights.scales.empty() &&
                        std::ranges::all_of(weights.zeros, is_nibble);
   narrow.block = static_cast<int>(narrow.has_nibbles && weights.block == 0 ? round_up(depth, kBlockUnit)
                                                                            : weights.block);

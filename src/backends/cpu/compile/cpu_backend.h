@@ -14,6 +14,9 @@ bool has_quantised_nodes(const ir::Graph& graph);
 /// Gives products by constant integer weights to the narrow kernels, with the scaling around them.
 void use_integer_kernels(ir::Graph& graph, const ir::Evaluator& evaluator, Precision precision);
 
+/// Drops a trip from 8-bit codes to floats and back that only clips them: the product before it then clips.
+void fold_code_bounds(ir::Graph& graph, const ir::Evaluator& evaluator);
+
 /// Leaves only what the kernels take: 16-bit floats are computed in float32, and composites in other types
 /// than float32 are decomposed.
 void legalize(ir::Graph& graph, const ir::Evaluator& evaluator);

@@ -210,6 +210,7 @@ void use_integer_kernels(Graph& graph, const Evaluator& evaluator, Precision pre
   });
   fuse_epilogues(graph, evaluator);
   passes::rewrite(graph, evaluator, requantise);
+  fold_code_bounds(graph, evaluator);
 }
 
 void lower_precision(Graph& graph, const Evaluator& evaluator, Precision precision) {

@@ -84,15 +84,16 @@ AllocatorScope::AllocatorScope(const Allocator& allocator) { current_allocator =
 AllocatorScope::~AllocatorScope() { current_allocator = &kHeap; }
 
 bool Threads::start(const ferrule_instance_options& options, Status& status) {
-  if (options.threads <= 1) return true;
+  const size_t threads = options.threads > 1 ? std::min(options.threads, ferrule_usable_cores()) : 1;
+  if (threads == 1) return true;
   const std::lock_guard lock(threads_lock);
   beside_ = options.pool;
   for (const Threads* other = all_threads; other != nullptr && pool_ == nullptr; other = other->next_) {
     if (beside_ != nullptr && other->beside_ == beside_) pool_ = other->pool_;
   }
-  if (pool_ == nullptr) pool_ = pthreadpool_create(options.threads);
+  if (pool_ == nullptr) pool_ = pthreadpool_create(threads);
   if (pool_ == nullptr)
-    return status.fail(FERRULE_OUT_OF_MEMORY, "XNNPACK could not start ", options.threads, " threads");
+    return status.fail(FERRULE_OUT_OF_MEMORY, "XNNPACK could not start ", threads, " threads");
   next_ = std::exchange(all_threads, this);
   return true;
 }

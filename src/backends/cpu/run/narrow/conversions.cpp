@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/run/products/tiles.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/run/narrow/conversions.cpp"
 #include <hwy/foreach_target.h>
@@ -25,16 +27,22 @@ HWY_INLINE void narrow_row(const float* x, int64_t count, Narrow* y, const Conve
   if (i < count) store_narrow(convert(load_first(x + i, count - i)), y + i, count - i);
 }
 
-RowScaling quantise(const float* x, int64_t count, bool is_signed, uint8_t* codes) {
+/// Of some floats and zero.
+struct Spread {
+  float least, most;
+  /// The sum of squares.
+  float energy;
+};
+
+Spread spread_of(const float* x, int64_t count) {
   constexpr int64_t kWidth = 4;
   Bundle<kWidth> low(0.0F);
   Bundle<kWidth> high(0.0F);
-  // Stays zero while all is finite.
-  Bundle<kWidth> faults(0.0F);
+  Bundle<kWidth> energy(0.0F);
   const auto note = [&](int64_t part, Vec value) HWY_ATTR {
     low[part] = hn::Min(low[part], value);
     high[part] = hn::Max(high[part], value);
-    faults[part] = hn::MulAdd(value, hn::Zero(kFloats), faults[part]);
+    energy[part] = hn::MulAdd(value, value, energy[part]);
   };
   int64_t i = 0;
   for (; i + kWidth * kLanes <= count; i += kWidth * kLanes) {
@@ -44,23 +52,65 @@ RowScaling quantise(const float* x, int64_t count, bool is_signed, uint8_t* code
   FERRULE_UNROLLED(part, kWidth - 1) {
     low[0] = hn::Min(low[0], low[part + 1]);
     high[0] = hn::Max(high[0], high[part + 1]);
-    faults[0] = faults[0] + faults[part + 1];
+    energy[0] = energy[0] + energy[part + 1];
   }
-  if (!hn::AllTrue(kFloats, faults[0] == hn::Zero(kFloats))) {
+  return {hn::GetLane(hn::MinOfLanes(kFloats, low[0])), hn::GetLane(hn::MaxOfLanes(kFloats, high[0])),
+          hn::GetLane(hn::SumOfLanes(kFloats, energy[0]))};
+}
+
+/// The index of an element that would take most of the codes' range for itself, or -1. Transformers have
+/// them.
+int64_t find_outlier(const float* x, int64_t count, const Spread& spread) {
+  constexpr float kLeastShare = 1.0F / 8;
+  constexpr float kLeastSquares = 64;
+  const float peak = spread.most > -spread.least ? spread.most : spread.least;
+  if (!(peak * peak > spread.energy * std::max(kLeastShare, kLeastSquares / static_cast<float>(count))))
+    return -1;
+  int64_t i = 0;
+  while (i + kLanes < count && hn::AllFalse(kFloats, load(x + i) == splat(peak))) i += kLanes;
+  return std::find(x + i, x + count - 1, peak) - x;
+}
+
+RowScaling quantise(const float* x, int64_t count, bool is_signed, bool spares_outlier, uint8_t* codes) {
+  Spread spread = spread_of(x, count);
+  if (!std::isfinite(spread.energy) &&
+      !std::all_of(x, x + count, [](float each) { return std::isfinite(each); })) {
     std::fill_n(codes, count, 0);
     return {std::numeric_limits<float>::quiet_NaN(), 0};
   }
+  float finest = std::numeric_limits<float>::min();
+  const int64_t outlier = spares_outlier ? find_outlier(x, count, spread) : -1;
+  if (outlier >= 0) {
+    const Spread before = spread_of(x, outlier);
+    const Spread after = spread_of(x + outlier + 1, count - outlier - 1);
+    spread = {std::min(before.least, after.least), std::max(before.most, after.most)};
+    // So that its products stay far inside int32.
+    finest = std::max(finest, std::abs(x[outlier]) * 0x1p-16F);
+  }
   // One step is left spare for the zero point's rounding, so no code needs saturating.
   constexpr float kPerStep = 1.0F / 254;
-  const float least = hn::GetLane(hn::MinOfLanes(kFloats, low[0]));
-  const float most = hn::GetLane(hn::MaxOfLanes(kFloats, high[0]));
-  const float scale = std::max(most * kPerStep - least * kPerStep, std::numeric_limits<float>::min());
+  const float scale = std::max(spread.most * kPerStep - spread.least * kPerStep, finest);
   const float factor = 1 / scale;
-  const int32_t zero = static_cast<int32_t>(1 - least * factor) - (is_signed ? kSignBit : 0);
+  const int32_t zero = static_cast<int32_t>(1 - spread.least * factor) - (is_signed ? kSignBit : 0);
   const Vec shift = splat(kRounder + static_cast<float>(zero));
   narrow_row(x, count, codes,
              [&](Vec value) HWY_ATTR { return as_words(hn::MulAdd(value, splat(factor), shift)); });
-  return {scale, zero};
+  if (outlier < 0) return {scale, zero};
+  codes[outlier] = static_cast<uint8_t>(zero);
+  const float steps = x[outlier] * factor;
+  return {scale, zero, 0, static_cast<int32_t>(steps + std::copysign(0.5F, steps)),
+          static_cast<int32_t>(outlier)};
+}
+
+void add_outlier(const RowScaling& row, const int32_t* panels, int64_t steps, int64_t columns,
+                 int32_t* sums) {
+  const int32_t* words = panels + row.outlier / 4 * kPanelWidth;
+  const int to_top = 24 - 8 * (row.outlier % 4);
+  const Words excess = splat_word(row.excess);
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    const Words lanes = load(words + panel_offset(column, steps * kPanelWidth));
+    store(load(sums + column) + hn::ShiftRight<24>(hn::ShiftLeftSame(lanes, to_top)) * excess, sums + column);
+  }
 }
 
 void round_to_bfloat16(const float* x, int64_t count, uint16_t* y) {
@@ -111,8 +161,8 @@ bool truncate(const float* x, int64_t count, uint8_t* y) {
   return hn::AllTrue(kFloats, fits);
 }
 
-constexpr narrow::Conversions kConversions{quantise, round_to_bfloat16, flip_signs, sum_codes,
-                                           centre,   truncate};
+constexpr narrow::Conversions kConversions{quantise,  add_outlier, round_to_bfloat16, flip_signs,
+                                           sum_codes, centre,      truncate};
 
 }  // namespace
 }  // namespace ferrule::cpu::HWY_NAMESPACE

@@ -13,11 +13,17 @@ struct RowScaling {
   int32_t zero;
   /// Of the codes, where the weights have zero points.
   int32_t sum;
+  /// How many steps to add to the code at `outlier`, which lies far outside the others' range.
+  int32_t excess;
+  int32_t outlier;
 };
 
 struct Conversions {
   /// To uint8 or int8, over the row's own range and zero. If an element is not finite, the scale is NaN.
-  RowScaling (*quantise)(const float* x, int64_t count, bool is_signed, uint8_t* codes);
+  RowScaling (*quantise)(const float* x, int64_t count, bool is_signed, bool spares_outlier, uint8_t* codes);
+  /// Adds the outlier's excess, times its row of int8 panels, to a row of sums.
+  void (*add_outlier)(const RowScaling& row, const int32_t* panels, int64_t steps, int64_t columns,
+                      int32_t* sums);
   void (*round_to_bfloat16)(const float* x, int64_t count, uint16_t* y);
   /// Turns uint8 into int8 that is 128 less, or back.
   void (*flip_signs)(uint8_t* codes, int64_t count);

@@ -53,7 +53,8 @@ class Block {
     if (finish_.zeros == nullptr) return;
     for (int64_t i = 0; i < count(); ++i) {
       const auto* codes = reinterpret_cast<const uint8_t*>(strip_.rows + i * strip_.row_bytes);
-      scalings_[i].sum = plan.conversions->sum(codes, plan.patches.depth, plan.strips.takes_signed_rows);
+      scalings_[i].sum = plan.conversions->sum(codes, plan.patches.depth, plan.strips.takes_signed_rows) +
+                         scalings_[i].excess;
     }
   }
 
@@ -86,6 +87,8 @@ class Block {
         }
         finish.rows = strip.count = std::min(height, count() - row);
         plan_.strips.multiply(strip);
+        if (plan_.x_dtype == DType::kFloat32 && finish.kind == Sums::kIntegers)
+          add_outliers(strip, finish.scalings);
         if (!is_direct) plan_.finisher(finish);
       }
     }
@@ -112,11 +115,20 @@ class Block {
         plan_.conversions->round_to_bfloat16(x, patches.depth, reinterpret_cast<uint16_t*>(row_at(i)));
       } else {
         scalings_[i] = plan_.conversions->quantise(x, patches.depth, plan_.strips.takes_signed_rows,
+                                                   finish_.kind == Sums::kIntegers,
                                                    reinterpret_cast<uint8_t*>(row_at(i)));
       }
       clear_padding(i, patches.depth * (rounds ? 2 : 1));
     }
     if (!rounds) finish_.scalings = scalings_;
+  }
+
+  void add_outliers(const Strip& strip, const RowScaling* scalings) const {
+    for (int64_t i = 0; i < strip.count; ++i) {
+      if (scalings[i].excess == 0) continue;
+      plan_.conversions->add_outlier(scalings[i], strip.panels.data, strip.panels.steps, strip.columns,
+                                     static_cast<int32_t*>(strip.sums) + i * strip.columns);
+    }
   }
 
   void take_codes() {

@@ -157,8 +157,8 @@ void convolve_rows(const DepthwiseWork& work, const ConvAxis& down, Range rows, 
   }
 }
 
-void convolve_image(const DepthwiseWork& work, const Offsets& image, Range rows, Range line,
-                    TileFunction whole, TileFunction partial) {
+[[maybe_unused]] void convolve_image(const DepthwiseWork& work, const Offsets& image, Range rows, Range line,
+                                     TileFunction whole, TileFunction partial) {
   const ConvAxis& down = work.geometry.axes[kPositionAxes - 2];
   const ConvAxis& along = work.geometry.axes[kPositionAxes - 1];
   Tile tile{.step = along.strides,
