@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/ops/attention.h"
-#include "ir/ops/matmul.h"
-#include "ir/ops/norms.h"
-#include "ir/ops/sizes.h"
+#include "ir/ops.h"
 
 namespace ferrule {
 namespace {
@@ -23,10 +20,20 @@ void for_each_open_axis(const ir::Graph& graph, const Visit& visit) {
   }
 }
 
+/// Exporters put a guard against NaN, a cast or a reshape between the softmax and the product.
+bool is_from_softmax(ir::Value weights, int steps_left = 4) {
+  if (weights.made_by<ir::Softmax>() != nullptr) return true;
+  const bool passes_on = weights.made_by<ir::Select>() != nullptr || weights.made_by<ir::Cast>() != nullptr ||
+                         weights.made_by<ir::Reshape>() != nullptr;
+  return passes_on && steps_left > 0 && std::ranges::any_of(weights.node()->inputs, [&](ir::Value input) {
+           return is_from_softmax(input, steps_left - 1);
+         });
+}
+
 bool has_attention(const ir::Graph& graph) {
   bool found = false;
   for_each_node(graph.body, [&](const ir::Node& node) {
-    const bool mixes = node.as<ir::MatMul>() != nullptr && node.input(0).made_by<ir::Softmax>() != nullptr &&
+    const bool mixes = node.as<ir::MatMul>() != nullptr && is_from_softmax(node.input(0)) &&
                        node.input(1).constant() == nullptr;
     found = found || mixes || node.as<ir::Attention>() != nullptr;
   });

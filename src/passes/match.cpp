@@ -36,7 +36,7 @@ std::vector<Pair> operands_of(Value value, BinaryKind kind) {
   const Value a = value.node()->input(0);
   const Value b = value.node()->input(1);
   const bool commutes = kind == BinaryKind::kAdd || kind == BinaryKind::kMul || kind == BinaryKind::kMin ||
-                        kind == BinaryKind::kMax;
+                        kind == BinaryKind::kMax || kind == BinaryKind::kAnd || kind == BinaryKind::kOr;
   return commutes ? std::vector<Pair>{{a, b}, {b, a}} : std::vector<Pair>{{a, b}};
 }
 

@@ -6,6 +6,7 @@ std::span<const Pass> all_passes() {
   // Patterns are recognised after arithmetic has one spelling, and before their constants are folded away.
   static constexpr Pass kPasses[] = {
       {"simplify_arithmetic", simplify_arithmetic},
+      {"defer_broadcasts", defer_broadcasts},
       {"scatter_to_concat", scatter_to_concat},
       {"slice_through_concat", slice_through_concat},
       {"recognize_activations", recognize_activations},

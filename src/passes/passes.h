@@ -8,6 +8,7 @@
 namespace ferrule::passes {
 
 ir::Value simplify_arithmetic(Rewriter& rewriter, const ir::Node& node);
+ir::Value defer_broadcasts(Rewriter& rewriter, const ir::Node& node);
 ir::Value scatter_to_concat(Rewriter& rewriter, const ir::Node& node);
 ir::Value slice_through_concat(Rewriter& rewriter, const ir::Node& node);
 ir::Value recognize_activations(Rewriter& rewriter, const ir::Node& node);
