@@ -15,5 +15,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(ferrule_cpu_kernels PUBLIC "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)"
                              HWY_DISABLE_PCLMUL_AES)
 else()
-  target_compile_definitions(ferrule_cpu_kernels PUBLIC HWY_COMPILE_ONLY_STATIC)
+  # Without the second, Highway gives NEON's functions a target option that implicit constructors then lack.
+  target_compile_definitions(ferrule_cpu_kernels PUBLIC HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()

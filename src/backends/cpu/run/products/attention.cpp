@@ -21,6 +21,23 @@ void exponentiate(const AttentionPlan& plan, const Scores& scores, const ScoreMa
   }
 }
 
+/// A head's rows are short and far apart, which the core's own prefetcher does not follow.
+void fetch_rows(const AttentionPlan& plan, const StepCall& call, int64_t head, Range rows) {
+  for (const View view : {kQ, kK, kV, kY}) {
+    // Unsigned, since the last head asks for rows that do not exist.
+    const auto bytes = [&](size_t axis, int64_t index) {
+      return static_cast<uintptr_t>(plan.strides[view][axis]) * static_cast<uintptr_t>(index) * sizeof(float);
+    };
+    const uintptr_t first = reinterpret_cast<uintptr_t>(call.data[view]) + bytes(kBatch, head / plan.heads) +
+                            bytes(kHead, head % plan.heads);
+    const int64_t width = view == kQ || view == kK ? plan.key_width : plan.value_width;
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      for (int64_t column = 0; column < width; column += kPanelWidth)
+        prefetch(first + bytes(kRow, row) + bytes(kColumn, column));
+    }
+  }
+}
+
 }  // namespace
 
 void attend(const AttentionPlan& plan, const StepCall& call, float* scratch, int64_t head, Range queries) {
@@ -60,6 +77,7 @@ void attend(const AttentionPlan& plan, const StepCall& call, float* scratch, int
     scoring.a = row_of(kQ, row);
     mixing.sink.y = row_of(kY, row);
     const float* mask = call.data[kMask] != nullptr ? row_of(kMask, row) : nullptr;
+    if (plan.fetches_heads) fetch_rows(plan, call, head + 1, {row, row + scores.rows});
     plan.multiplier->multiply(scoring);
     exponentiate(plan, scores, {mask, strides[kMask][kRow], strides[kMask][kColumn]});
     plan.multiplier->multiply(mixing);
@@ -141,6 +159,7 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
   plan.heads_per_piece = std::min(ceil_div(plan.heads, static_cast<int64_t>(step.threads)), kQueriesAtOnce);
   plan.pieces = goes_singly ? y.shape[kBatch] * plan.queries * ceil_div(plan.heads, plan.heads_per_piece)
                             : heads * plan.pieces_per_head;
+  plan.fetches_heads = saturating_mul(y.count(), kViews * sizeof(float)) > step.core.l2_bytes;
   plan.tasks = task_count(step.threads, plan.pieces, saturating_mul(heads, cycles_of_head(plan)));
   return goes_singly ? execute_singly : execute;
 }

@@ -53,6 +53,8 @@ struct AttentionPlan {
   int64_t pieces_per_head;
   int64_t heads_per_piece;
   int64_t pieces;
+  /// Its operands are too large for L2.
+  bool fetches_heads = false;
   int64_t tasks;
   int64_t strides[kViews][kAxes];
 };

@@ -106,7 +106,8 @@ HWY_INLINE void add_runs(Vec (&sums)[kTurns][kRows][kVectors], const Product& pr
     if constexpr (kRows >= 4 && kTurns == 1 && kLanes > 1) {
       const int64_t terms = product.lookahead.terms_per_line;
       while (terms <= end - k) {
-        FERRULE_UNROLLED(panel, ceil_div(kVectors * kLanes, kPanelWidth)) {
+        constexpr int64_t kPanels = ceil_div(kVectors * kLanes, kPanelWidth);
+        FERRULE_UNROLLED(panel, kPanels) {
           prefetch(ahead + static_cast<uintptr_t>(panel) * product.lookahead.bytes_per_panel);
         }
         ahead += product.lookahead.bytes_per_line;

@@ -29,11 +29,12 @@ struct Run {
   int64_t depth;
 };
 
-/// Into L2. It is only a hint, so the address need not point at anything. GCC drops a call of it that
-/// is not inlined, as having no effect.
+/// Into L2. It is only a hint, so the address need not point at anything.
 [[gnu::always_inline]] inline void prefetch(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not be taken past its object.
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  // Or GCC drops a call of any function that only prefetches, as having no effect.
+  asm volatile("");
 }
 
 /// The index, in a way that the compiler cannot follow. It would otherwise step a pointer for each row of a

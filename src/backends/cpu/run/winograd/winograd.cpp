@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "backends/cpu/run/winograd/tiling.h"
 #include "backends/cpu/run/winograd/transforms.h"
@@ -61,31 +62,32 @@ class Task {
   /// False if the results are not to be trusted.
   bool run(Range columns) const {
     std::fill_n(scratch_ + room_.zeros, room_.input_row, 0.0F);
-    for_each_tile([&](int64_t row, const Place& place) { transform_inputs(row, place); });
+    for_each_tile(block_, [&](int64_t row, const Place& place) { transform_inputs(row, place); });
     bool is_safe = true;
     for (int64_t column = columns.begin; is_safe && column < columns.end; column += kBlockColumns) {
       const int64_t width = std::min(kBlockColumns, columns.end - column);
       multiply(column, round_up(width, kPanelWidth));
       const OutputTile first = first_output_tile(column, width);
-      for_each_tile(
-          [&](int64_t row, const Place& place) { is_safe = write_outputs(row, place, first) && is_safe; });
+      for_each_tile(block_, [&](int64_t row, const Place& place) {
+        is_safe = write_outputs(row, place, first) && is_safe;
+      });
     }
     return is_safe;
   }
 
  private:
   template <class Body>
-  void for_each_tile(const Body& body) const {
+  void for_each_tile(Range range, const Body& body) const {
     const ConvAxis* axes = plan_.geometry.axes;
     const int64_t width = tiles_.across.tiles();
     const int64_t height = tiles_.down.tiles();
-    for (int64_t tile = block_.begin; tile < block_.end;) {
+    for (int64_t tile = range.begin; tile < range.end;) {
       const int64_t image = tile / width / height;
       Place place{axes[0].strides * (image / axes[1].outputs) + axes[1].strides * (image % axes[1].outputs),
                   tiles_.down.first_output(tile / width % height)};
-      for (int64_t index = tile % width; index < width && tile < block_.end; ++index, ++tile) {
+      for (int64_t index = tile % width; index < width && tile < range.end; ++index, ++tile) {
         place.across = tiles_.across.first_output(index);
-        body(tile - block_.begin, place);
+        body(tile - range.begin, place);
       }
     }
   }
@@ -128,11 +130,52 @@ class Task {
     for (int64_t point = 0; point < tiles_.points(); ++point) {
       const float* next = product.panels + columns * run.depth;
       product.lookahead = Lookahead::over_panels(next, product.panel_stride, run.depth, product.rows);
+      if (plan_.winograd.fetches_images) fetch_images(point, column, columns);
       plan_.multiplier->multiply(product);
       product.a += room_.input_point;
       product.panels = next;
       product.sink.y += room_.sum_point;
     }
+  }
+
+  /// Asks for the pixels of a tile that its outputs cover, in one operand.
+  void fetch_pixels(const float* data, int64_t Offsets::*operand, const Place& place, Range channels) const {
+    if (data == nullptr) return;
+    const auto& [down, across, images, inputs, outputs] = tiles_;
+    // Unsigned, since pixels past the edge are asked for too.
+    const auto bytes = [](int64_t floats) { return static_cast<uintptr_t>(floats) * sizeof(float); };
+    const uintptr_t line = bytes(down.axis.strides.*operand);
+    const uintptr_t step = bytes(across.axis.strides.*operand);
+    const uintptr_t first = reinterpret_cast<uintptr_t>(data) + bytes(place.image.*operand) +
+                            line * static_cast<uintptr_t>(place.down) +
+                            step * static_cast<uintptr_t>(place.across);
+    for (uintptr_t i = 0; std::cmp_less(i, down.tile); ++i) {
+      for (uintptr_t j = 0; std::cmp_less(j, across.tile); ++j) {
+        for (int64_t channel = channels.begin; channel < channels.end; channel += kPanelWidth)
+          prefetch(first + i * line + j * step + bytes(channel));
+      }
+    }
+  }
+
+  /// With each point, a share of what the transforms will next touch: this block's results, and the next
+  /// one's x.
+  void fetch_images(int64_t point, int64_t column, int64_t columns) const {
+    const int64_t count = block_.end - block_.begin;
+    const Range part{block_.begin + point * count / tiles_.points(),
+                     block_.begin + (point + 1) * count / tiles_.points()};
+    const Range channels{column, column + columns};
+    for_each_tile(part, [&](int64_t /*row*/, const Place& place) {
+      fetch_pixels(call_.operand<float>(kProductInputs), &Offsets::y, place, channels);
+      fetch_pixels(call_.operand<float>(kBefore), &Offsets::before, place, channels);
+    });
+    if (column + columns < tiles_.outputs) return;
+    for_each_tile({part.begin + count, std::min(part.end + count, tiles_.count())},
+                  [&](int64_t /*row*/, Place place) {
+                    // The tiles before it have read its first row and column.
+                    ++place.down;
+                    ++place.across;
+                    fetch_pixels(call_.operand<float>(kInput), &Offsets::x, place, {0, tiles_.channels});
+                  });
   }
 
   OutputTile first_output_tile(int64_t column, int64_t width) const {
@@ -206,6 +249,9 @@ Execute prepare_winograd(const StepSetup& step, ConvPlan& plan) {
   cut.shares = std::min(ceil_div(threads, cut.blocks), column_blocks);
   if (cut.shares == 1) cut.blocks = std::min(round_up(cut.blocks, threads), strips);
   cut.block_tiles = std::min(ceil_div(strips, cut.blocks) * kTileRows, tiles.count());
+  cut.fetches_images = saturating_mul(step.outputs[0].count(), sizeof(float)) > step.core.l2_bytes &&
+                       tiles.down.tile > 1 && tiles.down.axis.dilation == 1 &&
+                       tiles.across.axis.dilation == 1;
   cut.thread_floats = Room(tiles, cut.block_tiles).size;
   return convolve;
 }

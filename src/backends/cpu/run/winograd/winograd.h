@@ -21,6 +21,8 @@ struct WinogradPlan {
   int64_t shares;
   int64_t block_tiles;
   int64_t thread_floats;
+  /// They are too large for L2, so the products hide the wait for them.
+  bool fetches_images;
 };
 
 /// Conv's derived weights.
