@@ -16,7 +16,7 @@ CROSS_PACKAGES := gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib qemu-system-a
 CMAKE_FLAGS ?=
 ARGS ?=
 # On a shared machine a neighbour can slow one whole round, so each shape gets several, spread over the run.
-KERNEL_ROUNDS := --benchmark_filter='/(bert|resnet)/' --benchmark_repetitions=9 \
+KERNEL_ROUNDS := --benchmark_filter='dense/(bert|resnet)/' --benchmark_repetitions=9 \
   --benchmark_enable_random_interleaving=true
 BIN := $(CURDIR)/.venv/bin
 TORCH := $(CURDIR)/build/torch
@@ -46,8 +46,14 @@ test-all: configure torch
 	  --numprocesses 2 --dist loadfile
 
 bench: configure torch
+	"$(TORCH)/bin/python" -m pip install --quiet $$(grep '^openvino' scripts/requirements.txt)
 	cmake --build --preset release --target kernel_bench machine_limits remote_call light_runner
 	"$(BIN)/python" bench/models.py --limits build/release/bench/kernels/machine_limits $(ARGS)
+	"$(TORCH)/bin/python" bench/large_set.py --chart docs/speed.svg
+	"$(TORCH)/bin/python" bench/precisions.py
+	"$(TORCH)/bin/python" bench/decoding.py
+	"$(TORCH)/bin/python" bench/readiness.py
+	"$(TORCH)/bin/python" bench/scaling.py
 	"$(TORCH)/bin/python" bench/pytorch.py
 	"$(TORCH)/bin/python" bench/exports.py
 	"$(BIN)/python" bench/decay.py
@@ -56,7 +62,9 @@ bench: configure torch
 	"$(BIN)/python" bench/packing.py
 	build/release/bench/remote_call
 	build/release/bench/light_runner
-	build/release/bench/kernels/kernel_bench $(KERNEL_ROUNDS) | grep _median
+	for isa in $$("$(BIN)/python" -c 'import ferrule; print(*ferrule.available_isas())'); do \
+	  FERRULE_ISA=$$isa build/release/bench/kernels/kernel_bench $(KERNEL_ROUNDS) | grep _median || exit; \
+	done
 	"$(BIN)/python" bench/compile_scale.py
 
 lint: configure

@@ -2,11 +2,13 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-MINILM_TOKENS = 128
+BERT = "google-bert/bert-base-uncased"
+TOKENS = 128
 
 # A module, and its inputs.
 Example = tuple[Any, tuple[Any, ...]]
@@ -24,16 +26,16 @@ def with_live_norms(model: Any) -> Any:
     return model.eval()
 
 
-def mobilenet_v2() -> Example:
-    """With seeded weights."""
+def image_model(name: str) -> Example:
+    """One of torchvision's, with seeded weights."""
     import torch
     import torchvision
 
     torch.manual_seed(0)
-    return with_live_norms(torchvision.models.mobilenet_v2()), (torch.randn(1, 3, 224, 224),)
+    return with_live_norms(torchvision.models.get_model(name)), (torch.randn(1, 3, 224, 224),)
 
 
-def minilm() -> Example:
+def encoder(repository: str) -> Example:
     """From token ids, a mask and token types to the last hidden state."""
     import torch
     import transformers
@@ -41,18 +43,21 @@ def minilm() -> Example:
     class Encoder(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.model = transformers.AutoModel.from_pretrained(MINILM, add_pooling_layer=False)
+            self.model = transformers.AutoModel.from_pretrained(repository, add_pooling_layer=False)
 
         def forward(self, input_ids: Any, attention_mask: Any, token_type_ids: Any) -> Any:
             return self.model(input_ids, attention_mask, token_type_ids).last_hidden_state
 
     torch.manual_seed(0)
-    encoder = Encoder().eval()
-    ids = torch.randint(encoder.model.config.vocab_size, (1, MINILM_TOKENS))
-    return encoder, (ids, torch.ones_like(ids), torch.zeros_like(ids))
+    module = Encoder().eval()
+    ids = torch.randint(module.model.config.vocab_size, (1, TOKENS))
+    return module, (ids, torch.ones_like(ids), torch.zeros_like(ids))
 
 
-EXAMPLES: dict[str, Callable[[], Example]] = {"mobilenet_v2": mobilenet_v2, "minilm": minilm}
+EXAMPLES: dict[str, Callable[[], Example]] = {
+    "mobilenet_v2": partial(image_model, "mobilenet_v2"),
+    "minilm": partial(encoder, MINILM),
+}
 
 
 def export_with_xnnpack(example: Example, path: Path, captured: Any = None) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import ferrule
-from real_models import Case, UnavailableError, folder_case, folder_groups, minilm_case
+from real_models import Case, UnavailableError, folder_case, folder_groups
 
-MINILM_ROW = "minilm_1x128"
+GROUPS = ["streaming", "tiny", "small"]
 PEERS = ["onnxruntime", "openvino"]
 ROW = "{:<18}{:>13}{:>14}{:>14}{:>9}{:>16}{:>23}{:>9}  {}"
 
@@ -63,7 +63,7 @@ def measure_group(group: str, names: list[str], arguments: argparse.Namespace) -
     speeds, all_right = [], True
     for name in names:
         try:
-            case = minilm_case() if name == MINILM_ROW else folder_case(name)
+            case = folder_case(name)
             speed, is_right = measure(name, case, arguments)
         except UnavailableError as reason:
             print(f"{name:<18}skipped: {reason}")
@@ -87,8 +87,7 @@ def main() -> int:
     parser.add_argument("--limits", type=Path, help="the program machine_limits, for each model's share")
     arguments = parser.parse_args()
     found = folder_groups()
-    known = {group: [name for name in found if found[name] == group] for group in ("streaming", "tiny")}
-    known["larger"] = ["yunet", "yolox_nano", MINILM_ROW]
+    known = {group: [name for name in found if found[name] == group] for group in GROUPS}
     wanted = arguments.names or [""]
     groups = {
         group: [name for name in names if group in wanted or any(part in name for part in wanted)]

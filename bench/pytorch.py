@@ -8,22 +8,18 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-import torchvision
 import transformers
 
 import ferrule
-from executorch_exports import Example, minilm, mobilenet_v2, with_live_norms
+from executorch_exports import EXAMPLES, Example, image_model
 
 PEERS = ["torch", "executorch"]
 ROW = "{:<18}{:>11}{:>11}{:>12}{:>10}{:>12}{:>14}{:>9}  {}"
-
-
-def image_model(name: str) -> Callable[[], Example]:
-    return lambda: (with_live_norms(torchvision.models.get_model(name)), (torch.randn(1, 3, 224, 224),))
 
 
 def vit_small() -> Example:
@@ -42,11 +38,11 @@ def lstm() -> Example:
 
 
 MODELS: dict[str, Callable[[], Example]] = {
-    "resnet18": image_model("resnet18"),
-    "mobilenet_v2": mobilenet_v2,
-    "mobilenet_v3": image_model("mobilenet_v3_large"),
+    "resnet18": partial(image_model, "resnet18"),
+    "mobilenet_v2": EXAMPLES["mobilenet_v2"],
+    "mobilenet_v3": partial(image_model, "mobilenet_v3_large"),
     "vit_small": vit_small,
-    "minilm": minilm,
+    "minilm": EXAMPLES["minilm"],
     "whisper_encoder": whisper_encoder,
     "lstm": lstm,
 }

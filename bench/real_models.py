@@ -70,6 +70,17 @@ def hub_file(repository: str, name: str) -> Path:
         raise UnavailableError(f"{repository} cannot be downloaded ({type(error).__name__})") from error
 
 
+def token_ids(repository: str, sentences: list[str]) -> list[NDArray[Any]]:
+    """For each sentence, a batch of one with no padding."""
+    from tokenizers import Tokenizer
+
+    spec = json.loads(hub_file(repository, "tokenizer.json").read_bytes()) | {"padding": None}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(spec))
+    # Before version 1 of the package, it is ready as it is.
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    return [np.array([tokenizer.encode(sentence).ids], np.int64) for sentence in sentences]
+
+
 def minilm_case(batch: int = 1, length: int = 128) -> Case:
     tokens: dict[str, Any] = {"shape": [batch, length], "dtype": "int64"}
     ports = {
