@@ -17,11 +17,6 @@ CASES = {
 }
 
 
-def working_bytes(program: ferrule.Program, inputs: object) -> int:
-    """The arena as a call leaves it."""
-    return int(ferrule.bench(program, inputs=inputs, calls=1)["arena_bytes"])
-
-
 def main() -> None:
     print(f"{'grows by':<22}{'arithmetic':>11}{'time':>8}{'arena':>8}{'time / arithmetic':>19}")
     for title, (name, *sizes) in CASES.items():
@@ -33,7 +28,7 @@ def main() -> None:
             calls[label] = functools.partial(program.instance().run, inputs)
             fixed = ferrule.compile(path, shapes={key: x.shape for key, x in inputs.items()})
             flops.append(fixed.summary()["methods"][0]["flops"])
-            arenas.append(working_bytes(program, inputs))
+            arenas.append(ferrule.bench(program, inputs=inputs, calls=1)["arena_bytes"])
         work, time = flops[1] / flops[0], Turns(calls).ratio("large", "small")
         print(
             f"{title:<22}{work:>11.2f}{time:>8.2f}{arenas[1] / arenas[0]:>8.2f}{time / work:>19.2f}",

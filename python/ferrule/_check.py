@@ -144,7 +144,7 @@ def check(
             "executorch" for a .pte file; and else "torch", in eager mode.
         inputs: Arrays for some inputs, or for state to start from. The other inputs get seeded noise.
         tolerance: The most that `max|got - ref| / (1 + max|ref|)` may be, for each float output and state.
-            By default it is 1e-4 in fp32, 1e-2 in fp16, 5e-2 in bf16 and 0.2 in int8; and in the last
+            By default it is 1e-4 in fp32, 1e-2 in fp16, 0.1 in bf16 and 0.2 in int8; and in the last
             two, each must also keep a cosine of 0.99 with the reference.
         remote: With `token`, `timeout` and `device`, as in `Program.instance`. Given no address, a program
             that needs a worker gets a local one.

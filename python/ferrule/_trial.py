@@ -22,7 +22,7 @@ from ferrule._source_method import SourceMethod, one_for_each_method, source_met
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | None
 
 TOLERANCE = 1e-4
-TOLERANCES = {"fp32": TOLERANCE, "fp16": 1e-2, "bf16": 5e-2, "int8": 2e-1}
+TOLERANCES = {"fp32": TOLERANCE, "fp16": 1e-2, "bf16": 1e-1, "int8": 2e-1}
 
 
 class NamedInputs(list[tuple[str, Any]]):

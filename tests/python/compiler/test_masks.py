@@ -8,9 +8,9 @@ from support import assert_agrees, parse_model, reference_session, run_reference
 
 ATTENTION = """
 g (float[B, 2, T, 8] x, int64[B, T] mask) => (float[B, 2, T, 8] y)
-    <int64 zero = {{0}}, int64 one = {{1}}, int64 two = {{2}}, int64 least = {{{least}}}, int64[2] middle = {{1, 2}},
-     int64[3] around = {{0, 1, 3}}, int64[4] heads = {{1, 2, 1, 1}}, int64[4] axes = {{0, 1, 2, 2}},
-     float none = {{0}}, float hidden = {{-1e30}}> {{
+    <int64 zero = {{0}}, int64 one = {{1}}, int64 two = {{2}}, int64 least = {{{least}}},
+     int64[2] middle = {{1, 2}}, int64[3] around = {{0, 1, 3}}, int64[4] heads = {{1, 2, 1, 1}},
+     int64[4] axes = {{0, 1, 2, 2}}, float none = {{0}}, float hidden = {{-1e30}}> {{
     shape = Shape(x)
     length = Gather(shape, two)
     positions = Range(zero, length, one)

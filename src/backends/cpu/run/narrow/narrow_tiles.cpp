@@ -224,12 +224,14 @@ StripMultiplier multiplier_of(bool has_blocks) {
 
 StripMultiplier find_for_integers(const Core& core, bool has_blocks) {
   using Best = std::conditional_t<kHasByteDots, NativeBytes, WidenedBytes>;
-  return core.sums_bytes ? multiplier_of<Best>(has_blocks) : multiplier_of<WidenedBytes>(has_blocks);
+  if (core.sums_bytes) return multiplier_of<Best>(has_blocks);
+  return multiplier_of<WidenedBytes>(has_blocks);
 }
 
 StripMultiplier find_for_bfloat16(const Core& core) {
   using Best = std::conditional_t<kHasBFloat16Dots, NativeBFloat16, WidenedBFloat16>;
-  return {core.sums_bfloat16 ? multiply_whole<Best> : multiply_whole<WidenedBFloat16>, false};
+  if (core.sums_bfloat16) return {multiply_whole<Best>, false};
+  return {multiply_whole<WidenedBFloat16>, false};
 }
 
 template <bool kHasNibbles>
