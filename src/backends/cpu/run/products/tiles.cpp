@@ -97,6 +97,16 @@ HWY_INLINE void add_runs(Vec (&sums)[kTurns][kRows][kVectors], const Product& pr
     const float* b = panels + run.b;
     int64_t k = run.a;
     const int64_t end = k + run.depth;
+    constexpr int64_t kPanels = ceil_div(kVectors * kLanes, kPanelWidth);
+    if constexpr (kPanels > 4) {
+      // The core's own prefetcher keeps up with four streams, and not with more.
+      constexpr uintptr_t kBytesAhead = 32 * kPanelRowBytes;
+      for (const int64_t stop = product.has_distant_panels ? end : k; k < stop; ++k, b += kPanelWidth) {
+        FERRULE_UNROLLED(panel, kPanels)
+        prefetch(reinterpret_cast<uintptr_t>(b + panel * panel_stride) + kBytesAhead);
+        add_term(sums[0], a, k, b, panel_stride);
+      }
+    }
     if constexpr (kTurns > 1) {
       for (; k + kTurns <= end; k += kTurns, b += kTurns * kPanelWidth) {
         FERRULE_UNROLLED(turn, kTurns)
@@ -106,7 +116,6 @@ HWY_INLINE void add_runs(Vec (&sums)[kTurns][kRows][kVectors], const Product& pr
     if constexpr (kRows >= 4 && kTurns == 1 && kLanes > 1) {
       const int64_t terms = product.lookahead.terms_per_line;
       while (terms <= end - k) {
-        constexpr int64_t kPanels = ceil_div(kVectors * kLanes, kPanelWidth);
         FERRULE_UNROLLED(panel, kPanels) {
           prefetch(ahead + static_cast<uintptr_t>(panel) * product.lookahead.bytes_per_panel);
         }

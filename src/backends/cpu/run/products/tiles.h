@@ -82,6 +82,8 @@ struct Product {
   int64_t depth = 0;
   Lookahead lookahead;
   Sink sink;
+  /// They are too large for the cache, and few rows read them once.
+  bool has_distant_panels = false;
 };
 
 struct Multiplier {
