@@ -34,6 +34,12 @@ void check_dense(const Tensor& x, int64_t columns, int variant) {
   });
 }
 
+TEST(Dense, FetchesAheadWhatIsTooLargeForTheCache) {
+  constexpr int64_t kDefaultCacheFloats = Core().l2_bytes / int64_t{sizeof(float)};
+  check_dense(Tensor::random({1, 70}), 2 * kDefaultCacheFloats / 70 + 1, 4);
+  check_dense(Tensor::random({kDefaultCacheFloats / 70 + 1, 3}), 70, 5);
+}
+
 TEST(Dense, CoversEveryShapeOfTile) {
   int variant = 0;
   for (const int64_t rows : {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 13}) {

@@ -121,6 +121,7 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
   const bool reuses_panels = whole.rows > kTileRows && whole.depth > 0;
   whole.has_distant_panels =
       !reuses_panels && step.inputs[kWeights].count() * int64_t{sizeof(float)} > 2 * step.core.l2_bytes;
+  whole.has_distant_rows = y.count() > step.core.l2_bytes / int64_t{sizeof(float)};
   plan.pass_depth = reuses_panels ? ceil_div(whole.depth, ceil_div(whole.depth, kDeepestPass)) : whole.depth;
   plan.block_columns =
       reuses_panels ? plan.multiplier->block_columns(plan.pass_depth, step.core) : whole.columns;

@@ -324,6 +324,19 @@ HWY_NOINLINE void multiply_by_dot_products(const Product& product) {
   finish_called(product.sink, 0, product.rows, product.columns);
 }
 
+/// Asks for the places that some rows will be written to, and for what is added there.
+HWY_NOINLINE void fetch_results(const Product& product, int64_t row, int64_t rows) {
+  const auto fetch = [&](const float* data, int64_t stride) {
+    for (int64_t r = row; data != nullptr && r < row + rows; ++r) {
+      for (int64_t column = 0; column < product.columns; column += kPanelWidth)
+        prefetch(reinterpret_cast<uintptr_t>(data + r * stride + column));
+    }
+  };
+  fetch(product.sink.y, product.sink.y_stride);
+  fetch(product.sink.before, product.sink.before_stride);
+  fetch(product.sink.after, product.sink.after_stride);
+}
+
 /// A strip of rows stays in L1 while the panels pass, and its results until they are activated.
 void multiply(const Product& product) {
   if (suits_dot_products(product)) return multiply_by_dot_products(product);
@@ -336,6 +349,7 @@ void multiply(const Product& product) {
   }
   for (int64_t row = 0; row < product.rows;) {
     const int64_t rows = product.rows - row < strip + 4 ? product.rows - row : strip;
+    if (product.has_distant_rows) fetch_results(product, row, rows);
     multiply_strip<kWidestTile>(product, row, rows, 0);
     finish_called(product.sink, row, rows, product.columns);
     row += rows;

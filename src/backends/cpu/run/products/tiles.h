@@ -84,6 +84,8 @@ struct Product {
   Sink sink;
   /// They are too large for the cache, and few rows read them once.
   bool has_distant_panels = false;
+  /// The result is too large for L2.
+  bool has_distant_rows = false;
 };
 
 struct Multiplier {
