@@ -172,7 +172,8 @@ def test_mobilenet_v2_agrees_and_is_fused(tmp_path):
     example = EXAMPLES["mobilenet_v2"]()
     export_with_xnnpack(example, tmp_path / "m.pte")
     kernels = assert_calls_agree(tmp_path / "m.pte", [example[1]])["kernels"]
-    assert kernels["Conv"] == 52
+    # The chains hold the other 40 convolutions.
+    assert (kernels["Conv"], kernels["ConvChain"]) == (12, 14)
     assert sum(kernels.values()) <= 55
 
 
