@@ -174,7 +174,7 @@ def test_mobilenet_v2_agrees_and_is_fused(tmp_path):
     kernels = assert_calls_agree(tmp_path / "m.pte", [example[1]])["kernels"]
     # The chains hold the other 40 convolutions.
     assert (kernels["Conv"], kernels["ConvChain"]) == (12, 14)
-    assert sum(kernels.values()) <= 55
+    assert sum(kernels.values()) <= 29
 
 
 def test_minilm_agrees_and_is_fused(tmp_path):
