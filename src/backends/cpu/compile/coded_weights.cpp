@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "backends/cpu/run/products/depthwise.h"
 #include "ir/ops/quantize.h"
 
 namespace ferrule::cpu {
@@ -16,7 +17,6 @@ namespace {
 constexpr int kNibbleBits = 4;
 /// A block is whole lanes of nibbles.
 constexpr int64_t kBlockUnit = 8;
-constexpr int64_t kMostDepthwiseTaps = 256;
 
 /// Calls `visit(index, row, output)` for each element of dense weights. Convolutions have one block, so their
 /// rows do not matter.

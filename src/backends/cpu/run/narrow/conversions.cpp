@@ -143,12 +143,9 @@ int32_t sum_codes(const uint8_t* codes, int64_t count, bool is_signed) {
 
 void centre(const uint8_t* codes, int64_t count, bool is_signed, int32_t zero, float* y) {
   const int32_t flip = is_signed ? kSignBit : 0;
-  // With these bits above it, a byte is a float that needs no conversion.
-  const Words above = hn::Xor(as_words(splat(kRounder)), splat_word(flip));
-  const Vec shift = splat(kRounder + static_cast<float>(zero + flip));
+  const CodeReader reader(is_signed, zero);
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes)
-    store(as_floats(hn::Xor(load_bytes(codes + i), above)) - shift, y + i);
+  for (; i + kLanes <= count; i += kLanes) store(reader.read<false>(codes + i, kLanes), y + i);
   for (; i < count; ++i) y[i] = static_cast<float>((codes[i] ^ flip) - flip - zero);
 }
 

@@ -6,6 +6,7 @@
 #define FERRULE_NARROW_LANES_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstring>
 
 #include "backends/cpu/run/elementwise/math-inl.h"
@@ -46,6 +47,25 @@ template <class Byte>
 HWY_INLINE Words load_bytes(const Byte* from) {
   return hn::PromoteTo(kWords, hn::LoadU(hn::Rebind<Byte, Integers>(), from));
 }
+
+/// Takes codes to floats, less their zero point.
+struct CodeReader {
+  Words above;
+  Vec shift;
+
+  /// With kRounder's bits above it, a byte is a float that needs no conversion.
+  HWY_INLINE CodeReader(bool is_signed, int32_t zero)
+      : above(hn::Xor(as_words(splat(kRounder)), splat_word(is_signed ? 0x80 : 0))),
+        shift(splat(kRounder + static_cast<float>(zero + (is_signed ? 0x80 : 0)))) {}
+
+  template <bool kPartial>
+  HWY_INLINE Vec read(const uint8_t* x, int64_t lanes) const {
+    if (!kPartial || lanes == kLanes) return as_floats(hn::Xor(load_bytes(x), above)) - shift;
+    uint8_t bytes[kLanes] = {};
+    std::copy_n(x, lanes, bytes);
+    return read<false>(bytes, kLanes);
+  }
+};
 
 /// The lowest bits of the first `count` lanes.
 template <class Narrow>

@@ -14,7 +14,6 @@ using Form = fb::NarrowForm;
 
 /// Far past any real layer, and small enough that no size of a row can overflow.
 constexpr int64_t kDeepest = int64_t{1} << 30;
-constexpr int64_t kMostDepthwiseTaps = 256;
 
 bool is_code(DType dtype) { return dtype == DType::kUInt8 || dtype == DType::kInt8; }
 

@@ -11,7 +11,6 @@ namespace {
 constexpr int64_t kStripSums = 4096;
 constexpr int64_t kMostBlockColumns = 256;
 constexpr int64_t kMostBlockRows = 128 * kStripRows;
-constexpr int64_t kLaneBytes = sizeof(int32_t);
 constexpr auto kLine = static_cast<int64_t>(kAlignment);
 
 /// One thread's scratch, in bytes: the sums come first.

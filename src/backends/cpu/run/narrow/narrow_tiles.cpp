@@ -14,12 +14,12 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
 namespace {
 
+using narrow::kLaneBytes;
 using narrow::Panels;
 using narrow::Strip;
 using narrow::StripMultiplier;
 
-constexpr int kTileVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr int64_t kLaneBytes = sizeof(int32_t);
+constexpr int kTileVectors = kHas32Registers ? 4 : 2;
 
 template <class Dot, int kRows, int kVectors>
 HWY_INLINE void add_step(typename Dot::Sum (&sums)[kRows][kVectors], const std::byte* const (&rows)[kRows],

@@ -12,6 +12,7 @@ namespace ferrule::cpu::narrow {
 
 /// Rows are best handed out in multiples of this, which suits tiles of every height.
 inline constexpr int64_t kStripRows = 12;
+inline constexpr int64_t kLaneBytes = sizeof(int32_t);
 
 /// Some columns of narrow panels, from a panel's first on.
 struct Panels {

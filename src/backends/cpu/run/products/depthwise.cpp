@@ -5,12 +5,6 @@
 #include "backends/cpu/run/products/tiles.h"
 
 namespace ferrule::cpu {
-namespace {
-
-constexpr size_t kDown = kPositionAxes - 2;
-constexpr size_t kAlong = kPositionAxes - 1;
-
-}  // namespace
 
 FastDepthwise FastDepthwise::find(Isa isa, const ConvGeometry& geometry, int64_t channels,
                                   DepthwiseOutput output) {

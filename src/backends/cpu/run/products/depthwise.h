@@ -8,6 +8,12 @@
 
 namespace ferrule::cpu {
 
+/// The axes H and W.
+inline constexpr size_t kDown = kPositionAxes - 2;
+inline constexpr size_t kAlong = kPositionAxes - 1;
+/// With no more, the sums of 8-bit codes are exact in float32.
+inline constexpr int64_t kMostDepthwiseTaps = 256;
+
 /// For x and y of 8 bits: y = round(clamp((sums + offsets) * scales * x_scale + bias)) + y_zero.
 struct DepthwiseCodes {
   bool is_signed;

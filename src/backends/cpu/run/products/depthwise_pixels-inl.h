@@ -1,12 +1,10 @@
-// How the depthwise kernels read and write a vector of channels: as floats, or as 8-bit codes.
+// How the depthwise kernels write a vector of channels as 8-bit codes.
 #if defined(FERRULE_DEPTHWISE_PIXELS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef FERRULE_DEPTHWISE_PIXELS_INL_H_
 #undef FERRULE_DEPTHWISE_PIXELS_INL_H_
 #else
 #define FERRULE_DEPTHWISE_PIXELS_INL_H_
 #endif
-
-#include <algorithm>
 
 #include "backends/cpu/run/narrow/lanes-inl.h"
 #include "backends/cpu/run/products/depthwise.h"
@@ -37,25 +35,6 @@ struct CodeWriter {
   /// The sums began at `offset`.
   HWY_INLINE void write(Vec sums, uint8_t* y, int64_t lanes) const {
     store_narrow(to_code(hn::MulAdd(sums, scale, bias), low, high, zero), y, kPartial ? lanes : kLanes);
-  }
-};
-
-/// Takes codes to floats, less their zero point.
-struct CodeReader {
-  Words above;
-  Vec shift;
-
-  /// With kRounder's bits above it, a byte is a float that needs no conversion.
-  explicit HWY_INLINE CodeReader(const DepthwiseCodes& codes)
-      : above(hn::Xor(as_words(splat(kRounder)), splat_word(codes.is_signed ? 0x80 : 0))),
-        shift(splat(kRounder + static_cast<float>(codes.x_zero + (codes.is_signed ? 0x80 : 0)))) {}
-
-  template <bool kPartial>
-  HWY_INLINE Vec read(const uint8_t* x, int64_t lanes) const {
-    if (!kPartial || lanes == kLanes) return as_floats(hn::Xor(load_bytes(x), above)) - shift;
-    uint8_t bytes[kLanes] = {};
-    std::copy_n(x, lanes, bytes);
-    return read<false>(bytes, kLanes);
   }
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 /// The sides of most networks' images are multiples of it.
 constexpr int kPositions = 7;
-constexpr int kWideTile = kLanes == 16 || HWY_ARCH_ARM_A64 ? 2 : 1;
+constexpr int kWideTile = kHas32Registers ? 2 : 1;
 constexpr int64_t kBlockChannels = 256;
 
 struct Tile {
@@ -62,7 +62,8 @@ struct FloatPixels {
 struct CodePixels : CodeReader {
   using Element = uint8_t;
 
-  explicit HWY_INLINE CodePixels(const DepthwiseWork& work) : CodeReader(work.codes) {}
+  explicit HWY_INLINE CodePixels(const DepthwiseWork& work)
+      : CodeReader(work.codes.is_signed, work.codes.x_zero) {}
 
   template <bool kPartial>
   static HWY_INLINE Vec start(const DepthwiseWork& work, int64_t channel, int64_t lanes) {
@@ -159,8 +160,8 @@ void convolve_rows(const DepthwiseWork& work, const ConvAxis& down, Range rows, 
 
 [[maybe_unused]] void convolve_image(const DepthwiseWork& work, const Offsets& image, Range rows, Range line,
                                      TileFunction whole, TileFunction partial) {
-  const ConvAxis& down = work.geometry.axes[kPositionAxes - 2];
-  const ConvAxis& along = work.geometry.axes[kPositionAxes - 1];
+  const ConvAxis& down = work.geometry.axes[kDown];
+  const ConvAxis& along = work.geometry.axes[kAlong];
   Tile tile{.step = along.strides,
             .x_line = std::min(down.dilation, down.inputs) * down.strides.x,
             .weights = work.weights,

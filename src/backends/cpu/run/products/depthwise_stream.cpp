@@ -16,8 +16,6 @@ namespace ferrule::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kTaps = 3;
-constexpr size_t kDown = kPositionAxes - 2;
-constexpr size_t kAlong = kPositionAxes - 1;
 
 /// Some positions of one line or two.
 struct Strip {
@@ -53,7 +51,9 @@ struct CodeStream {
   Vec start;
 
   HWY_INLINE CodeStream(const DepthwiseWork& work, int64_t channel)
-      : reader(work.codes), writer(work, channel, kLanes), start(writer.offset) {}
+      : reader(work.codes.is_signed, work.codes.x_zero),
+        writer(work, channel, kLanes),
+        start(writer.offset) {}
 
   static uint8_t* output(const DepthwiseWork& work) { return work.codes.y; }
   HWY_INLINE Vec read(const uint8_t* x) const { return reader.read<false>(x, kLanes); }
@@ -209,8 +209,8 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::cpu {
 
 DepthwiseImage find_depthwise_stream(Isa isa, const ConvGeometry& geometry, DepthwiseOutput output) {
-  const ConvAxis& down = geometry.axes[kPositionAxes - 2];
-  const ConvAxis& along = geometry.axes[kPositionAxes - 1];
+  const ConvAxis& down = geometry.axes[kDown];
+  const ConvAxis& along = geometry.axes[kAlong];
   // The middle tap is then always inside x.
   const auto suits = [&](const ConvAxis& axis) {
     return axis.size == 3 && axis.dilation == 1 && axis.stride == along.stride && axis.stride <= 2 &&

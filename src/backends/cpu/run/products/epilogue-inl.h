@@ -16,6 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
 
+inline constexpr bool kHas32Registers = kLanes == 16 || HWY_ARCH_ARM_A64;
+
 /// With kPartial, only the first `lanes` lanes exist in memory.
 template <bool kPartial>
 HWY_INLINE Vec load_lanes(const float* from, int64_t lanes) {

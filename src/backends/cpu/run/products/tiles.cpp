@@ -15,7 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr bool kHas32Registers = kLanes == 16 || HWY_ARCH_ARM_A64;
 /// The usual tile is kTileRows by this many vectors.
 constexpr int kTileVectors = kHas32Registers ? 4 : 2;
 constexpr int kWidestTile = 8;
