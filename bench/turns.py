@@ -2,21 +2,19 @@
 
 import functools
 import statistics
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import ferrule
 from ferrule._arguments import as_delegate_settings
+from ferrule._bench import _Contestant, _wait_for_idle_threads
 from ferrule._peer import Peer
 from ferrule._peers import peer_named
 from ferrule._trial import open_trial
 
 Call = Callable[[], object]
 _ROUNDS = 15
-# Longer than any engine's workers spin.
-_REST_SECONDS = 0.05
 
 
 def own_call(path: Path, inputs: Mapping[str, Any], threads: int = 1, **options: Any) -> Call:
@@ -36,20 +34,8 @@ def open_peer(
     return peer
 
 
-def _round(call: Call, seconds: float) -> float:
-    # Not timed, since another engine has had the caches.
-    call()
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while not times or time.perf_counter() < deadline:
-        begin = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - begin)
-    return statistics.median(times)
-
-
 class Turns:
-    """Each call's seconds, in short alternating rounds."""
+    """Each call's microseconds, in short alternating rounds."""
 
     def __init__(self, calls: Mapping[str, Call], seconds: float = 0.6, threads: int = 1) -> None:
         self._rounds: dict[str, list[float]] = {name: [] for name in calls}
@@ -57,11 +43,13 @@ class Turns:
         for _ in range(_ROUNDS):
             order.reverse()
             for name in order:
-                time.sleep(_REST_SECONDS if threads > 1 else 0)
-                self._rounds[name].append(_round(calls[name], seconds / _ROUNDS))
+                if threads > 1:
+                    _wait_for_idle_threads()
+                times = _Contestant(calls[name], restart=lambda: None).run_round(seconds / _ROUNDS, None)
+                self._rounds[name].append(statistics.median(times))
 
     def milliseconds(self, name: str) -> float:
-        return 1000 * statistics.median(self._rounds[name])
+        return statistics.median(self._rounds[name]) / 1000
 
     def ratio(self, name: str, other: str) -> float:
         """How many times as long the first takes."""
