@@ -6,6 +6,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Generic")
   set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 endif()
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -19,15 +21,37 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
+  message(FATAL_ERROR "Ferrule needs GCC or Clang. In Visual Studio, use the ClangCL toolset: cmake --preset msvc")
+endif()
+
+# Sets `variable` to GCC's flags as this compiler takes them.
+function(ferrule_flags variable)
+  if(MSVC)
+    list(TRANSFORM ARGN PREPEND /clang:)
+  endif()
+  set(${variable} ${ARGN} PARENT_SCOPE)
+endfunction()
+
 # Only an explicit MulAdd fuses, so scalar code gives the same bits under every instruction set.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
-                    -fno-semantic-interposition)
+ferrule_flags(flags -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
+add_compile_options(${flags})
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC cannot align the stack for AVX on Windows, yet spills vectors to it as if it had.
+  add_compile_options(-Wa,-muse-unaligned-vector-move)
+endif()
 if(FERRULE_WERROR)
   add_compile_options(-Werror)
 endif()
 if(FERRULE_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+  # The runtime's core has no RTTI, and its objects reach code that has.
+  add_compile_options(-fno-sanitize=vptr)
+endif()
+if(FERRULE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_link_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # One folder's worth of sources, which sees the project's private headers.
@@ -39,7 +63,8 @@ endfunction()
 # A component of the runtime's core, which must also suit a microcontroller.
 function(ferrule_core_component name)
   ferrule_component(${name} ${ARGN})
-  target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti)
+  ferrule_flags(flags -fno-exceptions -fno-rtti)
+  target_compile_options(${name} PRIVATE ${flags})
   # Binding a library's function on its first use would take the loader's locks inside a call.
   target_compile_options(${name} PRIVATE $<$<PLATFORM_ID:Linux,Android>:-fno-plt>)
   target_compile_definitions(${name} PRIVATE NDEBUG)

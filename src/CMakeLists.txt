@@ -18,16 +18,22 @@ target_compile_definitions(ferrule_internal INTERFACE FERRULE_VERSION="${PROJECT
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
   set(platform bare_metal)
-  set(platform_sources platform/bare_metal.cpp)
+  set(platform_sources platform/bare_metal/system.cpp)
   target_compile_definitions(ferrule_internal INTERFACE FERRULE_BARE_METAL)
+elseif(WIN32)
+  set(platform windows)
+  set(platform_sources platform/windows/system.cpp)
+  set(platform_libraries synchronization ws2_32)
 else()
   set(platform posix)
-  set(platform_sources platform/posix.cpp platform/posix_cores.cpp)
+  set(platform_sources platform/posix/system.cpp platform/posix/machine.cpp)
   find_package(Threads REQUIRED GLOBAL)
+  set(platform_libraries Threads::Threads)
 endif()
 
 ferrule_core_component(ferrule_base
-  base/dtype.cpp base/memory.cpp base/status.cpp base/strided_copy.cpp base/text.cpp
+  base/dtype.cpp base/memory.cpp base/meter.cpp base/status.cpp base/strided_copy.cpp base/text.cpp
+  base/user_limits.cpp
   format/file.cpp format/header.cpp format/placement.cpp format/structure.cpp
   ${platform_sources} platform/thread_pool.cpp)
 add_subdirectory(backends/cpu/run)
@@ -41,14 +47,16 @@ ferrule_core_component(ferrule_adapter ${sources})
 # Likewise, one each for users' kernels and for nested programs.
 file(GLOB sources CONFIGURE_DEPENDS runtime/calls/*.cpp)
 ferrule_core_component(ferrule_calls ${sources})
+set_source_files_properties(platform/windows/system.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(ferrule_base ferrule_instances ferrule_adapter PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 
 add_library(ferrule_runtime STATIC $<TARGET_OBJECTS:ferrule_base> $<TARGET_OBJECTS:ferrule_instances>
             $<TARGET_OBJECTS:ferrule_adapter> $<TARGET_OBJECTS:ferrule_remote> $<TARGET_OBJECTS:ferrule_cpu_kernels>
             $<TARGET_OBJECTS:ferrule_calls>)
 add_library(ferrule::runtime ALIAS ferrule_runtime)
-target_include_directories(ferrule_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(ferrule_runtime PUBLIC $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
+add_library(ferrule::runtime_static ALIAS ferrule_runtime)
+target_include_directories(ferrule_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(ferrule_runtime PUBLIC ${platform_libraries})
 
 # Seeing the whole core, the linker drops the paths for threads, pages and files, and merges equal functions. The
 # objects also hold ordinary code, for tools that know nothing of this.
@@ -92,6 +100,7 @@ endif()
 
 add_library(ferrule_compiler STATIC)
 add_library(ferrule::compiler ALIAS ferrule_compiler)
+target_compile_features(ferrule_compiler PUBLIC cxx_std_20)
 target_link_libraries(ferrule_compiler PUBLIC ferrule::runtime ferrule::backends PRIVATE fmt::fmt)
 # The IR's headers include fmt's. Only code that calls it needs the library, which the compiler brings.
 target_include_directories(ferrule_backend_api SYSTEM INTERFACE $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -150,6 +159,8 @@ ferrule_compiler_component(ferrule_stream stream)
 ferrule_compiler_component(ferrule_batching batching)
 ferrule_compiler_component(ferrule_partition partition)
 ferrule_compiler_component(ferrule_compile compile)
+target_sources(ferrule_compile PRIVATE platform/${platform}/replacement.cpp)
+set_source_files_properties(platform/${platform}/replacement.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 ferrule_compiler_component(ferrule_export export)
 target_compile_options(ferrule_export PRIVATE -O1)
 ferrule_compiler_component(ferrule_pte_export export/pte)

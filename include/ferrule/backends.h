@@ -10,13 +10,13 @@ extern "C" {
 
 /* In the library ferrule::backends: all of them, for ferrule_load_options. One that this build lacks is there
  * too, and says what to install. */
-const ferrule_backend* const* ferrule_builtin_backends(size_t* count);
+FERRULE_API const ferrule_backend* const* ferrule_builtin_backends(size_t* count);
 
 /* In the library ferrule::xnnpack, which is built only where XNNPACK is installed. */
-const ferrule_backend* ferrule_xnnpack_backend(void);
+FERRULE_API const ferrule_backend* ferrule_xnnpack_backend(void);
 
 /* In the library ferrule::vulkan, which is built only where its headers and glslang are installed. */
-const ferrule_backend* ferrule_vulkan_backend(void);
+FERRULE_API const ferrule_backend* ferrule_vulkan_backend(void);
 
 /* Its strings last as long as the process. */
 typedef struct ferrule_device {
@@ -29,8 +29,8 @@ typedef struct ferrule_device {
 
 /* In ferrule::vulkan and ferrule::backends. Sets `count`, and describes up to `room` devices, in the order of
  * their numbers. Where there is none it fails, and says what to install. */
-ferrule_code ferrule_vulkan_devices(ferrule_device* devices, size_t room, size_t* count,
-                                    ferrule_status* status);
+FERRULE_API ferrule_code ferrule_vulkan_devices(ferrule_device* devices, size_t room, size_t* count,
+                                                ferrule_status* status);
 
 #ifdef __cplusplus
 }

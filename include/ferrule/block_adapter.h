@@ -54,10 +54,11 @@ typedef struct ferrule_block_adapter_options {
 } ferrule_block_adapter_options;
 
 /* Makes an instance too. A streamed model is called on silence to measure its latency, and then reset. */
-ferrule_code ferrule_block_adapter_create(const ferrule_program* program,
-                                          const ferrule_block_adapter_options* options,
-                                          ferrule_block_adapter** adapter, ferrule_status* status);
-void ferrule_block_adapter_destroy(ferrule_block_adapter* adapter);
+FERRULE_API ferrule_code ferrule_block_adapter_create(const ferrule_program* program,
+                                                      const ferrule_block_adapter_options* options,
+                                                      ferrule_block_adapter** adapter,
+                                                      ferrule_status* status);
+FERRULE_API void ferrule_block_adapter_destroy(ferrule_block_adapter* adapter);
 
 typedef struct ferrule_block_adapter_info {
   size_t input_channels, output_channels;
@@ -65,28 +66,29 @@ typedef struct ferrule_block_adapter_info {
   size_t latency; /* in samples: the least with which no block lacks output */
 } ferrule_block_adapter_info;
 
-ferrule_block_adapter_info ferrule_block_adapter_describe(const ferrule_block_adapter* adapter);
+FERRULE_API ferrule_block_adapter_info ferrule_block_adapter_describe(const ferrule_block_adapter* adapter);
 
 /* What the adapter would take as an input's time axis, counted from the front; -1 if it has no axes. */
-int ferrule_block_adapter_time_axis(const ferrule_port* input);
+FERRULE_API int ferrule_block_adapter_time_axis(const ferrule_port* input);
 
 /* The adapter's own: for reading the last call's other outputs, and for state. Do not run or destroy it. */
-ferrule_instance* ferrule_block_adapter_instance(ferrule_block_adapter* adapter);
+FERRULE_API ferrule_instance* ferrule_block_adapter_instance(ferrule_block_adapter* adapter);
 
 /* Real-time. Takes `samples` samples, perhaps 0, from each channel of `input`, and writes as many to each of
  * `output`. An output channel may be one of the input's arrays. A failure makes the block silent; a frame
  * on which the model failed is silent too, and later ones keep their place in time. */
-ferrule_code ferrule_block_adapter_process(ferrule_block_adapter* adapter, const float* const* input,
-                                           float* const* output, size_t samples, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_block_adapter_process(ferrule_block_adapter* adapter,
+                                                       const float* const* input, float* const* output,
+                                                       size_t samples, ferrule_status* status);
 
 /* Real-time. Copies a value for another input, of the type and shape of its first. It holds from the next
  * call of the model. */
-ferrule_code ferrule_block_adapter_set_input(ferrule_block_adapter* adapter, size_t index,
-                                             const ferrule_tensor* value, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_block_adapter_set_input(ferrule_block_adapter* adapter, size_t index,
+                                                         const ferrule_tensor* value, ferrule_status* status);
 
 /* Real-time. Drops the samples that it holds and resets the model's state. The other inputs keep their
  * values. */
-ferrule_code ferrule_block_adapter_reset(ferrule_block_adapter* adapter, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_block_adapter_reset(ferrule_block_adapter* adapter, ferrule_status* status);
 
 #ifdef __cplusplus
 }

@@ -92,14 +92,18 @@ struct CompileOptions {
   std::function<void(const std::string&)> on_warning;
   /// Called often, with a short phrase for the stage and how much of it is done, from 0 to 1.
   std::function<void(std::string_view stage, double done)> on_progress;
+  /// Asked often. Once it is true, the compile fails with FERRULE_CANCELLED.
+  std::function<bool()> should_stop;
+  /// They also hold for the program that compile() returns, unless it is given `load_options`.
+  ferrule_limits limits = {};
 };
 
 /// The optional rewrites, in the order in which they run.
-std::vector<std::string> rewrite_names();
+FERRULE_CXX_API std::vector<std::string> rewrite_names();
 
 /// Without `load_options` it knows the built-in backends, and starts none until an instance is made.
-Program compile(std::span<const Source> sources, const CompileOptions& options = {},
-                const ferrule_load_options* load_options = nullptr);
+FERRULE_CXX_API Program compile(std::span<const Source> sources, const CompileOptions& options = {},
+                                const ferrule_load_options* load_options = nullptr);
 
 inline Program compile(const std::filesystem::path& model, const CompileOptions& options = {}) {
   const Source source = Source::file(model);
@@ -107,13 +111,13 @@ inline Program compile(const std::filesystem::path& model, const CompileOptions&
 }
 
 /// Never holds the whole program in memory. On failure a file that was at `output` stays whole.
-void compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,
-                     const CompileOptions& options = {});
+FERRULE_CXX_API void compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,
+                                     const CompileOptions& options = {});
 
 /// On failure a file that was at `output` stays whole.
-void save(const Program& program, const std::filesystem::path& output);
+FERRULE_CXX_API void save(const Program& program, const std::filesystem::path& output);
 
 /// Whether bytes begin as a .fer file does, so that they should be loaded and not compiled.
-bool is_program(std::span<const std::byte> bytes);
+FERRULE_CXX_API bool is_program(std::span<const std::byte> bytes);
 
 }  // namespace ferrule

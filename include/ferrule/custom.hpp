@@ -30,7 +30,7 @@ namespace ferrule::custom {
 
 /// An integer, or a formula over the model's dimensions. Sizes that compare unequal may still be equal in a
 /// call.
-class Size {
+class FERRULE_CXX_API Size {
  public:
   Size(int64_t fixed = 0);  // NOLINT(google-explicit-constructor): 2 * n reads best.
 
@@ -43,18 +43,18 @@ class Size {
   std::shared_ptr<const ir::Size> formula_;
 };
 
-bool operator==(const Size& a, const Size& b);
-Size operator+(const Size& a, const Size& b);
-Size operator-(const Size& a, const Size& b);
-Size operator*(const Size& a, const Size& b);
+FERRULE_CXX_API bool operator==(const Size& a, const Size& b);
+FERRULE_CXX_API Size operator+(const Size& a, const Size& b);
+FERRULE_CXX_API Size operator-(const Size& a, const Size& b);
+FERRULE_CXX_API Size operator*(const Size& a, const Size& b);
 /// Rounds down.
-Size operator/(const Size& a, const Size& b);
-Size minimum(const Size& a, const Size& b);
-Size maximum(const Size& a, const Size& b);
+FERRULE_CXX_API Size operator/(const Size& a, const Size& b);
+FERRULE_CXX_API Size minimum(const Size& a, const Size& b);
+FERRULE_CXX_API Size maximum(const Size& a, const Size& b);
 
 /// For use in a rule. It fails now if the two differ, and if that cannot be told, in each call where they do.
 /// `what` names them, as "the widths".
-Size require_equal(const Size& a, const Size& b, std::string_view what);
+FERRULE_CXX_API Size require_equal(const Size& a, const Size& b, std::string_view what);
 
 struct Type {
   ferrule_dtype dtype = FERRULE_FLOAT32;
@@ -84,10 +84,10 @@ struct Operator {
 
 /// Holds for the rest of the process. It replaces an earlier one of that name, except in programs that are
 /// already loaded.
-void register_operator(Operator op);
+FERRULE_CXX_API void register_operator(Operator op);
 
 /// For ferrule_load_options: the built-in backends, and one for each registered kernel.
-std::vector<const ferrule_backend*> backends();
+FERRULE_CXX_API std::vector<const ferrule_backend*> backends();
 
 // ---- Passes ----
 
@@ -95,7 +95,7 @@ class Node;
 class PassRun;
 
 /// A tensor of the graph. Like a Node, it may be used until its pass ends.
-class Value {
+class FERRULE_CXX_API Value {
  public:
   Type type() const;
   /// A row-major copy; nothing unless it is a constant.
@@ -119,7 +119,7 @@ class Value {
   size_t id_;
 };
 
-class Node {
+class FERRULE_CXX_API Node {
  public:
   /// As "matmul", "relu" or "acme::scale". docs/custom.md lists them, with their inputs and attributes.
   std::string op() const;
@@ -151,7 +151,7 @@ struct Argument {
 };
 
 /// Builds a replacement, right after the node that the rule is looking at.
-class Rewriter {
+class FERRULE_CXX_API Rewriter {
  public:
   /// `target` is an overload in PyTorch's table, as "aten::add.Tensor", or a registered operator.
   std::vector<Value> call(std::string_view target, const std::vector<Argument>& arguments,
@@ -177,9 +177,10 @@ struct Pass {
 };
 
 /// Like their namesakes in compiler.hpp. The passes run even where `options` turn the optional rewrites off.
-Program compile(std::span<const Source> sources, const CompileOptions& options, std::span<const Pass> passes,
-                const ferrule_load_options* load_options = nullptr);
-void compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,
-                     const CompileOptions& options, std::span<const Pass> passes);
+FERRULE_CXX_API Program compile(std::span<const Source> sources, const CompileOptions& options,
+                                std::span<const Pass> passes,
+                                const ferrule_load_options* load_options = nullptr);
+FERRULE_CXX_API void compile_to_file(std::span<const Source> sources, const std::filesystem::path& output,
+                                     const CompileOptions& options, std::span<const Pass> passes);
 
 }  // namespace ferrule::custom

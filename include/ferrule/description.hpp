@@ -9,6 +9,6 @@ namespace ferrule {
 
 /// The options that the file gives, with defaults for the rest. docs/command-line.md lists the keys. Throws
 /// ferrule::Error, whose message names the file and the key or the line.
-CompileOptions read_description(const std::filesystem::path& path);
+FERRULE_CXX_API CompileOptions read_description(const std::filesystem::path& path);
 
 }  // namespace ferrule

@@ -26,10 +26,10 @@ struct ExportReport {
 /// with several methods it takes the one that `entry` names, or else the first.
 ///
 /// It throws Error with every node that the target cannot express. Whatever was at `output` then stays whole.
-ExportReport export_model(const Source& source, const std::filesystem::path& output,
-                          const CompileOptions& options = {});
+FERRULE_CXX_API ExportReport export_model(const Source& source, const std::filesystem::path& output,
+                                          const CompileOptions& options = {});
 
 /// As `ferrule export` prints it.
-std::string to_string(const ExportReport& report, const std::filesystem::path& output);
+FERRULE_CXX_API std::string to_string(const ExportReport& report, const std::filesystem::path& output);
 
 }  // namespace ferrule

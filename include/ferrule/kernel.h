@@ -56,11 +56,12 @@ typedef const char* (*ferrule_kernel)(void* context, const ferrule_kernel_call* 
 
 /* Makes a backend that runs one operator, such as "acme::scale", for ferrule_load_options to list. `name` is
  * copied, and `allocator` may be NULL. */
-ferrule_code ferrule_kernel_backend_create(const char* name, ferrule_kernel kernel, void* context,
-                                           const ferrule_allocator* allocator,
-                                           const ferrule_backend** backend, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_kernel_backend_create(const char* name, ferrule_kernel kernel, void* context,
+                                                       const ferrule_allocator* allocator,
+                                                       const ferrule_backend** backend,
+                                                       ferrule_status* status);
 /* Only for what that function made. */
-void ferrule_kernel_backend_destroy(const ferrule_backend* backend);
+FERRULE_API void ferrule_kernel_backend_destroy(const ferrule_backend* backend);
 
 #ifdef __cplusplus
 }

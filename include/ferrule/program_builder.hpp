@@ -26,7 +26,7 @@ struct TensorSpec {
 };
 
 /// A graph of PyTorch's operators, with its signature and its tensors. It never changes.
-class AtenProgram {
+class FERRULE_CXX_API AtenProgram {
  public:
   struct Input {
     InputKind kind;
@@ -67,7 +67,7 @@ enum class IrMode : uint8_t {
 };
 
 /// For one thread at a time. A call that fails leaves the builder as it was.
-class ProgramBuilder {
+class FERRULE_CXX_API ProgramBuilder {
  public:
   /// An input of the graph, or what a node gives.
   class Value {

@@ -32,7 +32,7 @@ struct ferrule_transport {
 };
 
 /* For ferrule_load_options. An instance's options say where the worker is: `remote` or `transport`. */
-const ferrule_backend* ferrule_remote_backend(void);
+FERRULE_API const ferrule_backend* ferrule_remote_backend(void);
 
 /* Set up like ferrule_load_options. All that it points to must last until serving ends. */
 typedef struct ferrule_worker_options {
@@ -58,8 +58,8 @@ typedef struct ferrule_worker_options {
 
 /* Answers requests until the transport closes, which is FERRULE_OK, or a connection is at fault. Everything
  * that was made for its clients is freed. */
-ferrule_code ferrule_worker_serve(const ferrule_transport* transport, const ferrule_worker_options* options,
-                                  ferrule_status* status);
+FERRULE_API ferrule_code ferrule_worker_serve(const ferrule_transport* transport,
+                                              const ferrule_worker_options* options, ferrule_status* status);
 
 #ifdef __cplusplus
 }

@@ -92,7 +92,7 @@ struct RunnerStats {
   uint64_t queued = 0;
 };
 
-class Runner {
+class FERRULE_CXX_API Runner {
  public:
   /// Gets the outputs, or else an error. It is called once, on any thread, perhaps before submit() returns.
   /// It should be quick, must not throw, and must not call run() or close() on this runner or destroy it.
@@ -132,21 +132,21 @@ class Runner {
 };
 
 /// The direct path: a request runs on the calling thread, also in submit(), as soon as an instance is free.
-class LightRunner final : public Runner {
+class FERRULE_CXX_API LightRunner final : public Runner {
  public:
   explicit LightRunner(const Program& program, const RunnerOptions& options = {});
 };
 
 /// A queue before a pool of instances. Where the method is batched (see ferrule_batching), requests are
 /// merged and split along the batch axis, so they may have any number of rows, even if the method's is fixed.
-class ModelRunner final : public Runner {
+class FERRULE_CXX_API ModelRunner final : public Runner {
  public:
   explicit ModelRunner(const Program& program, const RunnerOptions& options = {});
 };
 
 /// For a method with many small inputs: a request's are written side by side into one buffer, which reaches a
 /// delegate in one transfer.
-class HostConcatRunner final : public Runner {
+class FERRULE_CXX_API HostConcatRunner final : public Runner {
  public:
   explicit HostConcatRunner(const Program& program, const RunnerOptions& options = {});
 };
@@ -154,7 +154,7 @@ class HostConcatRunner final : public Runner {
 /// Runs any of a program's methods, in one arena for each worker. A request picks one by its `index`, by an
 /// integer input named "index", or by naming its inputs as graph1/X or METHOD/X. Outputs then get the same
 /// prefix.
-class FusionRunner final : public Runner {
+class FERRULE_CXX_API FusionRunner final : public Runner {
  public:
   explicit FusionRunner(const Program& program, const RunnerOptions& options = {});
 };
@@ -162,7 +162,7 @@ class FusionRunner final : public Runner {
 /// Runs sequences of different lengths together with no padding. What cannot be packed is run as by a
 /// ModelRunner. If the method has a mask and a fixed length, a shorter request is filled up with zeros, and
 /// its outputs are cut to its own length.
-class PackRunner final : public Runner {
+class FERRULE_CXX_API PackRunner final : public Runner {
  public:
   explicit PackRunner(const Program& program, const RunnerOptions& options = {});
 };

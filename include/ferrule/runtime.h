@@ -31,12 +31,12 @@ typedef struct ferrule_thread_pool ferrule_thread_pool;
 typedef struct ferrule_backend ferrule_backend;
 typedef struct ferrule_transport ferrule_transport;
 
-const char* ferrule_version(void);
-const char* ferrule_dtype_name(ferrule_dtype dtype); /* as NumPy spells it; NULL if unknown */
-size_t ferrule_dtype_size(ferrule_dtype dtype);      /* 0 if unknown */
+FERRULE_API const char* ferrule_version(void);
+FERRULE_API const char* ferrule_dtype_name(ferrule_dtype dtype); /* as NumPy spells it; NULL if unknown */
+FERRULE_API size_t ferrule_dtype_size(ferrule_dtype dtype);      /* 0 if unknown */
 
 /* The instruction sets that this machine can run, best first; NULL past the last. */
-const char* ferrule_available_isa(size_t index);
+FERRULE_API const char* ferrule_available_isa(size_t index);
 
 /* ---- Programs ---- */
 
@@ -64,36 +64,38 @@ typedef struct ferrule_load_options {
   size_t backend_count;
   ferrule_paging paging;
   int defer_backends; /* one that is missing then fails an instance and not the load, as suits inspecting */
+  ferrule_limits limits;
 } ferrule_load_options;
 
 /* The file is mapped: while it is loaded, replace it by renaming, never by overwriting. */
-ferrule_code ferrule_program_load_file(const char* path, const ferrule_load_options* options,
-                                       ferrule_program** program, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_program_load_file(const char* path, const ferrule_load_options* options,
+                                                   ferrule_program** program, ferrule_status* status);
 /* Maps `bytes` bytes from `offset`, or all the rest if `bytes` is 0. The descriptor may be closed after. */
-ferrule_code ferrule_program_load_descriptor(int descriptor, uint64_t offset, uint64_t bytes,
-                                             const ferrule_load_options* options, ferrule_program** program,
-                                             ferrule_status* status);
+FERRULE_API ferrule_code ferrule_program_load_descriptor(int descriptor, uint64_t offset, uint64_t bytes,
+                                                         const ferrule_load_options* options,
+                                                         ferrule_program** program, ferrule_status* status);
 /* Memory aligned to 64 bytes is used in place, and other memory is copied. It must outlive the program. */
-ferrule_code ferrule_program_load_memory(const void* data, size_t bytes, const ferrule_load_options* options,
-                                         ferrule_program** program, ferrule_status* status);
-void ferrule_program_destroy(ferrule_program* program);
+FERRULE_API ferrule_code ferrule_program_load_memory(const void* data, size_t bytes,
+                                                     const ferrule_load_options* options,
+                                                     ferrule_program** program, ferrule_status* status);
+FERRULE_API void ferrule_program_destroy(ferrule_program* program);
 
 /* The whole .fer file. */
-const void* ferrule_program_bytes(const ferrule_program* program, size_t* bytes);
-const char* ferrule_program_isa(const ferrule_program* program);
-size_t ferrule_program_method_count(const ferrule_program* program);
+FERRULE_API const void* ferrule_program_bytes(const ferrule_program* program, size_t* bytes);
+FERRULE_API const char* ferrule_program_isa(const ferrule_program* program);
+FERRULE_API size_t ferrule_program_method_count(const ferrule_program* program);
 /* NULL past the last method. */
-const char* ferrule_program_method_name(const ferrule_program* program, size_t method);
-ferrule_code ferrule_program_find_method(const ferrule_program* program, const char* name, size_t* method,
-                                         ferrule_status* status);
+FERRULE_API const char* ferrule_program_method_name(const ferrule_program* program, size_t method);
+FERRULE_API ferrule_code ferrule_program_find_method(const ferrule_program* program, const char* name,
+                                                     size_t* method, ferrule_status* status);
 
 /* An entry of the metadata that the model's author attached, as C strings that belong to the program. Returns
  * 0 past the last. */
-int ferrule_program_metadata(const ferrule_program* program, size_t method, size_t index, const char** key,
-                             const char** value);
+FERRULE_API int ferrule_program_metadata(const ferrule_program* program, size_t method, size_t index,
+                                         const char** key, const char** value);
 
 /* In hertz, as given at compile time; 0 if it was not. */
-uint32_t ferrule_program_sample_rate(const ferrule_program* program, size_t method);
+FERRULE_API uint32_t ferrule_program_sample_rate(const ferrule_program* program, size_t method);
 
 typedef enum ferrule_port_kind { FERRULE_INPUT = 0, FERRULE_OUTPUT = 1, FERRULE_STATE = 2 } ferrule_port_kind;
 
@@ -113,12 +115,15 @@ typedef struct ferrule_port {
   int length_axis;                      /* of a sequence, which is 1 with a `batch_axis` of 0; else -1 */
 } ferrule_port;
 
-size_t ferrule_program_port_count(const ferrule_program* program, size_t method, ferrule_port_kind kind);
-ferrule_code ferrule_program_port(const ferrule_program* program, size_t method, ferrule_port_kind kind,
-                                  size_t index, ferrule_port* port, ferrule_status* status);
+FERRULE_API size_t ferrule_program_port_count(const ferrule_program* program, size_t method,
+                                              ferrule_port_kind kind);
+FERRULE_API ferrule_code ferrule_program_port(const ferrule_program* program, size_t method,
+                                              ferrule_port_kind kind, size_t index, ferrule_port* port,
+                                              ferrule_status* status);
 /* A miss lists the names that exist. */
-ferrule_code ferrule_program_find_port(const ferrule_program* program, size_t method, ferrule_port_kind kind,
-                                       const char* name, size_t* index, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_program_find_port(const ferrule_program* program, size_t method,
+                                                   ferrule_port_kind kind, const char* name, size_t* index,
+                                                   ferrule_status* status);
 
 /* What the compiler has shown about running requests together. Each reason is NULL where the answer is yes,
  * and otherwise names the node at fault. The strings belong to the program.
@@ -143,29 +148,29 @@ typedef struct ferrule_batching {
   int64_t max_packed_length; /* -1 where there is no bound */
 } ferrule_batching;
 
-ferrule_code ferrule_program_batching(const ferrule_program* program, size_t method,
-                                      ferrule_batching* batching, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_program_batching(const ferrule_program* program, size_t method,
+                                                  ferrule_batching* batching, ferrule_status* status);
 
 /* ---- What an instance owns by default, and can borrow ---- */
 
 /* Working memory. Instances that share it run one at a time, and each call ends the others' outputs. */
-ferrule_code ferrule_arena_create(const ferrule_program* program, ferrule_arena** arena,
-                                  ferrule_status* status);
-void ferrule_arena_destroy(ferrule_arena* arena);
+FERRULE_API ferrule_code ferrule_arena_create(const ferrule_program* program, ferrule_arena** arena,
+                                              ferrule_status* status);
+FERRULE_API void ferrule_arena_destroy(ferrule_arena* arena);
 
 /* The state of all of a program's methods. Methods that use one name share that value. */
-ferrule_code ferrule_state_create(const ferrule_program* program, ferrule_state** state,
-                                  ferrule_status* status);
-void ferrule_state_destroy(ferrule_state* state);
+FERRULE_API ferrule_code ferrule_state_create(const ferrule_program* program, ferrule_state** state,
+                                              ferrule_status* status);
+FERRULE_API void ferrule_state_destroy(ferrule_state* state);
 
 /* How many threads can run at once, under the caller's affinity and its container's CPU quota. */
-size_t ferrule_usable_cores(void);
+FERRULE_API size_t ferrule_usable_cores(void);
 
 /* `threads` counts the calling thread, and no more are started than there are usable cores. A call that finds
  * the pool in use runs on its own thread alone. */
-ferrule_code ferrule_thread_pool_create(size_t threads, const ferrule_allocator* allocator,
-                                        ferrule_thread_pool** pool, ferrule_status* status);
-void ferrule_thread_pool_destroy(ferrule_thread_pool* pool);
+FERRULE_API ferrule_code ferrule_thread_pool_create(size_t threads, const ferrule_allocator* allocator,
+                                                    ferrule_thread_pool** pool, ferrule_status* status);
+FERRULE_API void ferrule_thread_pool_destroy(ferrule_thread_pool* pool);
 
 /* ---- Instances ---- */
 
@@ -185,56 +190,65 @@ typedef struct ferrule_instance_options {
   uint32_t timeout_ms; /* how long a worker or a device may take to answer; 0 is the backend's default */
   const ferrule_transport* transport; /* a line to a worker, in place of `remote`; it outlives the instance */
   int packed;                         /* runs the method's packed form: see ferrule_batching */
+  /* Asked often during a long call, on the calling thread. Anything but 0 cancels that call. */
+  int (*should_stop)(void* context);
+  void* stop_context;
 } ferrule_instance_options;
 
-ferrule_code ferrule_instance_create(const ferrule_program* program, const ferrule_instance_options* options,
-                                     ferrule_instance** instance, ferrule_status* status);
-void ferrule_instance_destroy(ferrule_instance* instance);
+FERRULE_API ferrule_code ferrule_instance_create(const ferrule_program* program,
+                                                 const ferrule_instance_options* options,
+                                                 ferrule_instance** instance, ferrule_status* status);
+FERRULE_API void ferrule_instance_destroy(ferrule_instance* instance);
 
 /* If a delegate could not start, and the instance runs the program's fallback: why. Else NULL. */
-const char* ferrule_instance_fallback_reason(const ferrule_instance* instance);
+FERRULE_API const char* ferrule_instance_fallback_reason(const ferrule_instance* instance);
 
 /* Whether the real-time promise holds for it. */
-int ferrule_instance_is_real_time(const ferrule_instance* instance);
+FERRULE_API int ferrule_instance_is_real_time(const ferrule_instance* instance);
 
 /* Real-time. Runs the method on `inputs`, given in the method's order. `buffers` is NULL or has an entry for
  * each output; a buffer may overlap an input. A call that fails leaves the state as it was. The exception is
  * a failure in or after a delegate with state: calls are then refused until the state is reset or set. */
-ferrule_code ferrule_instance_run(ferrule_instance* instance, const ferrule_tensor* inputs,
-                                  size_t input_count, const ferrule_buffer* buffers, size_t buffer_count,
-                                  ferrule_status* status);
+FERRULE_API ferrule_code ferrule_instance_run(ferrule_instance* instance, const ferrule_tensor* inputs,
+                                              size_t input_count, const ferrule_buffer* buffers,
+                                              size_t buffer_count, ferrule_status* status);
+
+/* Real-time, and for any thread or a signal handler. The call that is running, if there is one, soon fails
+ * with FERRULE_CANCELLED, unless it ends first. Later calls are not affected. Returns whether one was
+ * running. */
+FERRULE_API int ferrule_instance_cancel(ferrule_instance* instance);
 
 /* Real-time, and optional: checks the inputs' types and shapes without reading their data, and works out the
  * outputs' shapes. ferrule_instance_output then gives those, with NULL data, and -1 for a size that depends
  * on data.
  */
-ferrule_code ferrule_instance_prepare(ferrule_instance* instance, const ferrule_tensor* inputs,
-                                      size_t input_count, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_instance_prepare(ferrule_instance* instance, const ferrule_tensor* inputs,
+                                                  size_t input_count, ferrule_status* status);
 
 /* Real-time. An output of the last call, valid until the next. */
-ferrule_code ferrule_instance_output(ferrule_instance* instance, size_t index, ferrule_tensor* output,
-                                     ferrule_status* status);
+FERRULE_API ferrule_code ferrule_instance_output(ferrule_instance* instance, size_t index,
+                                                 ferrule_tensor* output, ferrule_status* status);
 
 /* Real-time. State starts as zeros, unless the program holds a value for it. `value` is row-major, and valid
  * until the next call on the instance or its state. */
-ferrule_code ferrule_instance_get_state(ferrule_instance* instance, size_t index, ferrule_tensor* value,
-                                        ferrule_status* status);
-ferrule_code ferrule_instance_set_state(ferrule_instance* instance, size_t index, const ferrule_tensor* value,
-                                        ferrule_status* status);
-ferrule_code ferrule_instance_reset(ferrule_instance* instance, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_instance_get_state(ferrule_instance* instance, size_t index,
+                                                    ferrule_tensor* value, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_instance_set_state(ferrule_instance* instance, size_t index,
+                                                    const ferrule_tensor* value, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_instance_reset(ferrule_instance* instance, ferrule_status* status);
 
 /* Real-time. Writes all of the method's state to `data`, and its size to `bytes`. With NULL `data` it gives
  * only the size. ferrule_instance_max_saved_bytes is enough for any state, or 0 if one has no bound. */
-ferrule_code ferrule_instance_save_state(ferrule_instance* instance, void* data, size_t capacity,
-                                         size_t* bytes, ferrule_status* status);
-size_t ferrule_instance_max_saved_bytes(const ferrule_instance* instance);
+FERRULE_API ferrule_code ferrule_instance_save_state(ferrule_instance* instance, void* data, size_t capacity,
+                                                     size_t* bytes, ferrule_status* status);
+FERRULE_API size_t ferrule_instance_max_saved_bytes(const ferrule_instance* instance);
 /* Real-time. Takes what an instance of the same method of the same .fer file saved, on any machine. Other
  * bytes are refused, and the state stays as it was. */
-ferrule_code ferrule_instance_restore_state(ferrule_instance* instance, const void* data, size_t bytes,
-                                            ferrule_status* status);
+FERRULE_API ferrule_code ferrule_instance_restore_state(ferrule_instance* instance, const void* data,
+                                                        size_t bytes, ferrule_status* status);
 
 /* The working memory that the instance needs for the shapes seen so far, or for its bounds. */
-size_t ferrule_instance_arena_bytes(const ferrule_instance* instance);
+FERRULE_API size_t ferrule_instance_arena_bytes(const ferrule_instance* instance);
 
 typedef struct ferrule_step_event {
   size_t step;
@@ -247,8 +261,8 @@ typedef struct ferrule_step_event {
 typedef void (*ferrule_step_observer)(void* context, const ferrule_step_event* event);
 
 /* Times each step of later calls, and reports it on the calling thread. NULL ends that. */
-ferrule_code ferrule_instance_observe(ferrule_instance* instance, ferrule_step_observer observer,
-                                      void* context, ferrule_status* status);
+FERRULE_API ferrule_code ferrule_instance_observe(ferrule_instance* instance, ferrule_step_observer observer,
+                                                  void* context, ferrule_status* status);
 
 #ifdef __cplusplus
 }

@@ -146,7 +146,7 @@ class Program {
 inline std::shared_ptr<ferrule_arena> make_arena(const Program& program) {
   ferrule_arena* arena = nullptr;
   detail::call(ferrule_arena_create, program.get(), &arena);
-  return {arena, ferrule_arena_destroy};
+  return {arena, [program](ferrule_arena* a) { ferrule_arena_destroy(a); }};
 }
 
 inline std::shared_ptr<ferrule_state> make_state(const Program& program) {
@@ -175,6 +175,8 @@ struct InstanceOptions {
   uint32_t timeout_ms = 0;
   const ferrule_transport* transport = nullptr;
   bool packed = false;
+  int (*should_stop)(void* context) = nullptr;
+  void* stop_context = nullptr;
 };
 
 class Instance {
@@ -193,7 +195,9 @@ class Instance {
                                          detail::or_null(options.token),
                                          options.timeout_ms,
                                          options.transport,
-                                         options.packed ? 1 : 0};
+                                         options.packed ? 1 : 0,
+                                         options.should_stop,
+                                         options.stop_context};
     ferrule_instance* instance = nullptr;
     detail::call(ferrule_instance_create, program.get(), &plain, &instance);
     instance_.reset(instance);
@@ -210,6 +214,9 @@ class Instance {
     return ferrule_instance_run(get(), inputs.data(), inputs.size(), buffers.data(), buffers.size(),
                                 status) == FERRULE_OK;
   }
+
+  /// From any thread. Returns whether a call was running.
+  bool cancel() noexcept { return ferrule_instance_cancel(get()) != 0; }
 
   void prepare(std::span<const ferrule_tensor> inputs) {
     detail::call(ferrule_instance_prepare, get(), inputs.data(), inputs.size());

@@ -9,6 +9,16 @@
 extern "C" {
 #endif
 
+/* Only the shared libraries export these functions, so that plug-ins which each embed a static runtime never
+ * call each other's. */
+#if !defined(FERRULE_BUILDS_SHARED)
+#define FERRULE_API
+#elif defined(_WIN32)
+#define FERRULE_API __declspec(dllexport)
+#else
+#define FERRULE_API __attribute__((visibility("default")))
+#endif
+
 #define FERRULE_MAX_RANK 12
 
 typedef enum ferrule_code {
@@ -20,7 +30,8 @@ typedef enum ferrule_code {
   FERRULE_IO_ERROR = 5,
   FERRULE_BUSY = 6,          /* another thread is using the object, or a queue is full */
   FERRULE_BACKEND_FAULT = 7, /* a delegate failed, or left the state unusable */
-  FERRULE_CANCELLED = 8      /* given up before it was done, as by a runner that is closed */
+  FERRULE_CANCELLED = 8,     /* given up before it was done: on request, or by a runner that is closed */
+  FERRULE_PAST_LIMIT = 9     /* one of ferrule_limits; that on memory gives FERRULE_OUT_OF_MEMORY */
 } ferrule_code;
 
 typedef struct ferrule_status {
@@ -65,6 +76,21 @@ typedef struct ferrule_allocator {
   void (*release)(void* context, void* memory, size_t bytes);
   void* context;
 } ferrule_allocator;
+
+#define FERRULE_NO_LIMIT UINT64_MAX
+
+/* What a model may ask for. A field of 0 takes its value from FERRULE_LIMITS in the environment, as in
+ * "nodes=5M,memory_bytes=2GB", or else the default. docs/limits.md has the defaults. */
+typedef struct ferrule_limits {
+  uint64_t file_bytes;   /* of each file, and of each part of an archive once it is unpacked */
+  uint64_t nodes;        /* of a graph, and the steps of a method */
+  uint64_t nesting;      /* of graphs and functions in a source model; at most 256 */
+  uint64_t rank;         /* of a tensor; at most FERRULE_MAX_RANK */
+  uint64_t folded_bytes; /* of constants that a compile computes, beyond four times the model's size */
+  uint64_t loop_trips;   /* of all loops together, in one call */
+  uint64_t memory_bytes; /* of a program and all that is made from it, and of one tensor in a compile */
+  uint64_t reserved[5];  /* zeros */
+} ferrule_limits;
 
 #ifdef __cplusplus
 }

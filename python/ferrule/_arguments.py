@@ -42,6 +42,8 @@ Path: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Path | bytes | bytearray | memoryview | ModelProto | GraphSource | TorchModel
 Sources: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
 
+Limits: TypeAlias = Mapping[str, int | str | None]
+
 _T = TypeVar("_T")
 _INT64_MAX = 2**63 - 1
 
@@ -93,6 +95,7 @@ class Options:
     example_inputs: Any = None
     dynamic_shapes: Any = None
     passes: tuple[Pass, ...] = ()
+    limits: str = ""
 
 
 def quoted(name: str) -> str:
@@ -195,6 +198,17 @@ def _as_passes(value: object) -> tuple[Pass, ...]:
     )
 
 
+def as_limits(value: object) -> str:
+    """As FERRULE_LIMITS spells them. The extension knows their names."""
+
+    def spell(amount: object, what: str) -> str:
+        if amount is None:
+            return "none"
+        return amount if isinstance(amount, str) else str(as_int(amount, what, least=1))
+
+    return ",".join(f"{name}={amount}" for name, amount in _as_dict(value, "limits", spell).items())
+
+
 class Description(dict[str, Any]):
     """The keywords of a description that has been read."""
 
@@ -248,6 +262,7 @@ def _checked_options(
     dynamic_shapes: object = None,
     weights: object = (),
     passes: object = (),
+    limits: object = None,
 ) -> Options:
     return Options(
         shapes=_as_dict(shapes, "shapes", _as_shape),
@@ -272,6 +287,7 @@ def _checked_options(
             as_path(each, "weights") for each in (weights if isinstance(weights, list | tuple) else [weights])
         ],
         passes=_as_passes(passes),
+        limits=as_limits(limits),
     )
 
 

@@ -7,7 +7,16 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ferrule._arguments import Path, Sources, as_amount, as_delegate_settings, as_int, as_options, quoted
+from ferrule._arguments import (
+    Path,
+    Sources,
+    as_amount,
+    as_delegate_settings,
+    as_int,
+    as_options,
+    as_path,
+    quoted,
+)
 from ferrule._comparison import Comparison, compare_calls
 from ferrule._diagnosis import Diagnosis, diagnose
 from ferrule._export_engines import is_export, open_engine
@@ -15,6 +24,7 @@ from ferrule._export_trial import as_export_trial, open_for_export
 from ferrule._native import Error, fallback_warning, printable, table_text
 from ferrule._peers import open_reference
 from ferrule._program import Program
+from ferrule._record import write_record
 from ferrule._streamed import Stream
 from ferrule._trial import TOLERANCES, Inputs, Trial, open_trial
 
@@ -126,6 +136,7 @@ def check(
     method: int | str | None = None,
     threads: int = 1,
     seed: int = 0,
+    record: Path | None = None,
     remote: str | None = None,
     token: str | None = None,
     timeout: float | None = None,
@@ -146,11 +157,13 @@ def check(
         tolerance: The most that `max|got - ref| / (1 + max|ref|)` may be, for each float output and state.
             By default it is 1e-4 in fp32, 1e-2 in fp16, 0.1 in bf16 and 0.2 in int8; and in the last
             two, each must also keep a cosine of 0.99 with the reference.
+        record: If the check passes, saves its inputs and expected outputs there, for `ferrule run --expect`.
         remote: With `token`, `timeout` and `device`, as in `Program.instance`. Given no address, a program
             that needs a worker gets a local one.
     """
     calls = as_int(calls, "calls", least=1)
     tolerance = None if tolerance is None else as_amount(tolerance, "tolerance")
+    record_path = None if record is None else as_path(record, "record")
     delegates = as_delegate_settings(remote=remote, token=token, timeout=timeout, device=device)
 
     def opener(options: dict[str, Any], compiled: object = None) -> AbstractContextManager[Trial]:
@@ -158,9 +171,11 @@ def check(
 
     if not isinstance(program, str | os.PathLike) or not is_export(program):
         with opener(compile_options, program) as trial:
-            report = _check_trial(trial, against, calls, threads, tolerance)
+            report = _check_trial(trial, against, calls, threads, tolerance, record_path)
             return report if report.ok else _diagnosed(report, trial, against, threads)
 
+    if record is not None:
+        raise Error("a record is for a .fer file to repeat, so it cannot be made in checking an export")
     engine = open_engine(program, as_int(threads, "threads", least=1))
     if tolerance is None:
         is_halved = as_options(**compile_options).precision == "fp16"
@@ -175,7 +190,12 @@ def check(
 
 
 def _check_trial(
-    trial: Trial, against: object, calls: int, threads: int, tolerance: float | None
+    trial: Trial,
+    against: object,
+    calls: int,
+    threads: int,
+    tolerance: float | None,
+    record: bytes | None = None,
 ) -> CheckReport:
     if trial.model is None:
         raise Error("a program alone has nothing to be checked against: give its source model first")
@@ -187,7 +207,7 @@ def _check_trial(
         notes.append(found.remark)
     else:
         comparisons = compare_calls(trial, reference, calls, threads)
-    return CheckReport(
+    report = CheckReport(
         comparisons,
         calls,
         tolerance=trial.tolerance if tolerance is None else tolerance,
@@ -198,6 +218,9 @@ def _check_trial(
         precision=trial.precision,
         least_cosine=_LEAST_COSINES.get(trial.precision) if tolerance is None else None,
     )
+    if record is not None and report.ok:
+        write_record(record, trial, reference, calls, threads, report.tolerance, report.least_cosine)
+    return report
 
 
 def _diagnosed(report: CheckReport, trial: Trial, against: object, threads: int) -> CheckReport:

@@ -1,7 +1,7 @@
 """The verbs that the native command hands over, because they need another engine.
 
 The command has parsed the flags and read the arrays. Its arguments are the paths of the model, of what is
-made from it, and of a trace to write; the last two may be empty. Standard input has a line of JSON, then the
+made from it, and of a trace or a record to write; the last two may be empty. Standard input has a line of JSON, then the
 arrays.
 """
 
@@ -36,7 +36,7 @@ def _tell(kind: str, message: object) -> None:
         print(f"{kind}: {message}", file=sys.stderr)
 
 
-def _run(request: dict[str, Any], model: str, file: str | None, trace: str | None) -> int:
+def _run(request: dict[str, Any], model: str, file: str | None, by_product: str | None) -> int:
     if request["version"] != version:
         raise Error(
             f"the command is Ferrule {request['version']}, but {sys.executable} has Ferrule {version}"
@@ -56,10 +56,14 @@ def _run(request: dict[str, Any], model: str, file: str | None, trace: str | Non
 
     if request["verb"] == "check":
         settings |= request["delegates"]
-        result = check(model, file, inputs=inputs, method=method, seed=seed, **settings, **options)
+        result = check(
+            model, file, inputs=inputs, method=method, seed=seed, record=by_product, **settings, **options
+        )
         _tell("note", result.note)
         print(result, flush=True)
-        _tell("error", "" if result else "the program does not agree with the reference")
+        if not result:
+            unrecorded = "" if by_product is None else ", so no record was saved"
+            _tell("error", f"the program does not agree with the reference{unrecorded}")
         return 0 if result else 1
 
     as_json, delegates = settings.pop("json"), as_delegate_settings(**request["delegates"])
@@ -70,7 +74,9 @@ def _run(request: dict[str, Any], model: str, file: str | None, trace: str | Non
 
     with open_with_export(opener, model, file, options, inputs, threads) as (trial, engine):
         _tell("note", trial.note)
-        report, text = bench_trial(trial, engine, trace=trace, calls=settings.pop("calls", None), **settings)
+        report, text = bench_trial(
+            trial, engine, trace=by_product, calls=settings.pop("calls", None), **settings
+        )
     if report["fallback_reason"] is not None:
         _tell("warning", fallback_warning(report["fallback_reason"]))
     for name, reason in report["skipped"].items():

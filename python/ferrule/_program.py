@@ -12,12 +12,14 @@ from typing import Any, NoReturn
 from ferrule import _native
 from ferrule._arguments import (
     Array,
+    Limits,
     Model,
     Options,
     Path,
     Sources,
     as_delegate_settings,
     as_int,
+    as_limits,
     as_models,
     as_options,
     as_path,
@@ -78,10 +80,11 @@ class Instance(_native.Instance):
 class Program:
     """A compiled model. It never changes, so threads can share it. Get one from `compile` or `load`."""
 
-    def __init__(self, native: _native.Program) -> None:
+    def __init__(self, native: _native.Program, limits: str = "") -> None:
         if not isinstance(native, _native.Program):
             raise Error("get a Program from ferrule.compile or ferrule.load")
         self._native = native
+        self._limits = limits
 
     @property
     def methods(self) -> list[str]:
@@ -154,15 +157,15 @@ class Program:
         return self._native.to_bytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (bytes(self),)
+        return _unpickle, (bytes(self), self._limits)
 
     def __repr__(self) -> str:
         return f"<ferrule.Program with methods {self.methods}>"
 
 
-def _unpickle(data: bytes) -> Program:
+def _unpickle(data: bytes, limits: str) -> Program:
     """A process that only passes a program on need not have its backends."""
-    return Program(_native.load_bytes(data, False, True))
+    return Program(_native.load_bytes(data, False, True, limits), limits)
 
 
 def is_program(model: Model) -> bool:
@@ -182,7 +185,7 @@ def compile_models(models: list[Model], options: Options, stacklevel: int) -> Pr
     native, messages = _native.compile(models, options, show_progress)
     for message in messages:
         warnings.warn(message, CompileWarning, stacklevel=stacklevel + 1)
-    return Program(native)
+    return Program(native, options.limits)
 
 
 def compile(
@@ -209,6 +212,7 @@ def compile(
     optimize: bool | None = None,
     weights: Path | Sequence[Path] | None = None,
     passes: Sequence[Pass | Callable[..., Any]] | None = None,
+    limits: Limits | None = None,
 ) -> Program:
     """Compiles a model.
 
@@ -236,6 +240,7 @@ def compile(
         optimize: False leaves out every optional rewrite, to help find a fault.
         weights: The .ptd files that hold a .pte file's weights. By default, those in its folder.
         passes: Rewrites of your own: see `ferrule.custom`.
+        limits: What the model may ask for, here and when it runs, as {"memory_bytes": "2GB", "nodes": None}.
     """
     options = as_options(
         example_inputs=example_inputs,
@@ -259,15 +264,23 @@ def compile(
         optimize=optimize,
         weights=weights,
         passes=passes,
+        limits=limits,
     )
     return compile_models(as_models(source, options), options, stacklevel=2)
 
 
-def load(source: Path | bytes | bytearray | memoryview, *, check_weights: bool = False) -> Program:
+def load(
+    source: Path | bytes | bytearray | memoryview,
+    *,
+    check_weights: bool = False,
+    limits: Limits | None = None,
+) -> Program:
     """Loads a .fer file, or its bytes. Weights over 16 MB are checksummed only with `check_weights`.
 
-    It fails if the program needs a backend that this machine lacks, and holds no fallback.
+    It fails if the program needs a backend that this machine lacks, and holds no fallback. `limits` are as in
+    `compile`.
     """
+    spelled = as_limits(limits)
     if isinstance(source, bytes | bytearray | memoryview):
-        return Program(_native.load_bytes(bytes(source), bool(check_weights), False))
-    return Program(_native.load_file(as_path(source, "a program"), bool(check_weights)))
+        return Program(_native.load_bytes(bytes(source), bool(check_weights), False, spelled), spelled)
+    return Program(_native.load_file(as_path(source, "a program"), bool(check_weights), spelled), spelled)

@@ -215,7 +215,7 @@ def open_trial(
     if not is_compiled:
         program = compile_models(models, options, stacklevel=4)
     elif not isinstance(program, Program):
-        program = load(program, check_weights=True)
+        program = load(program, check_weights=True, limits=compile_options.get("limits"))
     models = one_for_each_method(models, options)
     if len(models) > 1 and len(models) != len(program.methods):
         raise Error(f"{len(models)} models were given for a program of {len(program.methods)} methods")

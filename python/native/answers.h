@@ -15,9 +15,6 @@
 
 namespace ferrule::python {
 
-/// How long a wait goes without looking for a signal.
-inline constexpr std::chrono::milliseconds kSignalInterval{50};
-
 /// The Python futures whose answers are ready, for the thread that settles them.
 class Mailbox {
  public:

@@ -3,16 +3,13 @@
 
 #include <nanobind/nanobind.h>
 
-#include <chrono>
 #include <cstddef>
 #include <span>
 #include <string>
 #include <string_view>
-#include <thread>
 
 #include "ferrule/runtime.hpp"
-
-namespace nb = nanobind;
+#include "gil.h"
 
 namespace ferrule::python {
 
@@ -39,35 +36,8 @@ inline std::span<const std::byte> span_of(const nb::bytes& bytes) {
   return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
 }
 
-class ReleasedGil {
- public:
-  ReleasedGil() = default;
-  ReleasedGil(const ReleasedGil&) = delete;
-  ReleasedGil& operator=(const ReleasedGil&) = delete;
-
-  ~ReleasedGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      // Python before 3.14 unwinds a daemon thread that wakes while the interpreter exits. From a destructor
-      // that would abort the process.
-      while (true) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
-
-/// `work` must touch no Python object.
-template <class Work>
-auto without_gil(const Work& work) {
-  const ReleasedGil release;
-  return work();
-}
-
 void bind_program(nb::module_& module);
-/// `settings` is None or a DelegateSettings.
+/// `settings` is None or a DelegateSettings. Either way, Ctrl-C can then end a call.
 void set_delegate_options(nb::handle settings, InstanceOptions& options);
 
 void bind_builder(nb::module_& module);

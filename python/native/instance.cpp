@@ -145,6 +145,7 @@ class BoundInstance {
     return reason != nullptr ? nb::object(to_python(reason)) : nb::none();
   }
 
+  bool cancel() { return instance_.cancel(); }
   bool is_real_time() const { return instance_.is_real_time(); }
 
  private:
@@ -239,6 +240,7 @@ has one for it. They are torch tensors if any input is one. A call that raises l
 }  // namespace
 
 void set_delegate_options(nb::handle settings, InstanceOptions& options) {
+  options.should_stop = ReleasedGil::is_interrupted;
   if (settings.is_none()) return;
   options.remote = to_text(settings.attr("remote"));
   options.token = to_text(settings.attr("token"));
@@ -253,6 +255,8 @@ void bind_instance(nb::module_& module) {
            nb::arg("program"), nb::arg("method"), nb::arg("threads") = 1, nb::arg("pool") = nb::none(),
            nb::arg("keep_denormals") = false, nb::arg("delegates") = nb::none())
       .def("run", &BoundInstance::run, nb::arg("inputs").none(), nb::arg("out") = nb::none(), kRunDoc)
+      .def("cancel", &BoundInstance::cancel,
+           "From another thread: makes the call that is running raise Error. Returns whether one was.")
       .def("reset", &BoundInstance::reset, "Sets the state back to where it started.")
       .def("save_state", &BoundInstance::save_state, "All of the state, as bytes for `restore_state`.")
       .def("_restore_state", &BoundInstance::restore_state)

@@ -3,7 +3,9 @@
 #include <vector>
 
 #include "arrays.h"
+#include "base/user_limits.h"
 #include "bindings.h"
+#include "compile/atomic_file.h"
 #include "compile_arguments.h"
 #include "custom.h"
 #include "extents.h"
@@ -15,9 +17,20 @@
 #include "tools/summary.h"
 
 namespace ferrule::python {
+namespace {
+
+ferrule_limits limits_of(nb::handle text) {
+  ferrule_limits limits{};
+  if (Status status; !parse_limits(to_text(text), limits, status)) throw Error(std::string(status.message()));
+  return limits;
+}
+
+}  // namespace
 
 CompileOptions options_of(nb::handle given) {
   CompileOptions options;
+  options.limits = limits_of(given.attr("limits"));
+  options.should_stop = [] { return ReleasedGil::is_interrupted() != 0; };
   for (const auto& [name, shape] : nb::cast<nb::dict>(given.attr("shapes"))) {
     std::vector<Extent>& extents = options.shapes[to_text(name)];
     for (const nb::handle size : shape) extents.push_back(extent_of(size));
@@ -121,28 +134,38 @@ nb::dict metadata(const Program& program, size_t method) {
 }
 
 /// `backends` outlives the result.
-ferrule_load_options load_options(bool check_weights, const std::vector<const ferrule_backend*>& backends) {
+ferrule_load_options load_options(bool check_weights, nb::handle limits,
+                                  const std::vector<const ferrule_backend*>& backends) {
   return {.struct_size = sizeof(ferrule_load_options),
           .weight_check = check_weights ? FERRULE_CHECK_ALL_WEIGHTS : FERRULE_CHECK_SMALL_WEIGHTS,
           .backends = backends.data(),
-          .backend_count = backends.size()};
+          .backend_count = backends.size(),
+          .limits = limits_of(limits)};
 }
 
-Program load_file(nb::handle path, bool check_weights) {
+Program load_file(nb::handle path, bool check_weights, nb::handle limits) {
   const std::vector<const ferrule_backend*> backends = custom::backends();
-  const ferrule_load_options options = load_options(check_weights, backends);
+  const ferrule_load_options options = load_options(check_weights, limits, backends);
   return without_gil([&, text = to_text(path)] { return Program::load(text, &options); });
 }
 
-Program load_bytes(const nb::bytes& bytes, bool check_weights, bool defer_backends) {
+Program load_bytes(const nb::bytes& bytes, bool check_weights, bool defer_backends, nb::handle limits) {
   const std::vector<const ferrule_backend*> backends = custom::backends();
-  ferrule_load_options options = load_options(check_weights, backends);
+  ferrule_load_options options = load_options(check_weights, limits, backends);
   options.defer_backends = defer_backends ? 1 : 0;
   const std::shared_ptr<PyObject> owner(bytes.inc_ref().ptr(), [](PyObject* object) {
     const nb::gil_scoped_acquire acquire;
     Py_DECREF(object);
   });
   return without_gil([&, data = span_of(bytes)] { return Program::load_memory(data, &options, owner); });
+}
+
+void write_file(nb::handle path, const nb::bytes& contents) {
+  without_gil([text = to_text(path), bytes = span_of(contents)] {
+    AtomicFile file(text);
+    file.append(bytes);
+    file.commit();
+  });
 }
 
 }  // namespace
@@ -169,6 +192,7 @@ void bind_program(nb::module_& module) {
   module.def("read_keywords", &read_keywords);
   module.def("fit_options", &fit_options);
   module.def("rewrite_names", [] { return list_of(rewrite_names()); });
+  module.def("write_file", &write_file);
   module.def("load_file", &load_file);
   module.def("load_bytes", &load_bytes);
   module.def("is_program", [](const nb::bytes& bytes) { return is_program(span_of(bytes)); });

@@ -150,7 +150,7 @@ class BoundRunner {
     return answer;
   }
 
-  /// No signal ends its wait.
+  /// A signal ends its call, but not its wait for an instance.
   nb::dict run(nb::handle feeds, nb::handle index, const BoundSequence* sequence) {
     Outputs outputs;
     with_runner_errors([&] {

@@ -9,6 +9,7 @@
 #include "import/onnx/model.h"
 #include "import/onnx/operators.h"
 #include "import/source_file.h"
+#include "ir/budget.h"
 #include "ir/error.h"
 
 namespace ferrule::python {
@@ -70,6 +71,7 @@ nb::tuple read_declarations(nb::handle model) {
 /// One empty name where the format has none for its methods.
 nb::list source_entries(nb::handle model, nb::handle options) {
   const Source source = source_of(model, options);
+  const Budget budget(options_of(options).limits, nullptr);
   nb::list entries;
   for (const Source& part : one_for_each_method({&source, 1})) entries.append(to_python(part.entry));
   return entries;
@@ -79,7 +81,8 @@ nb::list source_entries(nb::handle model, nb::handle options) {
 /// the model itself holds.
 nb::tuple describe_source(nb::handle model, nb::handle given_options) {
   const Source source = source_of(model, given_options);
-  const CompileOptions options;
+  const CompileOptions options = options_of(given_options);
+  const Budget budget(options.limits, options.should_stop);
   const std::unique_ptr<SourceModel> opened = without_gil([&] { return open_source(source, options); });
   nb::list inputs;
   nb::list outputs;

@@ -1,3 +1,4 @@
+// The limits that are built in. user_limits.h has the others.
 #pragma once
 
 #include <cstddef>

@@ -3,7 +3,20 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/meter.h"
+
 namespace ferrule {
+namespace {
+
+bool fail_to_allocate([[maybe_unused]] const Allocator& allocator, uint64_t bytes, Status& status) {
+  status.fail(FERRULE_OUT_OF_MEMORY, "out of memory: cannot allocate ", bytes, " bytes");
+#ifndef FERRULE_BARE_METAL
+  Meter::explain(allocator, bytes, status);
+#endif
+  return false;
+}
+
+}  // namespace
 
 bool Bytes::allocate(const Allocator& allocator, uint64_t size, Status& status) {
   Bytes fresh;
@@ -13,8 +26,7 @@ bool Bytes::allocate(const Allocator& allocator, uint64_t size, Status& status) 
     fresh.data_ = static_cast<std::byte*>(
         allocator.allocate(allocator.context, size > 0 ? fresh.size_ : 1, kAlignment));
   }
-  if (fresh.data_ == nullptr)
-    return status.fail(FERRULE_OUT_OF_MEMORY, "out of memory: cannot allocate ", size, " bytes");
+  if (fresh.data_ == nullptr) return fail_to_allocate(allocator, size, status);
   swap(fresh);
   return true;
 }
@@ -29,7 +41,7 @@ bool ArrayStorage::allocate_zeros(const Allocator& allocator, size_t count, Stat
 
 void* allocate_object(const Allocator& allocator, size_t bytes, Status& status) {
   void* memory = allocator.allocate(allocator.context, bytes, kAlignment);
-  if (memory == nullptr) status.fail(FERRULE_OUT_OF_MEMORY, "out of memory");
+  if (memory == nullptr) fail_to_allocate(allocator, bytes, status);
   return memory;
 }
 

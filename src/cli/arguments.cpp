@@ -33,6 +33,7 @@ constexpr const char* kRunExamples = R"(Examples:
   ferrule run model.onnx
   ferrule run model.fer --input x=x.npy -o outputs.npz
   ferrule run both.fer --method decoder --input inputs.npz --calls 10
+  ferrule run model.fer --expect record.npz
   ferrule run amp.onnx --state hout=hin --audio guitar.wav -o amplified.wav --block 64
   ferrule run vad.fer --audio speech.flac --block 512 --context 64 -o voice.csv)";
 
@@ -46,6 +47,7 @@ constexpr const char* kCheckExamples = R"(Examples:
   ferrule check model.onnx model.fer --input x=photo.npy
   ferrule check vad.onnx --state stateN=state --calls 100
   ferrule check model.pt2 --against executorch
+  ferrule check model.onnx model.fer --record record.npz
 
 It needs Python with the package ferrule, and onnxruntime for ONNX, torch for .pt2 or executorch for .pte.)";
 
@@ -86,6 +88,15 @@ constexpr int64_t kMostBlockSamples = int64_t{1} << 26;
 
 constexpr const char* kPoprtGroup = "PopRT's spellings, which also ask for a runner";
 constexpr const char* kFileHelp = "A .fer file, or a model to compile first";
+
+CLI::Option* add_limit_flag(CLI::App& verb, Request& request) {
+  return verb
+      .add_option("--limit", request.limits,
+                  "file_bytes, nodes, nesting, rank, folded_bytes, loop_trips or memory_bytes")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->group("Limits");
+}
 
 class VerbFlags {
  public:
@@ -132,6 +143,7 @@ class VerbFlags {
     flag("--normalize", flags.normalize, "Scale that vector to length 1")->group("Compile flags");
     flag("--no-optimize", flags.no_optimize, "Leave out optional rewrites, to find a fault")
         ->group("Compile flags");
+    add_limit_flag(verb_, request);
   }
 
   CLI::Option* files(const char* name, const char* help) {
@@ -145,6 +157,13 @@ class VerbFlags {
 
   CLI::Option* text(const char* name, const char* form, std::string& value, const char* help) {
     return verb_.add_option(name, value, help)->type_name(form);
+  }
+
+  CLI::Option* path(const char* name, std::string& value, const char* help) {
+    return parsed(name, "FILE.npz", help, [name, &value](const std::string& given) {
+      if (given.empty()) throw UsageError(std::string(name) + " is empty");
+      value = given;
+    });
   }
 
   CLI::Option* flag(const char* name, bool& value, const char* help) {
@@ -282,6 +301,10 @@ void define_verbs(CLI::App& app, Request& request) {
   run.text("--audio", "FILE", request.audio, "Play a sound file through it; -o takes sound, .csv or .npz");
   run.count("--block", request.block, 1, kMostBlockSamples, "New samples in each call (the model's, or 512)");
   run.count("--context", request.context, 0, kMostBlockSamples, "Earlier samples before each block (0)");
+  CLI::Option* expect =
+      run.path("--expect", request.expect, "Repeat the calls that `check --record` saved, and compare");
+  for (const char* other : {"--input", "--calls", "--seed", "-o", "--audio"}) expect->excludes(other);
+  run.amount("--tolerance", request.tolerance, "With --expect: in place of the record's")->needs(expect);
 
   VerbFlags inspect(app, request, Verb::kInspect, "inspect", "List a model's inputs, outputs and costs",
                     kInspectExamples);
@@ -307,6 +330,7 @@ void define_verbs(CLI::App& app, Request& request) {
       ->check(is_peer);
   check.amount("--tolerance", request.tolerance,
                "On max|got - ref| / (1 + max|ref|) (1e-4; wider at a lower precision)");
+  check.path("--record", request.record, "Save the inputs and the expected outputs, for `run --expect`");
 
   VerbFlags bench(app, request, Verb::kBench, "bench", "Time a model, alone or beside other engines",
                   kBenchExamples);
@@ -400,6 +424,7 @@ void define_worker(CLI::App& app, Request& request) {
            flag("--call-timeout", "SECONDS", "Of one call (600, or its client's timeout if less)"),
        })
     limit->group("Limits");
+  add_limit_flag(verb, request);
 }
 
 }  // namespace

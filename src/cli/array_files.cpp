@@ -11,6 +11,8 @@
 
 #include "cli/npy.h"
 #include "compile/atomic_file.h"
+#include "ir/budget.h"
+#include "ir/error.h"
 #include "tools/wording.h"
 
 namespace ferrule::cli {
@@ -29,6 +31,8 @@ Bytes read_all(const std::function<size_t(std::byte*, size_t)>& read) {
   Bytes bytes;
   for (size_t got = 1; got > 0;) {
     const size_t had = bytes.size();
+    require_within(&ferrule_limits::file_bytes, had, "it has at least {} bytes");
+    require_within(&ferrule_limits::memory_bytes, had, "it has at least {} bytes");
     bytes.resize(had + kChunkBytes);
     got = read(&bytes[had], kChunkBytes);
     bytes.resize(had + got);
@@ -47,11 +51,11 @@ Bytes read_file(const std::string& path) {
 }
 
 template <class Work>
-auto within(const std::string& place, const Work& work) {
+auto naming(const std::string& place, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
-    throw Error(place + ": " + error.what(), error.code());
+    throw within(place, error);
   }
 }
 
@@ -131,7 +135,7 @@ std::vector<NamedArray> decode_npz(const Bytes& file) {
     std::string name = archive.name(i);
     if (name.ends_with(kMemberSuffix)) name.resize(name.size() - kMemberSuffix.size());
     arrays.push_back(
-        {name, within("array " + tools::in_quotes(name), [&] { return decode_npy(archive.read(i)); })});
+        {name, naming("array " + tools::in_quotes(name), [&] { return decode_npy(archive.read(i)); })});
   }
   if (arrays.empty()) throw Error("it holds no arrays", FERRULE_INVALID_FILE);
   return arrays;
@@ -150,11 +154,11 @@ Bytes encode_npz(const std::vector<NamedArray>& arrays) {
 }  // namespace
 
 tools::Array read_npy(const std::string& path) {
-  return within(tools::printable(path), [&] { return decode_npy(read_file(path)); });
+  return naming(tools::printable(path), [&] { return decode_npy(read_file(path)); });
 }
 
 std::vector<NamedArray> read_arrays(const std::string& path) {
-  return within(tools::printable(path), [&] {
+  return naming(tools::printable(path), [&] {
     const Bytes file = read_file(path);
     if (file.size() >= 2 && std::memcmp(file.data(), "PK", 2) == 0) return decode_npz(file);
     return std::vector<NamedArray>{{"", decode_npy(file)}};
@@ -162,7 +166,7 @@ std::vector<NamedArray> read_arrays(const std::string& path) {
 }
 
 void write_arrays(const std::string& path, const std::vector<NamedArray>& arrays) {
-  const Bytes bytes = within(tools::printable(path), [&] {
+  const Bytes bytes = naming(tools::printable(path), [&] {
     if (!path.ends_with(kMemberSuffix)) return encode_npz(arrays);
     if (arrays.size() == 1) return encode_npy(arrays[0].array);
     throw Error("a .npy holds one array, but there are " + std::to_string(arrays.size()) + ": write a .npz");

@@ -7,7 +7,7 @@
 #include "base/limits.h"
 #include "cli/request.h"
 #include "ferrule/remote.h"
-#include "platform/posix_address.h"
+#include "platform/address.h"
 #include "tools/wording.h"
 #include "worker/descriptor.h"
 

@@ -53,11 +53,11 @@ Json settings_json(const Request& request) {
 }
 
 Json delegates_json(const Request& request) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  return {{"remote", or_null(request.remote)},
-          {"token", or_null(request.token)},
+  const auto if_given = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return {{"remote", if_given(request.remote)},
+          {"token", if_given(request.token)},
           {"timeout", request.timeout > 0 ? Json(request.timeout) : Json()},
-          {"device", or_null(request.device)}};
+          {"device", if_given(request.device)}};
 }
 
 /// A file with no name needs no clearing up, which a process that has been replaced could not do.
@@ -107,7 +107,7 @@ void hand_over(const Request& request, bool must_export) {
   const std::string second = request.files.size() > 1 ? request.files[1] : "";
   const std::string& file = request.verb == Verb::kExport ? request.output : second;
   execlp(interpreter.c_str(), interpreter.c_str(), "-c", kBootstrap, request.files[0].c_str(), file.c_str(),
-         request.trace.c_str(), nullptr);
+         (request.verb == Verb::kBench ? request.trace : request.record).c_str(), nullptr);
   throw Error(
       "this needs Python, but " + tools::printable(interpreter) + " cannot be run: " + std::strerror(errno) +
       "\n  install Python 3, and then in Ferrule's source folder run: python3 -m pip install '.[check]'");

@@ -73,6 +73,10 @@ struct Request {
   std::vector<std::string> against;
   std::string reference;
   std::string trace;
+  /// The file that `check` writes, and the one that `run` verifies.
+  std::string record, expect;
+  /// Each as NAME=VALUE, or several with commas.
+  std::vector<std::string> limits;
   bool json = false;
   bool dot = false;
   bool kernels = false;

@@ -5,16 +5,19 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <iostream>
 #include <limits>
 
 #include "base/dtype.h"
+#include "base/user_limits.h"
 #include "cli/array_files.h"
 #include "cli/audio/play.h"
 #include "cli/bench_runner.h"
 #include "cli/delegates.h"
+#include "cli/expect.h"
 #include "ferrule/backends.h"
 #include "ferrule/export.hpp"
 #include "serve/model_files.h"
@@ -54,6 +57,17 @@ void refuse_to_replace_a_model(const Request& request, const std::string& output
       std::filesystem::equivalent(request.compile.description.value_or(""), output, ignored)) {
     throw UsageError(tools::printable(output) + " is the description itself, and would be replaced");
   }
+}
+
+/// Through the environment they also reach the interpreter and the workers that this process starts.
+void apply_limits(const std::vector<std::string>& flags) {
+  if (flags.empty()) return;
+  std::string text = tools::joined(flags, ",");
+  ferrule_limits parsed{};
+  if (Status status; !parse_limits(text, parsed, status)) throw UsageError(std::string(status.message()));
+  const char* inherited = std::getenv("FERRULE_LIMITS");
+  if (inherited != nullptr && *inherited != '\0') text = inherited + (',' + text);
+  setenv("FERRULE_LIMITS", text.c_str(), 1);
 }
 
 /// A damaged .fer file is told by its name, so that the error speaks of a program and not of a model.
@@ -205,7 +219,20 @@ void export_verb(const Request& request) {
   if (request.check) hand_over(request);
 }
 
+void expect_verb(Request request) {
+  const Record record = Record::read(request.expect);
+  if (request.methods.empty() && is_program_file(request.files.front())) request.methods = {record.method()};
+  const Program program = open_program(request);
+  const Delegates delegates(request, program, chosen_method(request, program).value_or(0));
+  Instance instance(program, delegates.options());
+  warn_of_fallback(instance.fallback_reason());
+  const Verdict verdict = record.replay(instance, request.tolerance);
+  std::cout << verdict.text << std::flush;
+  if (!verdict.has_passed) throw Error("the program does not agree with the record");
+}
+
 void run_verb(const Request& request) {
+  if (!request.expect.empty()) return expect_verb(request);
   if (wants_audio(request)) {
     const Subject subject = open_subject(request);
     const Delegates delegates(request, subject.program, chosen_method(request, subject.program).value_or(0));
@@ -285,6 +312,8 @@ void perform(const Request& request) {
   }
   refuse_to_replace_a_model(request, request.output);
   refuse_to_replace_a_model(request, request.trace);
+  refuse_to_replace_a_model(request, request.record);
+  apply_limits(request.limits);
   switch (request.verb) {
     case Verb::kCompile:
       return compile_verb(request);

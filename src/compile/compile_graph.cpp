@@ -7,6 +7,7 @@
 #include "compile/random_keys.h"
 #include "custom/passes.h"
 #include "ferrule/compiler.hpp"
+#include "ir/budget.h"
 #include "ir/verify.h"
 #include "partition/partition.h"
 #include "passes/passes.h"
@@ -30,7 +31,17 @@ bool allows(const GraphOptions& options, size_t rewrite) {
 }
 
 void report(const GraphOptions& options, std::string_view stage, double done) {
+  throw_if_cancelled();
   if (options.on_progress) options.on_progress(stage, done);
+}
+
+int is_cancelled(void* /*context*/) noexcept {
+  try {
+    throw_if_cancelled();
+    return 0;
+  } catch (...) {
+    return 1;
+  }
 }
 
 }  // namespace
@@ -100,7 +111,14 @@ std::vector<ir::Tensor> evaluate_constants(ir::Graph& graph) {
   options.isa = "baseline";
   options.weight_check = FERRULE_CHECK_NO_WEIGHTS;
   options.paging = FERRULE_LAZY_PAGES;
-  Instance instance(load_draft(std::move(draft), &options), {.keep_denormals = true});
+  const ferrule_limits limits = current_limits();
+  options.limits = {.file_bytes = FERRULE_NO_LIMIT,
+                    .nodes = FERRULE_NO_LIMIT,
+                    .rank = FERRULE_NO_LIMIT,
+                    .loop_trips = limits.loop_trips,
+                    .memory_bytes = limits.memory_bytes};
+  Instance instance(load_draft(std::move(draft), &options),
+                    {.keep_denormals = true, .should_stop = is_cancelled});
   instance.run({});
 
   std::vector<ir::Tensor> results;

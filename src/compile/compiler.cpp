@@ -14,6 +14,7 @@
 #include "format/calls.h"
 #include "format/header.h"
 #include "import/import.h"
+#include "ir/budget.h"
 #include "stream/stream.h"
 
 namespace ferrule {
@@ -118,7 +119,8 @@ Draft draft_program(std::span<const Source> files, const CompileOptions& options
 }
 
 template <class Body>
-auto reporting_memory(Body body) {
+auto within_budget(const CompileOptions& options, Body body) {
+  const Budget budget(options.limits, options.should_stop);
   try {
     return body();
   } catch (const std::bad_alloc&) {
@@ -139,8 +141,9 @@ Program custom::compile(std::span<const Source> sources, const CompileOptions& o
   const ferrule_load_options defaults{.struct_size = sizeof(defaults),
                                       .backends = known.data(),
                                       .backend_count = known.size(),
-                                      .defer_backends = 1};
-  return reporting_memory([&] {
+                                      .defer_backends = 1,
+                                      .limits = options.limits};
+  return within_budget(options, [&] {
     return load_draft(draft_program(sources, options, passes),
                       load_options != nullptr ? load_options : &defaults);
   });
@@ -158,7 +161,7 @@ void custom::compile_to_file(std::span<const Source> sources, const std::filesys
     if (std::filesystem::equivalent(source.path, output, absent))
       fail("{}: the output would replace the model", printable(output.string()));
   }
-  reporting_memory([&] {
+  within_budget(options, [&] {
     Draft draft = draft_program(sources, options, passes);
     AtomicFile file(output);
     write_program(std::move(draft), file);

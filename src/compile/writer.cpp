@@ -11,6 +11,7 @@
 #include "compile/halves.h"
 #include "format/header.h"
 #include "import/source_pages.h"
+#include "ir/budget.h"
 #include "ir/digest.h"
 #include "platform/platform.h"
 
@@ -78,12 +79,14 @@ std::vector<fb::Weight> write_weights(Draft& draft, FileHeader& header, Sink& si
 class MemorySink final : public Sink {
  public:
   void expect(uint64_t bytes) override {
+    require_within(&ferrule_limits::memory_bytes, bytes, "the program would take {} bytes");
     Status status;
     if (!memory_.allocate(platform::default_allocator(), bytes, status))
       throw Error(std::string(status.message()), status.code());
   }
 
   void write_at(uint64_t offset, std::span<const std::byte> bytes) override {
+    throw_if_cancelled();
     std::memcpy(memory_.data() + offset, bytes.data(), bytes.size());
     size_ = std::max<size_t>(size_, offset + bytes.size());
   }
@@ -110,7 +113,11 @@ void write_program(Draft draft, Sink& sink) {
   header.metadata_bytes = metadata.GetSize();
   header.weights_offset = aligned(sizeof(header) + header.metadata_bytes);
   uint64_t most = header.weights_offset;
-  for (const PendingWeight& weight : draft.weights) most += aligned(static_cast<uint64_t>(weight.bytes));
+  for (const PendingWeight& weight : draft.weights) {
+    require_within(&ferrule_limits::memory_bytes, static_cast<uint64_t>(weight.bytes),
+                   "a weight would take {} bytes");
+    most += aligned(static_cast<uint64_t>(weight.bytes));
+  }
   sink.expect(most);
   const std::vector<fb::Weight> entries = write_weights(draft, header, sink);
 

@@ -7,6 +7,7 @@
 #include "export/pte/target.h"
 #include "export/target.h"
 #include "import/import.h"
+#include "ir/budget.h"
 #include "ir/error.h"
 
 namespace ferrule {
@@ -55,6 +56,7 @@ ExportReport export_model(const Source& source, const std::filesystem::path& out
   if (target == export_targets().end())
     fail("{}: an export's name must end in .pte or .mlpackage", printable(output.string()));
   if (!options.place.empty() || options.fallback) fail("--place and --fallback are only for a .fer file");
+  const Budget budget(options.limits, options.should_stop);
   const std::unique_ptr<ir::Graph> graph = edge::neutral_graph(main_method(source, options), options);
   try {
     return target->write(*graph, options, place);

@@ -9,6 +9,7 @@
 #include "import/pooling.h"
 #include "import/pte/importer.h"
 #include "import/signature.h"
+#include "ir/budget.h"
 
 namespace ferrule {
 namespace {
@@ -25,7 +26,30 @@ void blaming(const Source& source, Action&& action) {
 }
 
 SourceFile file_of(const Source& source) {
-  return source.path.empty() ? SourceFile{{}, source.bytes, {}} : SourceFile::map(source.path);
+  if (!source.path.empty()) return SourceFile::map(source.path);
+  admit_source(source.bytes.size());
+  return {{}, source.bytes, {}};
+}
+
+std::unique_ptr<SourceModel> open_graph(const std::shared_ptr<const aten::Program>& program) {
+  for (const aten::InputSpec& input : program->inputs) {
+    if (input.value)
+      allow_folding_for(static_cast<uint64_t>(input.value->compact().count()) * size_of(input.dtype));
+  }
+  return aten::open_model(program);
+}
+
+/// The compiler's own tensors may have more axes than a user's limit: a convolution's have five.
+void require_ranks(const ir::Block& block) {
+  const auto require = [](const ir::Values& values) {
+    for (const ir::Value value : values)
+      require_within(&ferrule_limits::rank, value.shape().size(), "a tensor has {} axes");
+  };
+  require(block.parameters);
+  for (const ir::Node* node : block.nodes) {
+    require(node->outputs);
+    for (const ir::Block& region : node->regions) require_ranks(region);
+  }
 }
 
 /// The source's own, or the one that it asks for; none if its format has no names.
@@ -45,7 +69,7 @@ std::unique_ptr<SourceModel> open_model(const Source& source, const CompileOptio
   Warn warn = [prefix, &options](const std::string& message) {
     if (options.on_warning) options.on_warning(prefix + message);
   };
-  if (source.graph != nullptr) return aten::open_model(source.graph);
+  if (source.graph != nullptr) return open_graph(source.graph);
   const SourceFile file = file_of(source);
   return format_of(file.bytes).open(file, source, std::move(warn));
 }
@@ -53,6 +77,7 @@ std::unique_ptr<SourceModel> open_model(const Source& source, const CompileOptio
 std::unique_ptr<ir::Graph> build_graph(SourceModel& model, const CompileOptions& options,
                                        const ir::Evaluator& evaluator) {
   std::unique_ptr<ir::Graph> graph = build_method(model, options, evaluator);
+  require_ranks(graph->body);
   append_pooling(*graph, options, evaluator);
   return graph;
 }

@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "import/import.h"
+#include "ir/budget.h"
 #include "ir/ops/movement.h"
 
 namespace ferrule {
@@ -79,10 +80,8 @@ class InputBinder {
       unsupported("the model does not say how many axes input {} has: give its shape with --shape",
                   in_quotes(input.name));
     }
-    if (input.shape->size() > kMaxRank) {
-      unsupported("input {} has {} axes, and at most {} are supported", in_quotes(input.name),
-                  input.shape->size(), kMaxRank);
-    }
+    require_within(&ferrule_limits::rank, input.shape->size(),
+                   "input " + in_quotes(input.name) + " has {} axes");
     BoundInput bound{input.name, {}, options_.shapes.contains(input.name) ? "--shape" : ""};
     Extents extents;
     for (const Extent& extent : *input.shape) extents.push_back(settle(extent, bound.set_by));

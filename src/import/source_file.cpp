@@ -5,6 +5,7 @@
 #include "ferrule/error.hpp"
 #include "format/header.h"
 #include "import/source_pages.h"
+#include "ir/budget.h"
 
 namespace ferrule {
 namespace {
@@ -17,8 +18,7 @@ struct Magic {
 
 constexpr const char* kPickle =
     "this is a Python pickle, such as torch.save once wrote, which Ferrule never loads: export the model "
-    "with "
-    "torch.export.save, or to ONNX";
+    "with torch.export.save, or to ONNX";
 
 constexpr Magic kForeignFiles[] = {
     {0, "PK\x03\x04", "this is a zip archive, such as a .pt2 file, not an ONNX model"},
@@ -40,11 +40,17 @@ constexpr Magic kForeignFiles[] = {
 
 }  // namespace
 
+void admit_source(uint64_t bytes) {
+  require_within(&ferrule_limits::file_bytes, bytes, "the file has {} bytes");
+  allow_folding_for(bytes);
+}
+
 SourceFile SourceFile::map(const std::filesystem::path& path) {
   const auto mapping = std::make_shared<platform::Mapping>();
   Status status;
   if (!mapping->open(path.string().c_str(), status))
     throw Error(std::string(status.message()), status.code());
+  admit_source(mapping->bytes().size());
   track_source_pages(mapping);
   return {path, mapping->bytes(), mapping};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -17,6 +18,9 @@ struct SourceFile {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
 };
+
+/// Holds a file of this size to the compile's limits. map() does so itself.
+void admit_source(uint64_t bytes);
 
 /// If the bytes are recognisably something that no importer reads, a sentence that says what; else null.
 const char* describe_foreign_file(std::span<const std::byte> bytes);

@@ -1,7 +1,5 @@
 #include "import/source_pages.h"
 
-#include <sys/mman.h>
-
 #include <mutex>
 #include <vector>
 
@@ -23,9 +21,7 @@ void track_source_pages(const std::shared_ptr<const platform::Mapping>& mapping)
 void drop_source_pages() {
   const std::lock_guard lock(tracked_mutex);
   for (const auto& tracked : tracked_mappings) {
-    const auto mapping = tracked.lock();
-    if (mapping && !mapping->bytes().empty())
-      madvise(const_cast<std::byte*>(mapping->bytes().data()), mapping->bytes().size(), MADV_DONTNEED);
+    if (const auto mapping = tracked.lock()) mapping->drop_pages();
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/budget.h"
 #include "ir/fold.h"
 #include "ir/ops/sizes.h"
 
@@ -62,6 +63,7 @@ Builder::Builder(Graph& graph, Evaluator evaluator) : graph_(graph), evaluator_(
 Builder::~Builder() { graph_.builder_ = nullptr; }
 
 Values Builder::add(std::shared_ptr<const Op> op, Values inputs, std::vector<Block> regions) {
+  throw_if_cancelled();
   std::vector<Type> types = op->infer(inputs, *this);
   for (const Type& type : types) check_limits(type);
 
@@ -87,6 +89,7 @@ Values Builder::add(std::shared_ptr<const Op> op, Values inputs, std::vector<Blo
 }
 
 Node* Builder::make_node(std::shared_ptr<const Op> op, Values inputs, std::vector<Type> types) {
+  require_within(&ferrule_limits::nodes, ++nodes_made_, "the graph has grown to {} nodes");
   Node* node = graph_.new_node();
   node->op = std::move(op);
   node->inputs = std::move(inputs);

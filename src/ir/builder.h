@@ -78,6 +78,7 @@ class Builder {
   std::shared_ptr<const Origin> origin_;
   std::vector<Scope> scopes_;
   std::map<Digest, Value> small_constants_;
+  uint64_t nodes_made_ = 0;
 };
 
 }  // namespace ferrule::ir

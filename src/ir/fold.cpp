@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/budget.h"
 #include "ir/ops/quantize.h"
 #include "ir/ops/sizes.h"
 
@@ -11,6 +12,8 @@ namespace {
 
 /// A larger constant is made only from constants of at least half its size, so that a file grows little.
 constexpr int64_t kFreeBytes = 256 << 10;
+/// A kernel reads each repeat of a broadcast constant, so a few bytes of a file can stand for hours of work.
+constexpr int64_t kMostRepeatedBytes = 256 << 20;
 
 int64_t byte_count(const Type& type) {
   return product(type.shape).constant() * static_cast<int64_t>(size_of(type.dtype));
@@ -19,12 +22,17 @@ int64_t byte_count(const Type& type) {
 Values evaluate(Builder& builder, const std::shared_ptr<const Op>& op, const Values& inputs,
                 const std::vector<Type>& types) {
   int64_t taken = 0;
+  int64_t read = 0;
   int64_t given = 0;
   for (const Value input : inputs) {
-    if (input) taken += input.constant()->compact().count() * static_cast<int64_t>(size_of(input.dtype()));
+    if (!input) continue;
+    taken += input.constant()->compact().count() * static_cast<int64_t>(size_of(input.dtype()));
+    read = saturating_add(read, byte_count(input.type()));
   }
-  for (const Type& type : types) given += byte_count(type);
-  if (!builder.evaluator() || given > std::max(kFreeBytes, 2 * taken)) return {};
+  for (const Type& type : types) given = saturating_add(given, byte_count(type));
+  if (!builder.evaluator() || given > std::max(kFreeBytes, 2 * taken) || read - taken > kMostRepeatedBytes)
+    return {};
+  charge_folding(static_cast<uint64_t>(given));
 
   Graph graph;
   {

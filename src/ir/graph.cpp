@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
+#include "ir/budget.h"
 #include "ir/error.h"
 #include "ir/ops/sizes.h"
 
@@ -30,9 +32,12 @@ bool Node::holds(const std::type_info& type) const {
 }
 
 Value Graph::add_input(std::string input_name, Type type) {
-  if (type.shape.size() > kMaxRank) {
-    unsupported("input {} has {} axes, and the limit is {}", in_quotes(input_name), type.shape.size(),
-                kMaxRank);
+  if (type.shape.size() > kMaxRank)
+    require_within(&ferrule_limits::rank, type.shape.size(),
+                   "input " + in_quotes(input_name) + " has {} axes");
+  for (const Size& extent : type.shape) {
+    if (extent.is_constant() && extent.constant() > kMaxElements)
+      fail("input {} of shape {} is too large", in_quotes(input_name), to_string(type.shape));
   }
   input_names.push_back(std::move(input_name));
   return body.parameters.emplace_back(new_value(std::move(type), nullptr));

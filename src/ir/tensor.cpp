@@ -8,6 +8,7 @@
 
 #include "base/limits.h"
 #include "base/strided_copy.h"
+#include "ir/budget.h"
 #include "ir/error.h"
 #include "ir/strides.h"
 
@@ -16,6 +17,12 @@ namespace {
 
 std::vector<int64_t> row_major_strides(const std::vector<int64_t>& shape) {
   return *constant_extents(dense_strides(to_shape(shape), row_major(shape.size())));
+}
+
+/// A constant that repeats its elements takes no room until it is spelled out.
+void require_memory(int64_t count, size_t element_bytes) {
+  require_within(&ferrule_limits::memory_bytes, static_cast<uint64_t>(count) * element_bytes,
+                 "a constant would take {} bytes");
 }
 
 template <class To, class From>
@@ -51,6 +58,7 @@ Tensor from_values(const std::vector<From>& values, std::vector<int64_t> shape, 
 
 template <class To>
 std::vector<To> to_values(const Tensor& tensor) {
+  require_memory(tensor.count(), sizeof(To));
   const Tensor dense = tensor.dense();
   std::vector<To> values(static_cast<size_t>(dense.count()));
   visit_dtype(dense.dtype(), [&]<class From>(From element) {
@@ -65,14 +73,16 @@ std::vector<To> to_values(const Tensor& tensor) {
 }  // namespace
 
 int64_t checked_count(const std::vector<int64_t>& shape) {
-  if (shape.size() > kMaxRank)
-    unsupported("a tensor has {} axes, and the limit is {}", shape.size(), kMaxRank);
+  if (shape.size() > kMaxRank) require_within(&ferrule_limits::rank, shape.size(), "a tensor has {} axes");
   int64_t count = 1;
+  int64_t longest = 0;
   for (const int64_t extent : shape) {
     if (extent < 0) fail("the shape {} has a negative size", to_string(to_shape(shape)));
-    count = extent > kMaxElements ? kInt64Max : saturating_mul(count, extent);
+    count = saturating_mul(count, extent);
+    longest = std::max(longest, extent);
   }
-  if (count > kMaxElements) fail("a tensor of shape {} is too large", to_string(to_shape(shape)));
+  if (std::max(count, longest) > kMaxElements)
+    fail("a tensor of shape {} is too large", to_string(to_shape(shape)));
   return count;
 }
 
@@ -158,6 +168,7 @@ std::optional<Tensor> Tensor::reshaped(const std::vector<int64_t>& shape) const 
 
 Tensor Tensor::dense() const {
   if (is_dense()) return *this;
+  require_memory(count(), size_of(dtype_));
   std::vector<std::byte> bytes(static_cast<size_t>(count()) * size_of(dtype_));
   copy_to(bytes.data());
   return {dtype_, shape_, std::move(bytes)};

@@ -1,4 +1,4 @@
-// Sockets and serial lines. posix_line.cpp and bare_metal_line.cpp each give the whole of it.
+// Sockets and serial lines. Each folder beside this file gives what its system has of them.
 #pragma once
 
 #include <string_view>

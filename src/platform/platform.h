@@ -1,4 +1,4 @@
-// All that the runtime asks of an operating system. bare_metal.cpp gives it, and so do the posix files.
+// All that the runtime asks of an operating system. Each folder beside this file gives all of it.
 #pragma once
 
 #include <atomic>
@@ -28,8 +28,8 @@ uint64_t now_ns();
 
 /// How many threads can run at once, under this one's affinity and its container's quota. At least 1.
 size_t usable_cores();
-/// That quota in whole cores, as the files under `root` state it, or the largest int64.
-int64_t cpu_quota(const char* root);
+/// The machine's, or its container's share of it.
+uint64_t memory_bytes();
 /// One core's data cache of level 1 or 2, or 0 if the system does not say.
 int64_t cache_bytes(int level);
 bool has_neon_dot_products();
@@ -53,8 +53,19 @@ class Mapping {
   [[nodiscard]] bool open(const char* path, Status& status);
   /// `size` 0 maps to the end.
   [[nodiscard]] bool open(int descriptor, uint64_t offset, uint64_t size, Status& status);
+  /// Checks that part against a file's size, and fills in a `size` of 0.
+  [[nodiscard]] static bool fit(uint64_t file_size, uint64_t offset, uint64_t& size, Status& status) {
+    if (offset > file_size || size > file_size - offset) {
+      return status.fail(FERRULE_INVALID_FILE, "the file has ", file_size, " bytes, too few for ", size,
+                         " bytes at offset ", offset);
+    }
+    if (size == 0) size = file_size - offset;
+    return true;
+  }
 
   std::span<const std::byte> bytes() const { return bytes_; }
+  /// Gives up the pages that have been read. They come back when they are read again.
+  void drop_pages() const;
 
  private:
   std::span<std::byte> pages_;
@@ -73,6 +84,9 @@ class Thread {
   void* argument_ = nullptr;
   alignas(8) std::byte handle_[16] = {};
 };
+
+/// Differs among the threads that are alive. It makes no system call.
+uintptr_t this_thread();
 
 /// Sleeps while `word` holds `value`, and may return early.
 void wait_while(std::atomic<uint32_t>& word, uint32_t value);

@@ -31,12 +31,16 @@ bool read_options(const Options* given, Options& options, Status& status) {
   return true;
 }
 
+inline bool is_usable(const Allocator& allocator, Status& status) {
+  return (allocator.allocate != nullptr && allocator.release != nullptr) ||
+         status.fail(FERRULE_INVALID_ARGUMENT, "give an allocator that has both of its functions");
+}
+
 /// Makes a T, and hands it to the caller if `init(T&)` succeeds.
 template <class T, class Init>
 bool hand_out(T** out, const Allocator& allocator, Status& status, Init init) {
   *out = nullptr;
-  if (allocator.allocate == nullptr || allocator.release == nullptr)
-    return status.fail(FERRULE_INVALID_ARGUMENT, "give an allocator that has both of its functions");
+  if (!is_usable(allocator, status)) return false;
   Owned<T> object(create<T>(allocator, status));
   if (object == nullptr || !init(*object)) return false;
   *out = object.release();

@@ -85,6 +85,8 @@ ferrule_code ferrule_instance_run(ferrule_instance* instance, const ferrule_tens
   return guarded(status, body, instance);
 }
 
+int ferrule_instance_cancel(ferrule_instance* instance) { return instance->cancel() ? 1 : 0; }
+
 ferrule_code ferrule_instance_prepare(ferrule_instance* instance, const ferrule_tensor* inputs,
                                       size_t input_count, ferrule_status* status) {
   const auto body = [&](Status& s) { return instance->prepare(to_span(inputs, input_count), s); };

@@ -1,5 +1,7 @@
 // The functions of runtime.h on programs.
 #include "base/checked.h"
+#include "base/meter.h"
+#include "base/user_limits.h"
 #include "runtime/api.h"
 #include "runtime/program.h"
 
@@ -9,14 +11,23 @@ namespace {
 /// `open(program)` finds the bytes.
 template <class Open>
 bool load(const ferrule_load_options* given, ferrule_program** out, Status& status, Open open) {
+  *out = nullptr;
   ferrule_load_options options;
-  if (!read_options(given, options, status)) return false;
-  return hand_out(out, options.allocator != nullptr ? *options.allocator : platform::default_allocator(),
-                  status, [&](ferrule_program& program) {
-                    std::span<const std::byte> bytes;
-                    return open(program.mapping(), bytes) &&
-                           program.load(bytes.empty() ? program.mapping().bytes() : bytes, options, status);
-                  });
+  if (!read_options(given, options, status) ||
+      !settle_limits(options.limits, platform::environment_variable("FERRULE_LIMITS"),
+                     platform::memory_bytes(), status))
+    return false;
+  const auto init = [&](ferrule_program& program) {
+    std::span<const std::byte> bytes;
+    return open(program.mapping(), bytes) &&
+           program.load(bytes.empty() ? program.mapping().bytes() : bytes, options, status);
+  };
+  const Allocator& source = options.allocator != nullptr ? *options.allocator : platform::default_allocator();
+  // There the allocator's own buffer is the limit.
+  if constexpr (platform::kIsBareMetal) return hand_out(out, source, status, init);
+  if (!is_usable(source, status)) return false;
+  const std::unique_ptr<Meter, Release> meter(create<Meter>(source, status, options.limits.memory_bytes));
+  return meter != nullptr && hand_out(out, meter->counted(), status, init);
 }
 
 const char* role_of(ferrule_port_kind kind) {

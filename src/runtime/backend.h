@@ -62,7 +62,8 @@ class DelegateInstance {
 class DelegateProgram {
  public:
   /// Null on failure. `options` are the caller's, whose strings last only for this call, with `threads` at
-  /// least 1.
+  /// least 1. Their `should_stop` is never null, and tells during execute whether the call has been
+  /// cancelled.
   virtual std::unique_ptr<DelegateInstance, Release> create_instance(const ferrule_instance_options& options,
                                                                      Status& status) const = 0;
   virtual void release() = 0;

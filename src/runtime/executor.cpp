@@ -1,8 +1,10 @@
 // What an Executor does on each call.
 #include "runtime/executor.h"
 
+#include <algorithm>
 #include <cstring>
 
+#include "base/user_limits.h"
 #include "format/calls.h"
 #include "platform/platform.h"
 #include "runtime/step_errors.h"
@@ -14,20 +16,36 @@ int Executor::end_time() const {
                                      : static_cast<int>(steps_.size()));
 }
 
-bool Executor::run_from(int first_segment, Status& status) {
+bool Executor::run_from(int first_segment, Stop* stop, Status& status) {
+  uint64_t trips = 0;
   for (int next = first_segment; next >= 0;) {
     Segment& segment = segments_[static_cast<size_t>(next)];
     const fb::Segment& stored = *at(method_->segments(), next);
     if (!prepare(static_cast<size_t>(next), stored.first_step() + 1, status)) return false;
     point_operands(segment);
-    if (!execute(segment, status) || !bind_dimensions(stored, status)) return false;
+    if (!execute(segment, stop, status) || !bind_dimensions(stored, status)) return false;
     Bool holds(true);
     if (stored.condition() >= 0 &&
         !read_scalar(stored.condition(), static_cast<int>(segment.end_step) + 1, &holds, status))
       return false;
-    next = holds ? stored.next() : stored.otherwise();
+    const int current = std::exchange(next, holds ? stored.next() : stored.otherwise());
+    if (next >= 0 && next < current && !count_trip(trips, segment, status)) return false;
   }
   return true;
+}
+
+bool Executor::count_trip(uint64_t& trips, const Segment& segment, Status& status) const {
+  if (++trips <= program_->most_loop_trips()) return true;
+  status.fail(FERRULE_PAST_LIMIT, "the call's loops have made ", trips, " trips");
+  name_limit(&ferrule_limits::loop_trips, program_->most_loop_trips(), status);
+  return segment.end_step > segment.first_step && blame(segment.end_step - 1, status);
+}
+
+bool Executor::goes_on_after(uint32_t work, Stop* stop, Status& status) {
+  work_since_poll_ += work;
+  if (work_since_poll_ < kWorkBetweenPolls) return true;
+  work_since_poll_ = 0;
+  return stop == nullptr || !stop->poll() || fail_as_cancelled(status);
 }
 
 bool Executor::prepare(size_t index, int time, Status& status) {
@@ -38,8 +56,11 @@ bool Executor::prepare(size_t index, int time, Status& status) {
     bool is_sound = true;
     for (const fb::Check* check : *at(method_->segments(), static_cast<int64_t>(index))->checks())
       is_sound = is_sound && passes_check(*check, sizes_, status);
-    for (size_t step = segment.first_step; is_sound && step < segment.end_step; ++step)
+    segment.work = kLeastWork;
+    for (size_t step = segment.first_step; is_sound && step < segment.end_step; ++step) {
       is_sound = prepare_step(step, status) || blame(step, status);
+      segment.work = std::min(segment.work + steps_[step].work, kWorkBetweenPolls);
+    }
     if (!is_sound) {
       buffers_.cancel_growth();
       return false;
@@ -67,14 +88,17 @@ bool Executor::prepare_step(size_t index, Status& status) {
   Step& step = steps_[index];
   Slot* slot = slots_.data() + (step.data - data_.data());
   cpu::Operand* operand = operands_.begin();
+  int64_t work = kLeastWork;
   for (const auto* tensors : {stored.inputs(), stored.outputs()}) {
     for (const int tensor : *tensors) {
       if (tensor < 0) *operand = {};
       if (tensor >= 0 && !buffers_.resolve(tensor, *operand, slot->byte_offset, status)) return false;
+      work = std::min<int64_t>(work + operand->count(), kWorkBetweenPolls);
       ++operand;
       ++slot;
     }
   }
+  step.work = static_cast<uint32_t>(work);
   int64_t* value = values_.begin();
   for (const int size : *stored.sizes()) *value++ = sizes_[size];
 
@@ -101,9 +125,10 @@ void Executor::point_operands(Segment& segment) {
   }
 }
 
-bool Executor::execute(const Segment& segment, Status& status) {
+bool Executor::execute(const Segment& segment, Stop* stop, Status& status) {
   cpu::StepCall call{nullptr, buffers_.scratch(), pool_, &status};
-  if (observer_ != nullptr) return execute_observed(segment, call);
+  if (observer_ != nullptr || segment.work >= kWorkOfLongStep) return execute_watched(segment, stop, call);
+  if (!goes_on_after(segment.work, stop, status)) return false;
   const Step* const end = steps_.data() + segment.end_step;
   for (const Step* step = steps_.data() + segment.first_step; step != end; ++step) {
     call.data = step->data;
@@ -112,17 +137,28 @@ bool Executor::execute(const Segment& segment, Status& status) {
   return true;
 }
 
-bool Executor::execute_observed(const Segment& segment, cpu::StepCall& call) {
+bool Executor::execute_watched(const Segment& segment, Stop* stop, cpu::StepCall& call) {
   for (size_t i = segment.first_step; i < segment.end_step; ++i) {
-    const fb::Step& stored = *at(method_->steps(), static_cast<int64_t>(i));
-    ferrule_step_event event{i, fb::EnumNameKernel(stored.kernel_type()), stored.origin()->c_str(),
-                             sizes_[stored.flops()]};
-    call.data = steps_[i].data;
-    event.begin_ns = platform::now_ns();
-    if (!steps_[i].execute(steps_[i].plan, call)) return blame(i, *call.status);
-    event.end_ns = platform::now_ns();
-    observer_(observer_context_, &event);
+    const Step& step = steps_[i];
+    if (!goes_on_after(step.work, stop, *call.status)) return false;
+    call.data = step.data;
+    call.stop = step.work >= kWorkOfLongStep ? stop : nullptr;
+    if (!(observer_ != nullptr ? execute_observed(i, call) : step.execute(step.plan, call)))
+      return blame(i, *call.status);
+    // Its outputs may then be unfinished.
+    if (call.stop != nullptr && stop->is_requested()) return fail_as_cancelled(*call.status);
   }
+  return true;
+}
+
+bool Executor::execute_observed(size_t step, const cpu::StepCall& call) {
+  const fb::Step& stored = *at(method_->steps(), static_cast<int64_t>(step));
+  ferrule_step_event event{step, fb::EnumNameKernel(stored.kernel_type()), stored.origin()->c_str(),
+                           sizes_[stored.flops()]};
+  event.begin_ns = platform::now_ns();
+  if (!steps_[step].execute(steps_[step].plan, call)) return false;
+  event.end_ns = platform::now_ns();
+  observer_(observer_context_, &event);
   return true;
 }
 

@@ -22,6 +22,7 @@ bool Executor::init(const ferrule_program& program, const fb::Method& method,
   method_ = &method;
   program_ = &program;
   pool_ = pool != nullptr && pool->threads() > 1 ? pool : nullptr;
+  stop_.listen(options.should_stop, options.stop_context);
   if (!allocate(program.instance_allocator(), status)) return false;
   index_segments();
   return start_delegates(program, options, status);
@@ -55,6 +56,7 @@ void Executor::index_segments() {
   Segment* segment = segments_.begin();
   for (const fb::Segment* stored : *method_->segments()) {
     *segment = {0,
+                0,
                 0,
                 0,
                 previous.end_step,
@@ -94,6 +96,8 @@ void Executor::index_operand(int tensor, Segment& segment) {
 bool Executor::start_delegates(const ferrule_program& program, ferrule_instance_options options,
                                Status& status) {
   options.threads = pool_ != nullptr ? pool_->threads() : 1;
+  options.should_stop = [](void* stop) { return static_cast<Stop*>(stop)->poll() ? 1 : 0; };
+  options.stop_context = &stop_;
   for (size_t i = 0; i < steps_.size(); ++i) {
     const fb::Step& step = *at(method_->steps(), static_cast<int64_t>(i));
     if (step.kernel_as_Delegate() == nullptr) continue;

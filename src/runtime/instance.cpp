@@ -113,10 +113,12 @@ bool InstanceCore::run(std::span<const ferrule_tensor> inputs, std::span<const f
   Hold hold;
   if (!take(hold, true, status)) return false;
   const platform::FloatMode mode(float_mode_);
+  executor_.stop().begin();
   const bool succeeded = begin_call(inputs, status) && place_inputs(inputs, status) &&
                          place_outputs(inputs, buffers, status) && place_states(status) &&
                          executor_.run(status) && collect_states(status) &&
                          measure_outputs(buffers, status) && executor_.commit(status);
+  executor_.stop().end();
   if (succeeded) deliver_outputs(buffers);
   settle_states(succeeded);
   buffers_.release_old_block();

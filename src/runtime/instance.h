@@ -26,6 +26,7 @@ class InstanceCore {
   const Allocator& allocator() const { return allocator_; }
 
   bool run(std::span<const ferrule_tensor> inputs, std::span<const ferrule_buffer> buffers, Status& status);
+  bool cancel() { return executor_.stop().request(); }
   bool prepare(std::span<const ferrule_tensor> inputs, Status& status);
   bool output(size_t index, ferrule_tensor& output, Status& status);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "backends/cpu/run/kernel.h"
+#include "base/meter.h"
+#include "base/user_limits.h"
 #include "runtime/calls/nested_program.h"
 #include "runtime/paging.h"
 
@@ -39,6 +41,22 @@ bool has_kernels(const ferrule::fb::Method& method, Status& status) {
   return method.fallback() == nullptr || has_kernels(*method.fallback(), status);
 }
 
+bool is_within(uint64_t amount, const char* whole, const char* parts, ferrule::Limit limit,
+               const ferrule_limits& limits, Status& status) {
+  if (amount <= limits.*limit) return true;
+  status.fail(FERRULE_PAST_LIMIT, whole, " has ", amount, parts);
+  return ferrule::name_limit(limit, limits.*limit, status);
+}
+
+bool is_within(const ferrule::fb::Method& method, const ferrule_limits& limits, Status& status) {
+  uint32_t rank = 0;
+  for (const auto* ports : {method.inputs(), method.outputs()}) {
+    for (const ferrule::fb::Port* port : *ports) rank = std::max(rank, port->shape()->size());
+  }
+  return is_within(method.steps()->size(), "a method", " steps", &ferrule_limits::nodes, limits, status) &&
+         is_within(rank, "a tensor", " axes", &ferrule_limits::rank, limits, status);
+}
+
 }  // namespace
 
 bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_options& options,
@@ -46,6 +64,9 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
   const char* isa =
       options.isa != nullptr ? options.isa : ferrule::platform::environment_variable("FERRULE_ISA");
   if (!ferrule::platform::kIsBareMetal && !ferrule::cpu::choose_isa(isa, isa_, core_, status)) return false;
+  if (!is_within(bytes.size(), "the file", " bytes", &ferrule_limits::file_bytes, options.limits, status))
+    return false;
+  most_loop_trips_ = options.limits.loop_trips;
   bytes_ = bytes;
   if (reinterpret_cast<uintptr_t>(bytes.data()) % ferrule::kAlignment != 0) {
     if (!aligned_copy_.allocate(allocator_, bytes.size(), status)) return false;
@@ -53,8 +74,8 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
     bytes_ = {aligned_copy_.data(), bytes.size()};
   }
   paging_ = options.paging;
-  return open_file(bytes_, options.weight_check, file_, status) && check_kernels(status) &&
-         (paging_ != FERRULE_LOCK_PAGES || lock(status)) && widen_weights(status) &&
+  return open_file(bytes_, options.weight_check, file_, status) && check_limits(options.limits, status) &&
+         check_kernels(status) && (paging_ != FERRULE_LOCK_PAGES || lock(status)) && widen_weights(status) &&
          (ferrule::platform::kIsBareMetal || derived_.derive(file_, isa_, instance_allocator_, status)) &&
          load_delegates(options, status);
 }
@@ -64,7 +85,10 @@ ferrule_program::~ferrule_program() {
 }
 
 bool ferrule_program::lock(Status& status) {
-  instance_allocator_ = ferrule::locking_allocator(allocator_);
+  // The meter stays outermost, so that a refusal can name its limit.
+  ferrule::Meter* meter = ferrule::platform::kIsBareMetal ? nullptr : ferrule::Meter::of(allocator_);
+  instance_allocator_ = meter != nullptr ? meter->counted(ferrule::locking_allocator(meter->allocator()))
+                                         : ferrule::locking_allocator(allocator_);
   return (ferrule::lock_code() && ferrule::platform::lock_pages(bytes_)) ||
          status.fail(FERRULE_OUT_OF_MEMORY, "cannot lock the runtime's code and the program's ",
                      bytes_.size(), " bytes in memory", ferrule::kLockingHint);
@@ -108,6 +132,11 @@ size_t ferrule_program::delegates_before(size_t method) const {
   size_t count = 0;
   for (size_t i = 0; i < method; ++i) count += this->method(i).delegates()->size();
   return count;
+}
+
+bool ferrule_program::check_limits(const ferrule_limits& limits, Status& status) const {
+  const auto* methods = file_.metadata->methods();
+  return std::ranges::all_of(*methods, [&](auto* each) { return is_within(*each, limits, status); });
 }
 
 bool ferrule_program::check_kernels(Status& status) const {

@@ -23,6 +23,7 @@ struct ferrule_program {
 
   /// For a file: open this, then load its bytes.
   ferrule::platform::Mapping& mapping() { return mapping_; }
+  /// The options' limits are settled.
   [[nodiscard]] bool load(std::span<const std::byte> bytes, const ferrule_load_options& options,
                           ferrule::Status& status);
 
@@ -30,6 +31,7 @@ struct ferrule_program {
   /// For all that is made from the program.
   const ferrule::Allocator& instance_allocator() const { return instance_allocator_; }
   ferrule_paging paging() const { return paging_; }
+  uint64_t most_loop_trips() const { return most_loop_trips_; }
   void touch_weights() const;
   std::span<const std::byte> bytes() const { return bytes_; }
   const ferrule::File& file() const { return file_; }
@@ -55,6 +57,7 @@ struct ferrule_program {
 
   bool lock(ferrule::Status& status);
   bool widen_weights(ferrule::Status& status);
+  bool check_limits(const ferrule_limits& limits, ferrule::Status& status) const;
   bool check_kernels(ferrule::Status& status) const;
   bool load_delegates(const ferrule_load_options& options, ferrule::Status& status);
   size_t delegates_before(size_t method) const;
@@ -62,6 +65,7 @@ struct ferrule_program {
   ferrule::Allocator allocator_;
   ferrule::Allocator instance_allocator_;
   ferrule_paging paging_ = FERRULE_TOUCH_PAGES;
+  uint64_t most_loop_trips_ = 0;
   mutable std::atomic<bool> is_touched_{false};
   ferrule::platform::Mapping mapping_;
   ferrule::Bytes aligned_copy_;

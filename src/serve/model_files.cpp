@@ -8,6 +8,7 @@
 
 #include "base/limits.h"
 #include "ferrule/backends.h"
+#include "ir/budget.h"
 #include "tools/wording.h"
 #include "worker/descriptor.h"
 
@@ -44,6 +45,8 @@ Program load_private_copy(const std::string& path) {
   std::error_code failure;
   const size_t size = std::filesystem::file_size(path, failure);
   if (failure) throw Error("cannot read " + shown + ": " + failure.message(), FERRULE_IO_ERROR);
+  require_within(&ferrule_limits::file_bytes, size, shown + ": the file has {} bytes");
+  require_within(&ferrule_limits::memory_bytes, size, shown + ": the file has {} bytes");
   std::ifstream file(path, std::ios::binary);
   if (!file.is_open()) throw worker::system_error("read " + shown);
   const std::shared_ptr<void> copy(operator new (size, std::align_val_t{kAlignment}), [](void* bytes) {

@@ -23,6 +23,7 @@ int status_of(ferrule_code code) {
   switch (code) {
     case FERRULE_INVALID_ARGUMENT:
     case FERRULE_UNSUPPORTED:
+    case FERRULE_PAST_LIMIT:
       return 400;
     case FERRULE_BUSY:
     case FERRULE_CANCELLED:

@@ -57,7 +57,7 @@ Error Listener::failure(const std::string& why) const {
 }
 
 void Listener::listen_on_path(const platform::Address& address) {
-  const sockaddr_un path = address.unix_socket();
+  const sockaddr_un path = platform::unix_socket(address);
   struct stat file {};
   if (lstat(address.name, &file) == 0) {
     if (!S_ISSOCK(file.st_mode)) throw failure("a file that is not a socket has that name");
@@ -77,7 +77,7 @@ void Listener::listen_on_path(const platform::Address& address) {
 
 void Listener::listen_on_port(const platform::Address& address, bool has_token) {
   Status status;
-  const platform::Address::Hosts hosts = address.resolve(status);
+  const platform::Hosts hosts = platform::resolve(address, status);
   if (hosts == nullptr) throw failure(std::string(status.message()));
   for (const addrinfo* host = hosts.get(); host != nullptr; host = host->ai_next) {
     if (has_token || is_loopback(*host->ai_addr)) continue;

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "platform/posix_address.h"
+#include "platform/posix/sockets.h"
 #include "worker/descriptor.h"
 
 namespace ferrule::worker {

@@ -8,6 +8,7 @@
 
 #include "base/checked.h"
 #include "platform/platform.h"
+#include "platform/posix/control_groups.h"
 
 namespace ferrule::test {
 namespace {

@@ -7,6 +7,7 @@
 #include "export/aten/graph_writer.h"
 #include "export/aten/lower.h"
 #include "import/import.h"
+#include "ir/budget.h"
 #include "stream/stream.h"
 
 namespace ferrule::edge {
@@ -174,6 +175,7 @@ Translation translate(ir::Graph& graph, const Options& options) {
 }
 
 Translation translate(const Source& source, const CompileOptions& compile_options, const Options& options) {
+  const Budget budget(compile_options.limits, compile_options.should_stop);
   const std::unique_ptr<ir::Graph> graph = neutral_graph(source, compile_options);
   return naming_file(source, [&] { return translate_graph(*graph, options, source.graph.get()); });
 }

@@ -1,7 +1,5 @@
 #include "export/coreml/package.h"
 
-#include <unistd.h>
-
 #include <array>
 
 #include "ir/error.h"
@@ -64,7 +62,7 @@ class Workplace {
  public:
   explicit Workplace(const fs::path& parent) {
     for (int attempt = 0; path_.empty() || !fs::create_directory(path_); ++attempt)
-      path_ = parent / fmt::format(".ferrule-{}-{}.package", getpid(), attempt);
+      path_ = parent / platform::temporary_name(attempt);
   }
   Workplace(const Workplace&) = delete;
   Workplace& operator=(const Workplace&) = delete;

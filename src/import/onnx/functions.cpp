@@ -7,6 +7,7 @@
 
 #include "import/onnx/operators.h"
 #include "import/onnx/schedule.h"
+#include "ir/budget.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -136,7 +137,7 @@ class CallCopier {
 
   std::shared_ptr<GraphDef> adapted(const GraphDef& original, Renaming renaming) {
     // A default may be a graph that refers to itself.
-    if (++depth_ > kMaxNesting) unsupported("graphs are nested more than {} deep", kMaxNesting);
+    require_shallow(++depth_);
     auto graph = std::make_shared<GraphDef>(original);
     for (const ValueDef& input : graph->inputs) renaming.erase(input.name);
     for (const TensorDef& tensor : graph->initializers) renaming.erase(tensor.name);
@@ -167,10 +168,11 @@ class Inliner {
   }
 
   void expand(std::vector<NodeDef>& nodes, int depth) {
-    if (depth > kMaxNesting) unsupported("functions and graphs are nested more than {} deep", kMaxNesting);
+    require_shallow(depth);
     std::vector<NodeDef> expanded;
     for (NodeDef& node : nodes) {
-      names_.charge(sizeof(node));
+      require_within(&ferrule_limits::nodes, ++nodes_seen_,
+                     "the model's functions expand to at least {} nodes");
       // Before the call, since a graph that is handed to a function may call that function.
       for (const AttributeDef& attribute : node.attributes) {
         if (attribute.graph) expand(attribute.graph->nodes, depth + 1);
@@ -194,6 +196,7 @@ class Inliner {
   using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
 
   ValueNames names_;
+  uint64_t nodes_seen_ = 0;
   std::map<Key, const FunctionDef*> functions_;
   std::unordered_set<const FunctionDef*> active_;
 };

@@ -5,6 +5,7 @@
 
 #include "import/onnx/wire.h"
 #include "import/source_file.h"
+#include "ir/budget.h"
 #include "ir/error.h"
 
 namespace ferrule::onnx {
@@ -179,10 +180,12 @@ ValueDef read_value(std::string_view message) {
 }
 
 void read_graph(std::string_view message, int depth, GraphDef& graph) {
-  if (depth > kMaxNesting) unsupported("graphs are nested more than {} deep", kMaxNesting);
+  require_shallow(depth);
   for (Fields fields(message); fields.next();) {
     switch (fields.field()) {
       case delimited(1):
+        require_within(&ferrule_limits::nodes, graph.nodes.size() + 1, "a graph has at least {} nodes");
+        throw_if_cancelled();
         graph.nodes.push_back(read_node(fields.get_text(), depth));
         break;
       case delimited(5):
@@ -280,6 +283,11 @@ std::optional<ModelDef> read_whole_model(std::string_view message) {
 }
 
 }  // namespace
+
+void require_shallow(int depth) {
+  require_within(&ferrule_limits::nesting, static_cast<uint64_t>(depth),
+                 "graphs and functions are nested {} deep");
+}
 
 std::optional<int64_t> ModelDef::opset_of(const NodeDef& node) const {
   const auto found = opsets.find(node.domain);

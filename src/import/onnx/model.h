@@ -17,7 +17,7 @@
 namespace ferrule::onnx {
 
 /// Graphs are read, ordered and built by recursion.
-inline constexpr int kMaxNesting = 64;
+void require_shallow(int depth);
 
 struct GraphDef;
 

@@ -7,15 +7,13 @@
 #include "import/onnx/element_types.h"
 #include "import/onnx/narrow_integers.h"
 #include "import/onnx/wire.h"
+#include "ir/budget.h"
 #include "ir/error.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/quantize.h"
 
 namespace ferrule::onnx {
 namespace {
-
-/// A sparse tensor is stored densely, so a few bytes of a file could otherwise ask for any amount of memory.
-constexpr uint64_t kMaxSparseBytes = uint64_t{1} << 31;
 
 /// A TensorProto, with its values in whichever field holds them.
 struct StoredTensor {
@@ -234,7 +232,8 @@ ir::Tensor TensorReader::read_sparse(std::string_view message) {
   }
   const ir::Tensor values = read_dense(find_text(message, kValues));
   const uint64_t needed = byte_count(values.dtype(), shape);
-  if (needed > kMaxSparseBytes) unsupported("it is sparse, and would take {} bytes in full", needed);
+  // It is stored densely, so a few bytes of a file can ask for any amount of memory.
+  charge_folding(needed);
 
   std::vector<std::byte> bytes(needed);
   if (values.count() > 0) {

@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "import/source_pages.h"
+#include "ir/budget.h"
 #include "ir/error.h"
 
 namespace ferrule::pt2 {
@@ -69,6 +70,8 @@ void widen(Bytes extras, std::initializer_list<uint64_t*> numbers) {
 
 /// Memory grows with what really comes out, and not with the size that the directory claims.
 SourceFile inflated(Bytes packed, uint64_t size) {
+  require_within(&ferrule_limits::file_bytes, size, "it unpacks to {} bytes");
+  charge_folding(size);
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, inflateEnd);
@@ -76,6 +79,7 @@ SourceFile inflated(Bytes packed, uint64_t size) {
   const auto plain = std::make_shared<std::vector<std::byte>>();
   int status = Z_OK;
   while (status == Z_OK && plain->size() <= size) {
+    throw_if_cancelled();
     const size_t done = plain->size();
     const auto offered = static_cast<uInt>(std::min<uint64_t>(packed.size(), UINT_MAX));
     plain->resize(done + std::min(size - done, kPiece) + 1);

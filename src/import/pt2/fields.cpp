@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "import/aten/item.h"
+#include "ir/budget.h"
 
 namespace ferrule::pt2 {
 namespace {
@@ -18,7 +19,7 @@ Json::const_iterator only_member(const Json& json) {
 }  // namespace
 
 void require_shallow(int depth) {
-  if (depth > kDeepestNesting) unsupported("the program nests more than {} deep", kDeepestNesting);
+  require_within(&ferrule_limits::nesting, static_cast<uint64_t>(depth), "the program nests {} deep");
 }
 
 Json parse_json(std::string_view text, std::string_view what) {

@@ -14,8 +14,9 @@ namespace ferrule::pt2 {
 /// Copying, comparing or printing one recurses as deep as the file likes, so take references.
 using Json = nlohmann::json;
 
-/// Of lists, graphs, trees and formulas.
+/// Of formulas.
 inline constexpr int kDeepestNesting = 64;
+/// For lists, graphs and trees.
 void require_shallow(int depth);
 
 Json parse_json(std::string_view text, std::string_view what);

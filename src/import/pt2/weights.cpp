@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "base/strided_copy.h"
+#include "ir/budget.h"
 
 namespace ferrule::pt2 {
 namespace {
@@ -40,10 +41,8 @@ ir::Tensor strided_tensor(DType dtype, const Numbers& shape, Numbers strides,
   if (is_row_major(sorted_shape, sorted_strides.data(), size_of(dtype)))
     return ir::Tensor(dtype, sorted_shape, bytes, std::move(owner)).transposed(order).broadcast(shape);
 
-  constexpr size_t kMostGrowth = size_t{1} << 28;
   const size_t size = static_cast<size_t>(ir::checked_count(stored)) * size_of(dtype);
-  if (size > bytes.size() + kMostGrowth)
-    unsupported("its strides spread {} bytes over {}", bytes.size(), size);
+  charge_folding(size);
   std::vector<std::byte> copy(size);
   copy_to_row_major(bytes.data(), stored, strides.data(), size_of(dtype), copy.data());
   return ir::Tensor(dtype, stored, std::move(copy)).broadcast(shape);

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "import/pte/flow.h"
+#include "ir/budget.h"
 
 namespace ferrule::pte {
 namespace {
@@ -9,7 +10,6 @@ namespace {
 /// A loop's body is visited several times, and so that of an inner loop very often.
 constexpr int kDeepestLoop = 6;
 constexpr int kMostExits = 16;
-constexpr int kDeepestNesting = 100;
 
 class StructureFinder {
  public:
@@ -25,8 +25,8 @@ class StructureFinder {
 
   /// `exit` is where a jump out of the loop lands, if these instructions are a loop's body.
   Statements parse(size_t begin, size_t end, std::optional<size_t> exit, int depth) {
-    if (depth > kDeepestNesting || loop_depth_ > kDeepestLoop)
-      unsupported("branches nest more than {} deep, or loops more than {}", kDeepestNesting, kDeepestLoop);
+    require_within(&ferrule_limits::nesting, static_cast<uint64_t>(depth), "branches nest {} deep");
+    if (loop_depth_ > kDeepestLoop) unsupported("loops nest more than {} deep", kDeepestLoop);
     Statements statements;
     for (size_t i = begin; i < end; i = statements.back().end) {
       const std::set<size_t>& jumps = back_jumps_[i];

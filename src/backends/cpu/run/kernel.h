@@ -12,6 +12,7 @@
 #include "base/dtype.h"
 #include "base/status.h"
 #include "format/kernels_generated.h"
+#include "platform/stop.h"
 #include "platform/thread_pool.h"
 
 namespace ferrule::cpu {
@@ -69,6 +70,12 @@ struct StepCall {
   /// Null on one thread.
   ThreadPool* pool = nullptr;
   Status* status = nullptr;
+  /// Null for a step that is short, or that must finish.
+  Stop* stop = nullptr;
+
+  /// A kernel whose work can far exceed its operands' size asks this between blocks, from any thread. Once it
+  /// is true, the kernel may return true with its outputs unfinished.
+  bool is_cancelled() const { return stop != nullptr && stop->poll(); }
 
   template <class T>
   T* operand(size_t index) const {

@@ -25,6 +25,8 @@ class Client final : public DelegateInstance {
 
   bool init(const ferrule_instance_options& options, Status& status) {
     caller_.timeout_ms = options.timeout_ms != 0 ? options.timeout_ms : kDefaultTimeoutMs;
+    caller_.should_stop = options.should_stop;
+    caller_.stop_context = options.stop_context;
     flags_ = options.keep_denormals != 0 ? kKeepDenormals : 0;
     if (!caller_.inbox.init(allocator_, status) ||
         !outputs_.allocate(allocator_, part_.method->outputs()->size(), status) ||

@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kFirstCapacity = FERRULE_MAX_TOKEN_BYTES;
 /// Bounds what is read past a message, and so what has to be moved when bytes are dropped.
 constexpr size_t kMostReadAhead = 4096;
+constexpr uint32_t kMsBetweenPolls = 200;
 
 uint32_t short_checksum(ByteSpan bytes) { return static_cast<uint32_t>(checksum(bytes)); }
 
@@ -25,11 +26,6 @@ bool may_begin_header(const std::byte* bytes, size_t count) {
     if (bytes[i] != static_cast<std::byte>(kMessageMagic >> 8 * i)) return false;
   }
   return true;
-}
-
-Outcome outcome_of(ptrdiff_t moved, size_t asked) {
-  if (moved == 0) return Outcome::kTimedOut;
-  return moved < 0 || static_cast<size_t>(moved) > asked ? Outcome::kClosed : Outcome::kDone;
 }
 
 }  // namespace
@@ -53,13 +49,28 @@ uint32_t Wire::time_left() const {
   return whole_ms_ == kForever ? kForever : whole_ms_ - std::min(now_ms() - started_ms_, whole_ms_);
 }
 
+template <class Move>
+Outcome Wire::move_within(uint32_t wait_ms, size_t asked, size_t& moved, Move move) const {
+  const bool polls = !platform::kIsBareMetal && should_stop != nullptr;
+  while (wait_ms > 0) {
+    const uint32_t slice_ms = polls ? std::min(wait_ms, kMsBetweenPolls) : wait_ms;
+    const ptrdiff_t count = move(slice_ms);
+    if (count < 0 || static_cast<size_t>(count) > asked) return Outcome::kClosed;
+    moved += static_cast<size_t>(count);
+    if (count > 0) return Outcome::kDone;
+    if (polls && should_stop(stop_context) != 0) return Outcome::kCancelled;
+    wait_ms -= slice_ms;
+  }
+  return Outcome::kTimedOut;
+}
+
 Outcome Wire::write(ByteSpan bytes) const {
-  while (!bytes.empty()) {
-    const uint32_t wait_ms = std::min(time_left(), stall_ms);
-    const ptrdiff_t sent =
-        wait_ms > 0 ? transport_.send(transport_.context, bytes.data(), bytes.size(), wait_ms) : 0;
-    if (const Outcome outcome = outcome_of(sent, bytes.size()); outcome != Outcome::kDone) return outcome;
-    bytes = bytes.subspan(static_cast<size_t>(sent));
+  for (size_t sent = 0; sent < bytes.size();) {
+    const ByteSpan rest = bytes.subspan(sent);
+    const Outcome outcome = move_within(std::min(time_left(), stall_ms), rest.size(), sent, [&](uint32_t ms) {
+      return transport_.send(transport_.context, rest.data(), rest.size(), ms);
+    });
+    if (outcome != Outcome::kDone) return outcome;
   }
   return Outcome::kDone;
 }
@@ -76,11 +87,9 @@ Outcome Wire::send(Header& header, ByteSpan payload) const {
 
 Outcome Wire::receive(std::byte* buffer, size_t& filled, size_t end) const {
   const uint32_t wait_ms = std::min(time_left(), filled == 0 ? idle_ms : stall_ms);
-  const ptrdiff_t got =
-      wait_ms > 0 ? transport_.receive(transport_.context, buffer + filled, end - filled, wait_ms) : 0;
-  const Outcome outcome = outcome_of(got, end - filled);
-  if (outcome == Outcome::kDone) filled += static_cast<size_t>(got);
-  return outcome;
+  return move_within(wait_ms, end - filled, filled, [&](uint32_t ms) {
+    return transport_.receive(transport_.context, buffer + filled, end - filled, ms);
+  });
 }
 
 bool MessageBuffer::reserve(const Allocator& allocator, uint64_t payload_bytes, size_t kept, Status& status) {

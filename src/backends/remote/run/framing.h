@@ -9,7 +9,7 @@ namespace ferrule::remote {
 
 inline constexpr uint32_t kForever = UINT32_MAX;
 
-enum class Outcome { kDone, kTimedOut, kClosed, kGarbage, kNoMemory };
+enum class Outcome { kDone, kTimedOut, kClosed, kGarbage, kNoMemory, kCancelled };
 
 /// Assigning a new one would take a kilobyte of stack.
 inline void forget_error(Status& status) { status.fail(FERRULE_OK); }
@@ -33,8 +33,15 @@ class Wire {
   /// The longest wait for a message to begin, and within one.
   uint32_t idle_ms = kForever;
   uint32_t stall_ms = kForever;
+  /// As in ferrule_instance_options. It is asked while the line is silent.
+  int (*should_stop)(void* context) = nullptr;
+  void* stop_context = nullptr;
 
  private:
+  /// Calls `move(ms)`, which sends or receives up to `asked` bytes, until it has moved some or `wait_ms` is
+  /// over.
+  template <class Move>
+  Outcome move_within(uint32_t wait_ms, size_t asked, size_t& moved, Move move) const;
   uint32_t now_ms() const;
   Outcome write(ByteSpan bytes) const;
 

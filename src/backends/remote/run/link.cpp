@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "platform/platform.h"
+#include "platform/stop.h"
 
 namespace ferrule::remote {
 namespace {
@@ -123,13 +124,15 @@ bool Link::break_off(Outcome outcome, const Caller& caller, Status& status) {
   if (outcome == Outcome::kClosed)
     return fail(FERRULE_BACKEND_FAULT, " closed the connection, or died", status);
   if (outcome == Outcome::kNoMemory) return false;
+  if (outcome == Outcome::kCancelled) return fail_as_cancelled(status);
   fail(FERRULE_BACKEND_FAULT, " did not answer within the timeout of ", status);
   return status.add(caller.timeout_ms, " ms");
 }
 
 bool Link::pass_on_error(const Inbox& inbox, Status& status) const {
   const Header& header = inbox.header();
-  const bool keeps_code = header.kind == Kind::kAnswer && header.code <= FERRULE_BACKEND_FAULT;
+  const bool keeps_code = header.kind == Kind::kAnswer &&
+                          (header.code <= FERRULE_BACKEND_FAULT || header.code == FERRULE_PAST_LIMIT);
   fail(keeps_code ? static_cast<ferrule_code>(header.code) : FERRULE_BACKEND_FAULT, ": ", status);
   const char* text = reinterpret_cast<const char*>(inbox.payload().data());
   for (const char* const end = text + inbox.payload().size();; ++text) {
@@ -219,7 +222,9 @@ bool Link::exchange(Caller& caller, Header& request, ByteSpan payload, uint64_t 
                     Status& status) {
   Inbox& inbox = caller.inbox;
   inbox.clear();
-  const Wire wire(transport_, caller.timeout_ms);
+  Wire wire(transport_, caller.timeout_ms);
+  wire.should_stop = caller.should_stop;
+  wire.stop_context = caller.stop_context;
   Outcome outcome = send(wire, request, payload);
   if (outcome == Outcome::kDone) {
     outcome = inbox.read_header(wire);

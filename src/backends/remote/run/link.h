@@ -24,6 +24,8 @@ class Turn {
 struct Caller {
   Inbox inbox;
   uint32_t timeout_ms = 0;
+  int (*should_stop)(void* context) = nullptr;
+  void* stop_context = nullptr;
 };
 
 /// The delegates of one instance share a socket, and all users of a serial line or a transport share that.

@@ -69,7 +69,7 @@ struct NarrowPlan {
       const Range all = splits_columns ? Range{0, rows} : task_share(task, tasks, rows, kStripRows);
       const Range columns =
           splits_columns ? task_share(task, tasks, group_outputs, kColumnUnit) : Range{0, group_outputs};
-      for (int64_t row = all.begin; row < all.end; row += block_rows) {
+      for (int64_t row = all.begin; row < all.end && !call.is_cancelled(); row += block_rows) {
         for (int64_t group = 0; group < groups; ++group) {
           body(call.scratch + static_cast<int64_t>(thread) * thread_bytes, group,
                Range{row, std::min(row + block_rows, all.end)}, columns);

@@ -72,7 +72,7 @@ void attend(const AttentionPlan& plan, const StepCall& call, float* scratch, int
                  .runs = {&across_keys, 1},
                  .depth = plan.keys,
                  .sink = {nullptr, strides[kY][kRow]}};
-  for (int64_t row = queries.begin; row < queries.end; row += kQueriesAtOnce) {
+  for (int64_t row = queries.begin; row < queries.end && !call.is_cancelled(); row += kQueriesAtOnce) {
     scoring.rows = mixing.rows = scores.rows = std::min(kQueriesAtOnce, queries.end - row);
     scoring.a = row_of(kQ, row);
     mixing.sink.y = row_of(kY, row);

@@ -111,7 +111,7 @@ bool execute(const void* opaque, const StepCall& call) {
       ChainRun run(plan, call, scratch, plan.batch_strides * batch + plan.depth_strides * depth);
       const int64_t count = rows.end - rows.begin;
       const int64_t bands = ceil_div(count, plan.band_rows);
-      for (int64_t band = 0; band < bands; ++band) {
+      for (int64_t band = 0; band < bands && !call.is_cancelled(); ++band) {
         const Range part = task_share(band, bands, count, 1);
         run.produce({rows.begin + part.begin, rows.begin + part.end});
       }

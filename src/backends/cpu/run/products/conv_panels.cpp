@@ -115,10 +115,12 @@ bool convolve_with_panels(const void* opaque, const StepCall& call) {
   // Small groups take less time than finding the regions does, so they share one walk.
   const bool joins_groups = plan.channel_shares == 1 && plan.block_columns >= group_width &&
                             plan.groups * group_panels * panel_stride <= plan.block_floats;
+  // A long window has a region for each position at the edges.
+  const bool is_long = plan.taps > static_cast<int64_t>(kMostRuns);
   plan.for_each_task(call, [&](const Band& band, int64_t share) {
     const Range range = task_share(share, plan.channel_shares, plan.groups * group_width, unit);
     int64_t group = range.begin == 0 ? 0 : range.begin / group_width;
-    for (int64_t at = range.begin; at < range.end;) {
+    for (int64_t at = range.begin; at < range.end && !call.is_cancelled();) {
       const int64_t column = at - group * group_width;
       const int64_t width = std::min({plan.block_columns, group_width - column, range.end - at});
       at += width;
@@ -136,8 +138,9 @@ bool convolve_with_panels(const void* opaque, const StepCall& call) {
       if (plan.goes_tap_by_tap) {
         convolve_tap_by_tap(plan, block, band);
       } else {
-        for_each_region(plan.geometry, band,
-                        [&](const Region& region) { convolve_region(plan, block, region); });
+        for_each_region(plan.geometry, band, [&](const Region& region) {
+          if (!is_long || !call.is_cancelled()) convolve_region(plan, block, region);
+        });
       }
       if (column + width == group_width) ++group;
     }

@@ -26,7 +26,7 @@ T convolve_one(const ConvPlan& plan, const Region& region, const StepCall& call,
 template <class T>
 void convolve_region(const ConvPlan& plan, const Region& region, const StepCall& call) {
   region.for_each_line([&](const Offsets& line) {
-    for (int64_t position = 0; position < region.line().count; ++position) {
+    for (int64_t position = 0; position < region.line().count && !call.is_cancelled(); ++position) {
       const Offsets at = line + region.line().strides * position;
       for (int64_t channel = 0; channel < plan.groups * plan.group_outputs; ++channel) {
         call.operand<T>(kResult)[at.y + channel] =

@@ -34,12 +34,13 @@ Product bound_product(const DensePlan& plan, const StepCall& call) {
 }
 
 /// Multiplies all the rows of `whole` by its columns from `begin` to `end`, one block of panels at a time.
-void multiply_blocks(const DensePlan& plan, const Product& whole, int64_t begin, int64_t end) {
+void multiply_blocks(const DensePlan& plan, const StepCall& call, const Product& whole, int64_t begin,
+                     int64_t end) {
   const auto panels_at = [&](int64_t column) {
     return whole.panels + column / kPanelWidth * whole.panel_stride;
   };
   Product block = whole;
-  for (int64_t column = begin; column < end; column += block.columns) {
+  for (int64_t column = begin; column < end && !call.is_cancelled(); column += block.columns) {
     block.columns = std::min(plan.block_columns, end - column);
     block.panels = panels_at(column);
     int64_t done = 0;
@@ -79,14 +80,14 @@ bool execute_in_blocks(const void* opaque, const StepCall& call) {
     Product product = bound_product(plan, call);
     if (plan.splits_columns) {
       const Range columns = task_share(task, plan.tasks, product.columns, plan.multiplier->tile_columns);
-      multiply_blocks(plan, product, columns.begin, columns.end);
+      multiply_blocks(plan, call, product, columns.begin, columns.end);
       return;
     }
     const Range rows = task_share(task, plan.tasks, product.rows, kTileRows);
     product.a += rows.begin * product.a_stride;
     product.rows = rows.end - rows.begin;
     product.sink.skip_rows(rows.begin);
-    multiply_blocks(plan, product, 0, product.columns);
+    multiply_blocks(plan, call, product, 0, product.columns);
   });
   return true;
 }

@@ -52,7 +52,8 @@ class FloatTask {
   void multiply(const int64_t* batch, Range rows, Range columns) {
     const MatrixView& a = plan_.a;
     const MatrixView& b = plan_.b;
-    for (int64_t column = columns.begin; column < columns.end; column += kBlockColumns) {
+    for (int64_t column = columns.begin; column < columns.end && !is_cancelled(rows);
+         column += kBlockColumns) {
       int64_t done = 0;
       do {
         const Run run{0, 0, std::min(kBlockDepth, b.rows - done)};
@@ -81,6 +82,12 @@ class FloatTask {
   }
 
  private:
+  /// Not for each of a large batch's tiny products.
+  bool is_cancelled(Range rows) const {
+    constexpr int64_t kFewestTerms = 1 << 10;
+    return (rows.end - rows.begin) * plan_.b.rows >= kFewestTerms && call_.is_cancelled();
+  }
+
   /// A small b that is the same for every batch is packed once.
   void pack(const MatrixView& block) {
     if (block.data == packed_.data && block.rows == packed_.rows && block.columns == packed_.columns) return;
@@ -119,7 +126,7 @@ class PlainTask {
 
   void multiply(const int64_t* batch, Range rows, Range columns) const {
     const T* b = call_.operand<const T>(kB) + batch[kB];
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (int64_t row = rows.begin; row < rows.end && !call_.is_cancelled(); ++row) {
       const T* a = call_.operand<const T>(kA) + batch[kA] + row * plan_.a.row_stride;
       T* y = call_.operand<T>(kY) + batch[kY] + row * plan_.y_stride;
       for (int64_t column = columns.begin; column < columns.end; ++column) {

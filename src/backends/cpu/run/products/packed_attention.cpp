@@ -39,7 +39,7 @@ void attend_share(const PackedPlan& plan, const StepCall& call, std::span<const 
     for (int64_t head = 0; length > 0 && head < one.heads; ++head) {
       const int64_t place = start * one.heads + head * length;
       if (place >= share.end) return;
-      if (place >= share.begin) attend(one, {data}, scratch, head, {0, length});
+      if (place >= share.begin) attend(one, {.data = data, .stop = call.stop}, scratch, head, {0, length});
     }
     start += length;
   }

@@ -30,7 +30,7 @@ class Group {
 
   void run() {
     const int64_t longest = start();
-    for (int64_t step = 0; step < longest; step += layer_.block_steps) {
+    for (int64_t step = 0; step < longest && !call_.is_cancelled(); step += layer_.block_steps) {
       const int64_t steps = std::min(layer_.block_steps, longest - step);
       CellRun block = start_block(step, steps);
       if (count_ == 1 && layer_.functions.run != nullptr) {
@@ -244,7 +244,7 @@ void run_both_ways(const RecurrentLayer& layer, const StepCall& call, float* for
   Group reverse(layer, call, 1, 0, reverse_scratch);
   const int64_t length = forward.start();
   reverse.start();
-  for (int64_t step = 0; step < length; step += layer.block_steps) {
+  for (int64_t step = 0; step < length && !call.is_cancelled(); step += layer.block_steps) {
     const int64_t steps = std::min(layer.block_steps, length - step);
     const CellRun runs[] = {forward.start_block(step, steps), reverse.start_block(step, steps)};
     layer.functions.run({runs, 2}, steps);

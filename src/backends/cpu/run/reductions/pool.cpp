@@ -77,12 +77,14 @@ int64_t row_count(const PoolPlan& plan) {
 
 bool execute(const void* prepared, const StepCall& call) {
   const auto& plan = *static_cast<const PoolPlan*>(prepared);
+  constexpr int64_t kRowsBetweenPolls = 64;
   const int64_t rows = row_count(plan);
   parallel_for(call.pool, plan.tasks, [&](int64_t task, size_t thread) {
     float* scratch =
         reinterpret_cast<float*>(call.scratch) + static_cast<int64_t>(thread) * plan.scratch_floats;
     const int64_t end = task_begin(task + 1, plan.tasks, rows);
     for (int64_t row = task_begin(task, plan.tasks, rows); row < end; ++row) {
+      if (row % kRowsBetweenPolls == 0 && call.is_cancelled()) return;
       const int64_t h = row % plan.height.y_extent;
       const int64_t d = row / plan.height.y_extent % plan.depth.y_extent;
       const int64_t n = row / plan.height.y_extent / plan.depth.y_extent;

@@ -222,7 +222,8 @@ bool convolve(const void* opaque, const StepCall& call) {
       plan.is_threaded ? call.pool : nullptr, cut.blocks * cut.shares, [&](int64_t task, size_t thread) {
         const Range block = task_share(task / cut.shares, cut.blocks, count, kTileRows);
         const Range columns = task_share(task % cut.shares, cut.shares, plan.group_outputs, kBlockColumns);
-        if (is_safe.load(std::memory_order_relaxed) && !Task(plan, call, block, thread).run(columns))
+        if (is_safe.load(std::memory_order_relaxed) && !call.is_cancelled() &&
+            !Task(plan, call, block, thread).run(columns))
           is_safe.store(false, std::memory_order_relaxed);
       });
   // The transforms spread an infinity, a NaN or a huge value's rounding over its tile, where the window would

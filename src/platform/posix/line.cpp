@@ -10,18 +10,17 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <climits>
+#include <cstdio>
 #include <cstring>
 
 #include "platform/line.h"
 #include "platform/platform.h"
-#include "platform/posix_address.h"
+#include "platform/posix/sockets.h"
 
 namespace ferrule::platform {
 namespace {
 
-constexpr uint32_t kDefaultBaud = 115200;
 /// A socket's own timeout. An answer that comes within it costs one system call, where a poll would add
 /// another.
 constexpr uint32_t kBlockingMs = 100;
@@ -54,25 +53,6 @@ constexpr Baud kBauds[] = {
 const Baud* find_baud(uint32_t rate) {
   const Baud* found = std::find_if(kBauds, std::end(kBauds), [&](Baud each) { return each.rate == rate; });
   return found != std::end(kBauds) ? found : nullptr;
-}
-
-/// Takes `:NUMBER` off the end.
-bool take_number(std::string_view& text, uint32_t& number) {
-  const size_t colon = text.rfind(':');
-  if (colon == std::string_view::npos) return false;
-  const char* const end = text.data() + text.size();
-  uint32_t parsed = 0;
-  const auto [stop, error] = std::from_chars(text.data() + colon + 1, end, parsed);
-  if (error != std::errc() || stop != end) return false;
-  number = parsed;
-  text.remove_suffix(text.size() - colon);
-  return true;
-}
-
-bool take_prefix(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
 }
 
 uint64_t deadline_after(uint32_t ms) { return now_ns() + uint64_t{ms} * 1'000'000; }
@@ -141,12 +121,12 @@ int open_socket(const Address& address, uint32_t timeout_ms, Status& status) {
   int descriptor = -1;
   const uint64_t deadline = deadline_after(timeout_ms);
   if (address.scheme == Address::Scheme::kUnix) {
-    const sockaddr_un path = address.unix_socket();
+    const sockaddr_un path = unix_socket(address);
     descriptor = connect_to(reinterpret_cast<const sockaddr*>(&path), sizeof(path), deadline);
     if (descriptor < 0) fail_to_connect(status);
     return descriptor;
   }
-  const Address::Hosts hosts = address.resolve(status);
+  const Hosts hosts = resolve(address, status);
   for (const addrinfo* host = hosts.get(); host != nullptr && descriptor < 0; host = host->ai_next) {
     descriptor = connect_to(host->ai_addr, host->ai_addrlen, deadline);
     if (descriptor < 0 && host->ai_next == nullptr) fail_to_connect(status);
@@ -193,55 +173,25 @@ void drain_briefly(int descriptor) {
 
 }  // namespace
 
-bool Address::parse(std::string_view text, Status& status) {
-  std::string_view rest = text;
-  size_t longest = sizeof(name) - 1;
-  const char* fault = nullptr;
-  if (take_prefix(rest, "unix:")) {
-    scheme = Scheme::kUnix;
-    longest = sizeof(sockaddr_un::sun_path) - 1;
-  } else if (take_prefix(rest, "tcp:")) {
-    scheme = Scheme::kTcp;
-    if (!take_number(rest, number) || number > UINT16_MAX) {
-      fault = "it must end in a port, from 0 to 65535";
-    } else if (rest.ends_with(']') && take_prefix(rest, "[")) {
-      rest.remove_suffix(1);
-    } else if (rest.find(':') != std::string_view::npos) {
-      fault = "an IPv6 host goes in brackets, as in tcp:[::1]:7000";
-    }
-  } else if (take_prefix(rest, "serial:")) {
-    scheme = Scheme::kSerial;
-    if (!take_number(rest, number)) number = kDefaultBaud;
-    if (find_baud(number) == nullptr) fault = "its baud rate is not a standard one, such as 9600 or 115200";
-  } else {
-    rest = {};
-  }
-  if (fault == nullptr && rest.empty()) fault = "use unix:PATH, tcp:HOST:PORT or serial:DEVICE[:BAUD]";
-  if (fault != nullptr)
-    return status.fail(FERRULE_INVALID_ARGUMENT, Quoted{text}, " is not an address: ", fault);
-  if (rest.size() > longest) {
-    return status.fail(FERRULE_INVALID_ARGUMENT, Quoted{text}, " is not an address: its name is longer than ",
-                       longest, " bytes");
-  }
-  *std::copy(rest.begin(), rest.end(), name) = '\0';
-  return true;
+size_t longest_socket_path() { return sizeof(sockaddr_un::sun_path) - 1; }
+
+bool is_standard_baud(uint32_t rate) { return find_baud(rate) != nullptr; }
+
+sockaddr_un unix_socket(const Address& address) {
+  sockaddr_un path{};
+  path.sun_family = AF_UNIX;
+  std::memcpy(path.sun_path, address.name, std::min(std::strlen(address.name), longest_socket_path()));
+  return path;
 }
 
-sockaddr_un Address::unix_socket() const {
-  sockaddr_un address{};
-  address.sun_family = AF_UNIX;
-  std::memcpy(address.sun_path, name, std::min(std::strlen(name), sizeof(address.sun_path) - 1));
-  return address;
-}
-
-Address::Hosts Address::resolve(Status& status) const {
+Hosts resolve(const Address& address, Status& status) {
   char port[11] = {};
-  std::to_chars(port, port + sizeof(port) - 1, number);
+  std::snprintf(port, sizeof(port), "%u", address.number);
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   hints.ai_flags = AI_NUMERICSERV;
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(name, port, &hints, &found); error != 0)
+  if (const int error = getaddrinfo(address.name, port, &hints, &found); error != 0)
     status.fail(FERRULE_IO_ERROR, "cannot find the host: ", Printable{gai_strerror(error)});
   return {found, freeaddrinfo};
 }

@@ -16,7 +16,7 @@ uint64_t now_ns() { return 0; }
 
 size_t usable_cores() { return 1; }
 
-int64_t cpu_quota(const char* /*root*/) { return INT64_MAX; }
+uint64_t memory_bytes() { return UINT64_MAX; }
 
 int64_t cache_bytes(int /*level*/) { return 0; }
 
@@ -38,11 +38,15 @@ bool Mapping::open(int /*descriptor*/, uint64_t /*offset*/, uint64_t /*size*/, S
   return status.fail(FERRULE_UNSUPPORTED, "this platform has no files: load the program from memory");
 }
 
+void Mapping::drop_pages() const {}
+
 bool Thread::start(void (* /*body*/)(void*), void* /*argument*/, Status& status) {
   return status.fail(FERRULE_UNSUPPORTED, "this platform has no threads");
 }
 
 void Thread::join() {}
+
+uintptr_t this_thread() { return 0; }
 
 void wait_while(std::atomic<uint32_t>& /*word*/, uint32_t /*value*/) {}
 

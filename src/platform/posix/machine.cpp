@@ -1,4 +1,4 @@
-// What the system says of its cores.
+// What the system says of its cores and its memory.
 #include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
@@ -7,6 +7,7 @@
 #endif
 
 #include <algorithm>
+#include <atomic>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -14,6 +15,7 @@
 
 #include "base/checked.h"
 #include "platform/platform.h"
+#include "platform/posix/control_groups.h"
 
 namespace ferrule::platform {
 namespace {
@@ -52,21 +54,47 @@ int64_t cores_in_affinity() {
   return std::max<int64_t>(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
 
-}  // namespace
-
-/// The least of the process's control group and those above it, in either version's files.
-int64_t cpu_quota(const char* root) {
-  int64_t cores = cores_in_quota(SmallFile("%s/sys/fs/cgroup/cpu/cpu.cfs_quota_us", root).number(),
-                                 SmallFile("%s/sys/fs/cgroup/cpu/cpu.cfs_period_us", root).number());
+/// The least that `allowed` finds in the file `name` of the process's control group and of those above it.
+int64_t least_in_groups(const char* root, const char* name, int64_t (*allowed)(SmallFile& file)) {
+  int64_t least = kInt64Max;
   SmallFile groups("%s/proc/self/cgroup", root);
   char* line = std::strstr(groups.text, "0::/");
   char* group = line != nullptr ? line + std::strlen("0::") : std::strchr(groups.text, '\0');
   for (char* end = group + std::strcspn(group, "\n"); end != nullptr; end = std::strrchr(group, '/')) {
     *end = '\0';
-    SmallFile limit("%s/sys/fs/cgroup%s/cpu.max", root, group);
-    cores = std::min(cores, cores_in_quota(limit.number(0), limit.number(1)));
+    SmallFile file("%s/sys/fs/cgroup%s/%s", root, group, name);
+    least = std::min(least, allowed(file));
   }
-  return cores;
+  return least;
+}
+
+int64_t bytes_in_quota(SmallFile& file) { return file.number() > 0 ? file.number() : kInt64Max; }
+
+}  // namespace
+
+// Each reads the files of both versions of control groups.
+
+int64_t cpu_quota(const char* root) {
+  const auto cores = [](SmallFile& file) { return cores_in_quota(file.number(0), file.number(1)); };
+  return std::min(cores_in_quota(SmallFile("%s/sys/fs/cgroup/cpu/cpu.cfs_quota_us", root).number(),
+                                 SmallFile("%s/sys/fs/cgroup/cpu/cpu.cfs_period_us", root).number()),
+                  least_in_groups(root, "cpu.max", cores));
+}
+
+int64_t memory_quota(const char* root) {
+  SmallFile first_version("%s/sys/fs/cgroup/memory/memory.limit_in_bytes", root);
+  return std::min(bytes_in_quota(first_version), least_in_groups(root, "memory.max", bytes_in_quota));
+}
+
+uint64_t memory_bytes() {
+  // Every load asks, and a compile loads a program for each constant that it computes.
+  static constinit std::atomic<uint64_t> known{0};
+  if (known.load(std::memory_order_relaxed) == 0) {
+    const int64_t pages = sysconf(_SC_PHYS_PAGES);
+    const int64_t machine = pages > 0 ? saturating_mul(pages, sysconf(_SC_PAGESIZE)) : kInt64Max;
+    known.store(static_cast<uint64_t>(std::min(machine, memory_quota(""))), std::memory_order_relaxed);
+  }
+  return known.load(std::memory_order_relaxed);
 }
 
 size_t usable_cores() { return static_cast<size_t>(std::min(cores_in_affinity(), cpu_quota(""))); }

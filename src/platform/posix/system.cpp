@@ -7,9 +7,14 @@
 #if __has_include(<link.h>)
 #include <link.h>
 #endif
+#ifdef __linux__
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#endif
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
@@ -100,12 +105,7 @@ bool Mapping::open(int descriptor, uint64_t offset, uint64_t size, Status& statu
   if (fstat(descriptor, &info) != 0) return fail_with_errno(status, "read");
   if (S_ISDIR(info.st_mode)) return status.fail(FERRULE_IO_ERROR, "this is a folder, not a file");
   if (!S_ISREG(info.st_mode)) return status.fail(FERRULE_IO_ERROR, "this is not a regular file");
-  const auto file_size = static_cast<uint64_t>(info.st_size);
-  if (offset > file_size || size > file_size - offset) {
-    return status.fail(FERRULE_INVALID_FILE, "the file has ", file_size, " bytes, too few for ", size,
-                       " bytes at offset ", offset);
-  }
-  if (size == 0) size = file_size - offset;
+  if (!fit(static_cast<uint64_t>(info.st_size), offset, size, status)) return false;
   if (size == 0) return true;
 
   const uint64_t lead = offset % page_bytes();
@@ -115,6 +115,10 @@ bool Mapping::open(int descriptor, uint64_t offset, uint64_t size, Status& statu
   pages_ = {static_cast<std::byte*>(pages), lead + size};
   bytes_ = pages_.subspan(lead);
   return true;
+}
+
+void Mapping::drop_pages() const {
+  if (!pages_.empty()) madvise(pages_.data(), pages_.size(), MADV_DONTNEED);
 }
 
 bool Thread::start(void (*body)(void*), void* argument, Status& status) {
@@ -142,9 +146,20 @@ void Thread::join() {
   body_ = nullptr;
 }
 
+uintptr_t this_thread() { return reinterpret_cast<uintptr_t>(&errno); }
+
+#ifdef __linux__
+// libstdc++'s atomic waits share a table across the process, which keeps a plug-in from being unloaded.
+void wait_while(std::atomic<uint32_t>& word, uint32_t value) {
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+
+void wake_all(std::atomic<uint32_t>& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX); }
+#else
 void wait_while(std::atomic<uint32_t>& word, uint32_t value) { word.wait(value); }
 
 void wake_all(std::atomic<uint32_t>& word) { word.notify_all(); }
+#endif
 
 void yield() { sched_yield(); }
 
