@@ -1,6 +1,7 @@
 #include "import/common/attention.h"
+#include "import/common/formulas.h"
 #include "import/onnx/element_types.h"
-#include "import/onnx/ops/formulas.h"
+#include "import/onnx/ops/common.h"
 
 namespace ferrule::onnx {
 namespace {

@@ -39,12 +39,12 @@ struct Numeral {
 };
 
 /// A group of codes is one number, which is stored as bits.
-struct Grouping {
+struct CodeGroup {
   Numeral codes;
   Numeral bits;
 };
 
-Grouping read_grouping(Node& n) {
+CodeGroup read_grouping(Node& n) {
   if (n.has("bits")) {
     if (n.has("radix") || n.has("group_size")) fail("bits excludes radix and group_size");
     const int64_t bits = n.integer("bits");
@@ -72,7 +72,7 @@ Value pack_codes(Node& n) {
   const Value x = n.input(0);
   if (x.dtype() != DType::kUInt8) fail("the codes must be uint8, not {}", name_of(x.dtype()));
   const int64_t axis = n.integer("axis", -1);
-  const Grouping grouping = read_grouping(n);
+  const CodeGroup grouping = read_grouping(n);
   const DType dtype = to_dtype(n.integer("output_type", static_cast<int64_t>(DType::kUInt8)));
   const Value words = word_of(dtype).read(grouping.bits.spell(grouping.codes.read(move_axis(x, axis, -1))));
   return move_axis(cast(words, dtype), -1, axis);
@@ -82,7 +82,7 @@ Value unpack_codes(Node& n) {
   const int64_t axis = n.integer("axis", -1);
   const Value words = move_axis(n.input(0), axis, -1);
   const Numeral word = word_of(words.dtype());
-  const Grouping grouping = read_grouping(n);
+  const CodeGroup grouping = read_grouping(n);
   const Size count = sizes_in(scalar_of(n.input(1), "the count"), "the count", kNotNegative).front();
   const Size used_bits = ceil_div(count, grouping.codes.count) * grouping.bits.count;
   n.builder().require_equal(words.extent(-1), ceil_div(used_bits, word.count),

@@ -1,5 +1,5 @@
 #include "import/common/functions.h"
-#include "import/onnx/ops/run_time.h"
+#include "import/onnx/ops/common.h"
 #include "ir/ops/transforms.h"
 
 namespace ferrule::onnx {

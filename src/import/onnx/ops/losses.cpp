@@ -1,4 +1,5 @@
-#include "import/onnx/ops/formulas.h"
+#include "import/common/formulas.h"
+#include "import/onnx/ops/common.h"
 #include "ir/ops/norms.h"
 
 namespace ferrule::onnx {

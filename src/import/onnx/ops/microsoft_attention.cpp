@@ -1,7 +1,8 @@
 // ONNX Runtime's attention operators. Where their text is silent, they follow its CPU kernels.
 #include "import/onnx/ops/microsoft_attention.h"
 #include "import/common/attention.h"
-#include "import/onnx/ops/formulas.h"
+#include "import/common/formulas.h"
+#include "import/onnx/ops/common.h"
 #include "ir/ops/matmul.h"
 
 namespace ferrule::onnx {

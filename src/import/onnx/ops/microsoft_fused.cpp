@@ -2,8 +2,9 @@
 // passes fuse what the backend gains from.
 #include <array>
 
+#include "import/common/formulas.h"
 #include "import/onnx/element_types.h"
-#include "import/onnx/ops/formulas.h"
+#include "import/onnx/ops/common.h"
 #include "ir/ops/matmul.h"
 #include "ir/ops/norms.h"
 

@@ -1,7 +1,8 @@
 // Operators that put their input's elements into other places.
+#include "import/common/formulas.h"
 #include "import/common/movement.h"
 #include "import/onnx/element_types.h"
-#include "import/onnx/ops/formulas.h"
+#include "import/onnx/ops/common.h"
 #include "import/onnx/ops/windows.h"
 #include "ir/ops/bit_cast.h"
 

@@ -58,11 +58,6 @@ int code_bits(Node& n) {
   return static_cast<int>(bits);
 }
 
-int64_t bounded_attribute(std::string_view name, int64_t value, int64_t least) {
-  if (value < least || value > INT32_MAX) fail("{} cannot be {}", name, value);
-  return value;
-}
-
 /// The first `count` codes in each row of bytes.
 Value codes_in(Value bytes, int bits, const Size& count) {
   if (bits < 8) return unpack(bytes, bits, count);
@@ -77,7 +72,7 @@ Value middle_code(ir::Builder& builder, int bits) { return builder.scalar(1 << (
 /// MatMulNBits's weights as float32 [N, K].
 Value block_weights(Node& n, int64_t outputs, int64_t depth) {
   const int bits = code_bits(n);
-  const int64_t block = bounded_attribute("block_size", n.integer("block_size"), 1);
+  const int64_t block = positive_integer(n, "block_size");
   const Size blocks = ir::ceil_div(depth, block);
   const auto packed_rows = [&](Value bytes, const Size& count) {
     return reshape(bytes, {outputs, ceil_div(count * bits, 8)});
@@ -110,8 +105,8 @@ Value matmul_n_bits(Node& n) {
   const Value a = n.input(0);
   require_float(a);
   require_least_rank(a, 1, "A");
-  const int64_t outputs = bounded_attribute("N", n.integer("N"), 0);
-  const int64_t depth = bounded_attribute("K", n.integer("K"), 0);
+  const int64_t outputs = bounded_integer(n, "N", 0);
+  const int64_t depth = bounded_integer(n, "K", 0);
   Value y;
   if (is_absent(n.input(1))) {
     // Empty weights stand for a projection that the model does without.
@@ -150,7 +145,7 @@ Value gather_block_quantized(Node& n) {
   const Quantised table = block_table(n);
   const int axis = table.codes.axis(n.integer("gather_axis", 0));
   const int blocked = table.codes.axis(n.integer("quantize_axis", 1));
-  const int64_t block = bounded_attribute("block_size", n.integer("block_size", 128), 1);
+  const int64_t block = positive_integer(n, "block_size", 128);
   if (!is_integer(n.input(1).dtype()))
     fail("the indices must be integers, not {}", name_of(n.input(1).dtype()));
 

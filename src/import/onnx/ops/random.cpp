@@ -2,9 +2,10 @@
 
 #include <bit>
 
+#include "import/common/formulas.h"
 #include "import/common/functions.h"
 #include "import/onnx/element_types.h"
-#include "import/onnx/ops/run_time.h"
+#include "import/onnx/ops/common.h"
 #include "ir/ops/reduce.h"
 
 namespace ferrule::onnx {
@@ -60,8 +61,8 @@ Values dropout(Node& n) {
     const Value ratio = n.optional_input(1);
     if (const Value training = n.optional_input(2)) {
       const Value idle = ~scalar_of(training, "training_mode");
-      require_true(ratio ? idle | equals(scalar_of(ratio, "the ratio"), 0) : idle,
-                   "Dropout in training mode is not supported");
+      require_everywhere(ratio ? idle | equals(scalar_of(ratio, "the ratio"), 0) : idle,
+                         "Dropout in training mode is not supported");
     }
   }
   return {x,

@@ -126,8 +126,8 @@ Value tile(Node& n) {
 }
 
 /// How DepthToSpace and SpaceToDepth lay out a square of pixels among the channels.
-struct Blocks {
-  explicit Blocks(Node& n)
+struct PixelBlocks {
+  explicit PixelBlocks(Node& n)
       : size(n.integer("blocksize")), channel_first(n.choice<bool>("mode", {{"DCR", false}, {"CRD", true}})) {
     require_rank(n.input(0), 4, "the input");
     if (size.constant() < 1) fail("the block size is {}", size);
@@ -144,7 +144,7 @@ struct Blocks {
 
 Value depth_to_space(Node& n) {
   const Value x = n.input(0);
-  const Blocks blocks(n);
+  const PixelBlocks blocks(n);
   const Size& b = blocks.size;
   const Size c = divide_evenly(n.builder(), x.extent(1), b * b, "{} channels do not fill blocks of {}");
   const Shape split = blocks.channel_first ? Shape{x.extent(0), c, b, b} : Shape{x.extent(0), b, b, c};
@@ -154,7 +154,7 @@ Value depth_to_space(Node& n) {
 
 Value space_to_depth(Node& n) {
   const Value x = n.input(0);
-  const Blocks blocks(n);
+  const PixelBlocks blocks(n);
   const Size& b = blocks.size;
   const Size h = divide_evenly(n.builder(), x.extent(2), b, "the height {} is not a multiple of {}");
   const Size w = divide_evenly(n.builder(), x.extent(3), b, "the width {} is not a multiple of {}");

@@ -1,7 +1,8 @@
 // Operators that read an image at places which are computed at run time.
 #include "import/common/detection.h"
+#include "import/common/formulas.h"
 #include "import/common/image_sampler.h"
-#include "import/onnx/ops/formulas.h"
+#include "import/onnx/ops/common.h"
 #include "import/onnx/ops/windows.h"
 
 namespace ferrule::onnx {

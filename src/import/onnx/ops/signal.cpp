@@ -1,7 +1,8 @@
 // A signal's last axis holds each sample's real part, and its imaginary part if it has one.
 #include "import/common/signal.h"
+#include "import/common/formulas.h"
 #include "import/onnx/element_types.h"
-#include "import/onnx/ops/run_time.h"
+#include "import/onnx/ops/common.h"
 #include "ir/ops/transforms.h"
 
 namespace ferrule::onnx {
@@ -81,8 +82,8 @@ Value mel_weight_matrix(Node& n) {
   const Value rate = number(2, "sample_rate");
   const Value lowest = number(3, "lower_edge_hertz");
   const Value highest = number(4, "upper_edge_hertz");
-  require_true((rate > 0) & (lowest >= 0) & (lowest <= highest),
-               "the sample rate must be positive, and the edges must rise from 0 or more");
+  require_everywhere((rate > 0) & (lowest >= 0) & (lowest <= highest),
+                     "the sample rate must be positive, and the edges must rise from 0 or more");
 
   // The mel scale's constant factor cancels on the way back to hertz.
   constexpr double kCornerHertz = 700;

@@ -1,6 +1,7 @@
 // The layers that language models use beside softmax attention.
 #include "import/common/attention.h"
-#include "import/onnx/ops/formulas.h"
+#include "import/common/formulas.h"
+#include "import/onnx/ops/common.h"
 #include "ir/ops/matmul.h"
 #include "ir/ops/windows.h"
 

@@ -21,6 +21,10 @@ std::vector<ir::Window> read_windows(Node& n, const Integers& sizes);
 /// The same, with the padding that auto_pad asks for over `x`.
 std::vector<ir::Window> sliding_windows(Node& n, Value x, const Integers& sizes);
 
+/// How many windows of extents `kernel` fit along each axis of `image`, by the node's strides, dilations and
+/// pads.
+Shape window_counts(Node& n, const Shape& image, const Shape& kernel);
+
 /// All the attributes of a convolution, and of a pool, over `x`.
 ir::Conv read_conv(Node& n, Value x, Value weights);
 ir::Pool read_pool(Node& n, Value x, PoolKind kind);
