@@ -13,7 +13,7 @@ Value scalar_of(Value x, std::string_view what) {
 }
 
 Integers constant_integers(Value x, std::string_view what) {
-  if (!is_integer(x.dtype())) fail("{} must be integers, not {}", what, name_of(x.dtype()));
+  require_integers(x, what);
   if (is_absent(x)) return {};
   if (const std::optional<Shape> sizes = known_sizes(x)) {
     if (std::optional<Integers> values = constant_extents(*sizes)) return std::move(*values);
@@ -25,7 +25,7 @@ Integers constant_integers(Value x, std::string_view what) {
 }
 
 Shape sizes_in(Value x, std::string_view what, ir::Range range) {
-  if (!is_integer(x.dtype())) fail("{} must be integers, not {}", what, name_of(x.dtype()));
+  require_integers(x, what);
   if (!constant_extents(x.shape())) {
     unsupported("the length of {} must be known when compiling, but is {}: fix it with --shape or --const",
                 what, product(x.shape()));
@@ -65,6 +65,10 @@ Shape join(Shape a, const Shape& b) {
   return a;
 }
 
+void require_integers(Value x, std::string_view what) {
+  if (!is_integer(x.dtype())) fail("{} must be integers, not {}", what, name_of(x.dtype()));
+}
+
 void require_rank(Value x, int rank, std::string_view what) {
   if (x.rank() != rank) fail("{} must have rank {}, but the shape is {}", what, rank, to_string(x.shape()));
 }
@@ -92,6 +96,8 @@ Size divide_evenly(ir::Builder& builder, const Size& size, const Size& divisor, 
   builder.require(equal(quotient * divisor, size), message, {size, divisor});
   return quotient;
 }
+
+Value in_a_row(Value x) { return reshape(x, {product(x.shape())}); }
 
 Value with_trailing_axes(Value x, int rank) { return unsqueeze(x, axis_range(x.rank(), rank)); }
 

@@ -38,6 +38,7 @@ Integers axis_range(int64_t first, int64_t last);
 Shape extents(Value x, int64_t first, int64_t last);
 Shape join(Shape a, const Shape& b);
 
+void require_integers(Value x, std::string_view what);
 void require_rank(Value x, int rank, std::string_view what);
 void require_least_rank(Value x, int rank, std::string_view what);
 /// That `x` broadcasts to `shape` without enlarging it.
@@ -45,6 +46,8 @@ void require_fits(Value x, const Shape& shape, std::string_view what);
 /// The quotient, with a check that nothing remains. `message` has a {} for each of the two.
 Size divide_evenly(ir::Builder& builder, const Size& size, const Size& divisor, std::string_view message);
 
+/// Its elements along one axis, in row-major order.
+Value in_a_row(Value x);
 /// Appends axes of extent 1, until `x` has that rank.
 Value with_trailing_axes(Value x, int rank);
 /// 0, 1, ..., count - 1 along one axis of a tensor of the given rank, whose other extents are 1.

@@ -12,8 +12,6 @@ namespace {
 
 Packing packing_of(DType dtype, const Shape& shape) { return {dtype, {shape.begin(), shape.end()}}; }
 
-Value in_a_row(Value x) { return reshape(x, {product(x.shape())}); }
-
 Shape with_axis_first(Shape shape, int axis) {
   std::rotate(shape.begin(), shape.begin() + axis, shape.begin() + axis + 1);
   return shape;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "import/common/movement.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/ops/common.h"
 
@@ -88,8 +89,7 @@ Value range(Node& n) {
 Value eye_like(Node& n) {
   const Value x = n.input(0);
   require_rank(x, 2, "the input");
-  const Value diagonal =
-      positions(n.builder(), x.extent(1), 1, 2) - positions(n.builder(), x.extent(0), 0, 2);
+  const Value diagonal = diagonal_numbers(n.builder(), x.extent(0), x.extent(1));
   const Value ones = equals(diagonal, size_scalar(n.builder(), n.integer("k", 0)));
   return cast(ones, n.has("dtype") ? to_dtype(n.integer("dtype")) : x.dtype());
 }

@@ -8,7 +8,7 @@ namespace {
 Value gather_op(Node& n) { return gather(n.input(0), n.input(1), n.integer("axis", 0)); }
 
 Value as_indices(Value x) {
-  if (!is_integer(x.dtype())) fail("the indices must be integers, not {}", name_of(x.dtype()));
+  require_integers(x, "the indices");
   return cast(x, DType::kInt64);
 }
 

@@ -1,5 +1,4 @@
-#include <limits>
-
+#include "import/common/functions.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/ops/common.h"
 
@@ -15,13 +14,12 @@ Value where_op(Node& n) { return where(n.input(0), n.input(1), n.input(2)); }
 Value is_nan(Node& n) { return ~equals(n.input(0), n.input(0)); }
 
 Value is_inf(Node& n) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const Value x = n.input(0);
   require_float(x);
   const bool positive = n.flag("detect_positive", true);
   const bool negative = n.flag("detect_negative", true);
-  if (positive && negative) return equals(abs(x), kInfinity);
-  if (positive || negative) return equals(x, positive ? kInfinity : -kInfinity);
+  if (positive && negative) return equals(abs(x), kInfinite);
+  if (positive || negative) return equals(x, positive ? kInfinite : -kInfinite);
   return full(n.builder(), x.shape(), 0, DType::kBool);
 }
 

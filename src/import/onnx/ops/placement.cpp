@@ -41,10 +41,8 @@ Value max_unpool(Node& n) {
     n.builder().require_nonnegative(extent, "the output would have size {}", {extent});
   const Value places =
       checked_indices(require_shape(n.input(1), x.shape(), "the indices"), product(shape), "an index");
-  const Shape flat{product(x.shape())};
-  return reshape(
-      scatter(full(n.builder(), {product(shape)}, 0, x.dtype()), reshape(x, flat), {reshape(places, flat)}),
-      shape);
+  return reshape(scatter(full(n.builder(), {product(shape)}, 0, x.dtype()), in_a_row(x), {in_a_row(places)}),
+                 shape);
 }
 
 Value col2im(Node& n) {

@@ -146,8 +146,7 @@ Value gather_block_quantized(Node& n) {
   const int axis = table.codes.axis(n.integer("gather_axis", 0));
   const int blocked = table.codes.axis(n.integer("quantize_axis", 1));
   const int64_t block = positive_integer(n, "block_size", 128);
-  if (!is_integer(n.input(1).dtype()))
-    fail("the indices must be integers, not {}", name_of(n.input(1).dtype()));
+  require_integers(n.input(1), "the indices");
 
   const Value extent = size_scalar(n.builder(), table.codes.extent(axis));
   Value indices = cast(n.input(1), DType::kInt64);

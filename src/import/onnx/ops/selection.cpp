@@ -8,8 +8,6 @@
 namespace ferrule::onnx {
 namespace {
 
-Value as_vector(Value x) { return reshape(x, {product(x.shape())}); }
-
 Values top_k_op(Node& n) {
   const Value x = n.input(0);
   const int64_t axis = n.integer("axis", -1);
@@ -28,7 +26,7 @@ Value non_zero(Node& n) {
 }
 
 Value compress(Node& n) {
-  const Value x = n.has("axis") ? n.input(0) : as_vector(n.input(0));
+  const Value x = n.has("axis") ? n.input(0) : in_a_row(n.input(0));
   const int64_t axis = n.integer("axis", 0);
   const Value condition = n.input(1);
   require_rank(condition, 1, "the condition");
@@ -46,7 +44,7 @@ Value non_max_suppression(Node& n) {
 }
 
 Values unique_op(Node& n) {
-  const Value x = n.has("axis") ? n.input(0) : as_vector(n.input(0));
+  const Value x = n.has("axis") ? n.input(0) : in_a_row(n.input(0));
   const Distinct found = find_distinct(x, n.integer("axis", 0),
                                        n.flag("sorted", true) ? Grouping::kSorted : Grouping::kByAppearance,
                                        /*nans_are_equal=*/true);

@@ -109,7 +109,7 @@ Items split_to_sequence(Node& n) {
   if (!split || (split.rank() == 0 && uniform_value(split) == 1.0)) {
     return {keeps_axis ? split_in_chunks(x, axis, 1) : Sequence::stacked(move_axis(x, axis, 0))};
   }
-  if (!is_integer(split.dtype())) fail("the lengths must be integers, not {}", name_of(split.dtype()));
+  require_integers(split, "the lengths");
   if (split.rank() == 0) return {split_in_chunks(x, axis, sizes_in(split, "the length", kNotNegative)[0])};
   require_rank(split, 1, "the lengths");
   return {split_by_lengths(x, axis, cast(split, DType::kInt64))};
