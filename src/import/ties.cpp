@@ -60,19 +60,26 @@ class DimensionSets {
 
   /// Wherever two sizes are compared that would be equal if names told the truth.
   void join_compared(const ir::Size& condition) {
+    std::set<Digest> seen;
+    join_compared(condition, seen);
+  }
+
+ private:
+  /// Formulas share their parts, so there can be exponentially many ways to one.
+  void join_compared(const ir::Size& condition, std::set<Digest>& seen) {
     for (const ir::Term& term : condition.terms()) {
       for (const auto& atom : term.factors) {
         if (atom->kind == ir::AtomKind::kEqual) {
           // Dimensions of one name have one typical value.
           if (atom->operands[0].typical() == atom->operands[1].typical()) join_sides(*atom);
         } else if (atom->kind == ir::AtomKind::kMin || atom->kind == ir::AtomKind::kMax) {
-          for (const ir::Size& operand : atom->operands) join_compared(operand);
+          if (!seen.insert(atom->digest).second) continue;
+          for (const ir::Size& operand : atom->operands) join_compared(operand, seen);
         }
       }
     }
   }
 
- private:
   std::map<std::string, std::set<int>> sets_by_name(const ir::Size& size) const {
     std::vector<ir::Dimension> dimensions;
     collect_dimensions(size, dimensions);

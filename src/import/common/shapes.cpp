@@ -18,7 +18,8 @@ Integers constant_integers(Value x, std::string_view what) {
   if (const std::optional<Shape> sizes = known_sizes(x)) {
     if (std::optional<Integers> values = constant_extents(*sizes)) return std::move(*values);
   }
-  if (x.constant() != nullptr) return x.constant()->integers();
+  // Through to_sizes, which refuses a broadcast of very many before it is spelled out.
+  if (x.constant() != nullptr) return *constant_extents(to_sizes(x));
   unsupported(
       "{} must be known when compiling, but depend on an input: fix that input with --const or --shape",
       what);

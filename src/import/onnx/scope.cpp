@@ -13,6 +13,8 @@ namespace {
 
 /// Each fork builds the rest of its graph twice, so without a bound their cost could be exponential.
 constexpr int kMaxForks = 128;
+/// Likewise a loop's body may be built many times, and with it each loop inside it.
+constexpr size_t kMaxRebuiltNodes = size_t{1} << 20;
 
 /// Blames later IR nodes on the same source node as before, when a subgraph is done or has failed.
 class OriginGuard {
@@ -104,6 +106,8 @@ Items Scope::run_subgraph(const Schedule& subgraph, const Items& arguments, cons
       !std::all_of(parameters.begin() + std::ssize(arguments), parameters.end(), has_default)) {
     fail("its graph has {} inputs, but is given {}", parameters.size(), arguments.size());
   }
+  if (!context_.built.insert(&subgraph).second) context_.rebuilt_nodes += 1 + subgraph.nodes.size();
+  if (context_.rebuilt_nodes > kMaxRebuiltNodes) unsupported("the model's loops expand to too many nodes");
   const OriginGuard guard(context_.builder);
   Scope inner(context_, subgraph, this);
   for (size_t i = 0; i < arguments.size(); ++i) inner.bind(parameters[i].name, {arguments[i]});

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "import/onnx/node.h"
 #include "import/onnx/schedule.h"
@@ -23,6 +24,9 @@ struct Context {
   /// An input that an option changed, and that the latest node depends on: a likely cause if that node fails.
   const BoundInput* suspect = nullptr;
   int forks = 0;
+  /// The subgraphs that have been built, and the nodes spent on building some again.
+  std::unordered_set<const Schedule*> built;
+  size_t rebuilt_nodes = 0;
   /// The share of the outermost graph's nodes that has been built.
   double done = 0;
 };
