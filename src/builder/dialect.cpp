@@ -71,18 +71,13 @@ bool is_excepted(const std::string& target, const std::vector<std::string>& exce
 }
 
 void add_breaches(const Graph& graph, const std::vector<std::string>& exceptions, std::string& breaches) {
-  const auto look_into = [&](const Argument& argument) {
-    if (const auto* inner = argument.as<std::shared_ptr<const Graph>>())
-      add_breaches(**inner, exceptions, breaches);
-  };
   for (const Node& node : graph.nodes) {
     const bool writes = !is_functional(node.target);
     if ((writes || !is_core(node.target)) && !is_excepted(node.target, exceptions)) {
       breaches += fmt::format("\n  {} {}", ir::Origin{node.name, node.target}.describe(),
                               writes ? "changes a tensor in place" : "is not a core operator");
     }
-    for (const Argument& argument : node.arguments) look_into(argument);
-    for (const auto& keyword : node.keywords) look_into(keyword.second);
+    for_each_graph(node, [&](const Graph& inner) { add_breaches(inner, exceptions, breaches); });
   }
 }
 

@@ -82,13 +82,9 @@ bool may_write(const Node& node) {
 
 void count_missing(const Node& node, std::map<std::string, int>& missing) {
   if (!find_operator(node.target)) ++missing[printable(node.target)];
-  const auto look_into = [&](const Argument& argument) {
-    const auto* graph = argument.as<std::shared_ptr<const Graph>>();
-    for (const Node& inner : graph != nullptr ? std::span((*graph)->nodes) : std::span<const Node>())
-      count_missing(inner, missing);
-  };
-  for (const Argument& argument : node.arguments) look_into(argument);
-  for (const auto& keyword : node.keywords) look_into(keyword.second);
+  for_each_graph(node, [&](const Graph& graph) {
+    for (const Node& inner : graph.nodes) count_missing(inner, missing);
+  });
 }
 
 }  // namespace

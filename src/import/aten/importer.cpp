@@ -106,10 +106,7 @@ class AtenModel final : public SourceModel {
 
   Value result_named(const std::string& name, const Interpreter& interpreter, ir::Builder& builder) const {
     try {
-      const Item item = interpreter.evaluate(values_.at(name));
-      const auto* number = item.as<Number>();
-      const bool is_real = number != nullptr && number->kind == Number::Kind::kReal;
-      const Value value = is_real ? number->as_tensor(builder, DType::kFloat64) : item.to_value(builder);
+      const Value value = interpreter.evaluate(values_.at(name)).to_exact_value(builder);
       for (const auto& change : changes_) {
         if (name != mutated_name(change.first)) continue;
         // As torch does, by copy_.

@@ -38,6 +38,12 @@ Value Item::to_value(ir::Builder& builder) const {
   fail("expected a tensor, not {}", describe());
 }
 
+Value Item::to_exact_value(ir::Builder& builder) const {
+  const auto* number = as<Number>();
+  const bool is_real = number != nullptr && number->kind == Number::Kind::kReal;
+  return is_real ? number->as_tensor(builder, DType::kFloat64) : to_value(builder);
+}
+
 std::string Item::describe() const {
   if (const auto* tensor = as<Tensor>()) return "a tensor " + tensor->read().type().to_string();
   if (const auto* text = as<std::string>()) return "the string " + in_quotes(*text);

@@ -70,6 +70,8 @@ class Item {
 
   /// A tensor's value now, or a number as a tensor of its default type. Fails for anything else.
   Value to_value(ir::Builder& builder) const;
+  /// The same, but a float keeps its 64 bits, so that Number::read gives it back.
+  Value to_exact_value(ir::Builder& builder) const;
   /// For a message, as "a list" or "a tensor float32[2]".
   std::string describe() const;
 

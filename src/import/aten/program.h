@@ -106,4 +106,14 @@ void for_each_reference(const Node& node, Visit&& visit) {
   for (const auto& keyword : node.keywords) for_each_reference(keyword.second, visit);
 }
 
+/// Calls `visit(graph)` for each graph that a node takes, but for none inside those.
+template <class Visit>
+void for_each_graph(const Node& node, Visit&& visit) {
+  const auto look_at = [&](const Argument& argument) {
+    if (const auto* graph = argument.as<std::shared_ptr<const Graph>>()) visit(**graph);
+  };
+  for (const Argument& argument : node.arguments) look_at(argument);
+  for (const auto& keyword : node.keywords) look_at(keyword.second);
+}
+
 }  // namespace ferrule::aten

@@ -74,13 +74,7 @@ Value Memory::read_tensor(SlotId id) const {
   return constant;
 }
 
-Value Memory::value(SlotId id) const {
-  const aten::Item item = read(id);
-  const auto* number = item.as<aten::Number>();
-  if (number != nullptr && number->kind == aten::Number::Kind::kReal)
-    return number->as_tensor(*builder_, DType::kFloat64);
-  return item.to_value(*builder_);
-}
+Value Memory::value(SlotId id) const { return read(id).to_exact_value(*builder_); }
 
 Value Memory::whole(SlotId id) const {
   return method_->slots[id].tensor != nullptr ? read_tensor(id) : value(id);

@@ -1,6 +1,7 @@
-#include <cmath>
+#include <algorithm>
 
 #include "import/aten/operators.h"
+#include "import/aten/ops/reduction.h"
 #include "import/aten/promotion.h"
 #include "ir/ops/indexing.h"
 #include "ir/ops/matmul.h"
@@ -9,16 +10,6 @@
 
 namespace ferrule::aten {
 namespace {
-
-/// The p-norm of each row. The last axis stays.
-Value row_norms(Value x, double p) {
-  const auto total = [](Value terms) { return reduce(ReduceKind::kSum, terms, {-1}); };
-  if (p == 0) return total(cast(~equals(x, 0), x.dtype()));
-  if (p == 1) return total(abs(x));
-  if (p == 2) return sqrt(total(x * x));
-  if (std::isinf(p)) return reduce(p > 0 ? ReduceKind::kMax : ReduceKind::kMin, abs(x), {-1});
-  return binary(BinaryKind::kPow, total(binary(BinaryKind::kPow, abs(x), p)), 1 / p);
-}
 
 Value points(Call& c, std::string_view name) {
   require_float(c.tensor(name));
@@ -44,7 +35,7 @@ Item cdist(Call& c) {
   const bool is_large = std::max(a.extent(-2).typical(), b.extent(-2).typical()) > kMostForDifferences;
   const Value y = p == 2 && (mode == kProduct || (mode == kProductIfLarge && is_large))
                       ? distances_by_product(a, b)
-                      : squeeze(row_norms(unsqueeze(a, {-2}) - unsqueeze(b, {-3}), p), {-1});
+                      : squeeze(p_norm(unsqueeze(a, {-2}) - unsqueeze(b, {-3}), {-1}, p), {-1});
   return cast(y, c.tensor("x1").dtype());
 }
 
@@ -58,7 +49,7 @@ Item pdist(Call& c) {
   const Value pairs = slice(found, 0, 0, floor_div(count * (count - 1), 2));
   const Value side = size_scalar(builder, count);
   const Value differences = gather(x, pairs / side, 0) - gather(x, binary(BinaryKind::kRem, pairs, side), 0);
-  return cast(squeeze(row_norms(differences, c.real("p")), {-1}), c.tensor("self").dtype());
+  return cast(squeeze(p_norm(differences, {-1}, c.real("p")), {-1}), c.tensor("self").dtype());
 }
 
 DType common_float(Call& c) { return at_least_float(result_type({c.item("x1"), c.item("x2")})); }
@@ -66,7 +57,7 @@ DType common_float(Call& c) { return at_least_float(result_type({c.item("x1"), c
 Item pairwise_distance(Call& c) {
   const DType dtype = common_float(c);
   const Value difference = widened(cast(c.tensor("x1"), dtype)) - widened(cast(c.tensor("x2"), dtype));
-  const Value y = cast(row_norms(difference + c.real("eps"), c.real("p")), dtype);
+  const Value y = cast(p_norm(difference + c.real("eps"), {-1}, c.real("p")), dtype);
   return c.flag("keepdim") ? y : squeeze(y, {-1});
 }
 

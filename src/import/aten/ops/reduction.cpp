@@ -1,5 +1,7 @@
 #include "import/aten/ops/reduction.h"
 
+#include <cmath>
+
 namespace ferrule::aten {
 
 Reduction::Reduction(Call& c, Value self)
@@ -30,6 +32,15 @@ Value Reduction::finish(Value y) const { return keeps_axes_ ? finish_whole(y) : 
 
 DType total_type(Call& c, Value x) {
   return c.dtype("dtype", is_float(x.dtype()) ? x.dtype() : DType::kInt64);
+}
+
+Value p_norm(Value x, const Integers& axes, double p) {
+  const auto sum = [&](Value terms) { return reduce(ReduceKind::kSum, terms, axes); };
+  if (p == 0) return sum(cast(~equals(x, 0), x.dtype()));
+  if (p == 1) return sum(abs(x));
+  if (p == 2) return sqrt(sum(x * x));
+  if (std::isinf(p)) return reduce(p > 0 ? ReduceKind::kMax : ReduceKind::kMin, abs(x), axes);
+  return binary(BinaryKind::kPow, sum(binary(BinaryKind::kPow, abs(x), p)), 1 / p);
 }
 
 }  // namespace ferrule::aten

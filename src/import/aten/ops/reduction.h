@@ -38,6 +38,8 @@ class Reduction {
 
 /// The type of a sum or a product of `x`: the argument `dtype`, or else int64 for all but floats.
 DType total_type(Call& c, Value x);
+/// The vector norm of that order over those axes, which stay.
+Value p_norm(Value x, const Integers& axes, double p);
 /// Bool as uint8, for the operators of the IR that take only numbers.
 inline Value as_numbers(Value x) { return x.dtype() == DType::kBool ? cast(x, DType::kUInt8) : x; }
 

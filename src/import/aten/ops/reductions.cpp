@@ -104,15 +104,8 @@ Item spread_and_mean(Call& c) {
 
 Value norm_of(Call& c, const Reduction& r, double order) {
   const Value narrow = as_real_input(c, r);
-  const Value x = widened(narrow);
-  const auto sum = [&](Value terms) { return r.over(ReduceKind::kSum, terms); };
-  const auto finish = [&](Value y) { return r.finish(cast(y, narrow.dtype())); };
-  if (order == 0) return finish(sum(cast(~equals(x, 0), x.dtype())));
-  if (order == 1) return finish(sum(abs(x)));
-  if (order == 2) return finish(sqrt(sum(x * x)));
   if (order < 0 || std::isinf(order)) r.require_elements();
-  if (std::isinf(order)) return finish(r.over(order > 0 ? ReduceKind::kMax : ReduceKind::kMin, abs(x)));
-  return finish(binary(BinaryKind::kPow, sum(binary(BinaryKind::kPow, abs(x), order)), 1 / order));
+  return r.finish(cast(p_norm(widened(narrow), r.axes(), order), narrow.dtype()));
 }
 
 Item vector_norm(Call& c) { return norm_of(c, Reduction(c), c.has("ord") ? c.real("ord") : c.real("p", 2)); }

@@ -44,10 +44,7 @@ class Body {
 Values as_values(ir::Builder& builder, const Items& items) {
   Values values;
   for (const Item& item : items) {
-    const auto* number = item.as<Number>();
-    const bool is_real = number != nullptr && number->kind == Number::Kind::kReal;
-    if (!item.is_none())
-      values.push_back(is_real ? number->as_tensor(builder, DType::kFloat64) : item.to_value(builder));
+    if (!item.is_none()) values.push_back(item.to_exact_value(builder));
   }
   return values;
 }

@@ -1,8 +1,8 @@
 // Tensors with the elements changed that indices or a mask pick.
 #include <algorithm>
 
+#include "import/aten/ops/operands.h"
 #include "import/aten/ops/places.h"
-#include "import/aten/promotion.h"
 #include "ir/ops/transforms.h"
 
 namespace ferrule::aten {
@@ -58,7 +58,7 @@ Value put_at(Value x, const Subscripts& picks, Value updates, const Combining& h
                    ir::inverse(indexed_first));
 }
 
-Value with_values_put(Call& c) {
+Item index_put(Call& c) {
   const Value x = c.tensor("self");
   const Values given = c.tensors("indices");
   const Combining how = combining_of(c);
@@ -81,13 +81,6 @@ Value with_values_put(Call& c) {
     }
   }
   return put_at(x, Subscripts(x, given), values, how);
-}
-
-Item index_put(Call& c) { return with_values_put(c); }
-
-Item index_put_in_place(Call& c) {
-  c.write("self", with_values_put(c));
-  return c.item("self");
 }
 
 /// Changes whole slices along the axis `dim`. `updates` is a source with a slice for each index, or one
@@ -172,7 +165,7 @@ constexpr Row kScatterRows[] = {
      index_put},
     {"aten::_index_put_impl_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False, bool "
      "unsafe=False)",
-     index_put_in_place},
+     in_place<index_put>},
     {"aten::index_copy(Tensor self, int dim, Tensor index, Tensor source)", index_copy_or_reduce},
     {"aten::index_reduce(Tensor self, int dim, Tensor index, Tensor source, str reduce, *, bool "
      "include_self=True)",

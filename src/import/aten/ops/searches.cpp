@@ -100,7 +100,7 @@ Item bincount(Call& c) {
 Item histc(Call& c) {
   ir::Builder& builder = c.builder();
   require_float(c.tensor("self"));
-  const Value x = reshape(widened(c.tensor("self")), {product(c.tensor("self").shape())});
+  const Value x = as_flat(widened(c.tensor("self")));
   const int64_t bins = c.integer("bins");
   if (bins < 1 || c.real("min") > c.real("max")) fail("it needs at least one bin, and min cannot exceed max");
   Value low = builder.scalar(c.real("min"), x.dtype());
