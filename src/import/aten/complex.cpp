@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "import/aten/operators.h"
-
 namespace ferrule::aten {
 namespace {
 
@@ -29,6 +27,21 @@ constexpr std::string_view kElementParameters[] = {"input",   "other", "self",  
 bool is_complex(const Item& item) {
   return item.as<Complex>() != nullptr ||
          (item.as<Items>() != nullptr && std::ranges::any_of(*item.as<Items>(), is_complex));
+}
+
+/// A type's name counts only where a type is wanted. Any other string reaches the calls on the parts as it
+/// is.
+bool has_complex_argument(const Schema& schema, const Items& arguments, const Keywords& keywords) {
+  const auto is_such = [](const Parameter& parameter, const Item& item) {
+    return is_complex(item) || (parameter.type == Parameter::Type::kDtype && named_part_type(item));
+  };
+  for (size_t i = 0; i < std::min(arguments.size(), schema.parameters.size()); ++i) {
+    if (is_such(schema.parameters[i], arguments[i])) return true;
+  }
+  return std::ranges::any_of(keywords, [&](const auto& keyword) {
+    const auto found = std::ranges::find(schema.parameters, keyword.first, &Parameter::name);
+    return found != schema.parameters.end() && is_such(*found, keyword.second);
+  });
 }
 
 Item complex_part(ir::Builder& builder, const Item& item, bool is_imaginary) {
@@ -227,13 +240,9 @@ Value to_pairs(const Complex& z) {
   return concat(parts, -1);
 }
 
-std::optional<Item> call_on_complex(ir::Builder& builder, std::string_view target, const Items& arguments,
-                                    const Keywords& keywords, bool copies) {
-  const auto is_such = [](const Item& item) { return is_complex(item) || named_part_type(item); };
-  const auto has_complex_value = [&](const auto& keyword) { return is_such(keyword.second); };
-  if (std::ranges::none_of(arguments, is_such) && std::ranges::none_of(keywords, has_complex_value))
-    return std::nullopt;
-  const Variant variant = find_operator(target);
+std::optional<Item> call_on_complex(ir::Builder& builder, std::string_view target, const Variant& variant,
+                                    const Items& arguments, const Keywords& keywords, bool copies) {
+  if (!has_complex_argument(variant.op->schema, arguments, keywords)) return std::nullopt;
   return ComplexCall(builder, target, variant, arguments, keywords).build(copies);
 }
 

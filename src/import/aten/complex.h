@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "import/aten/item.h"
+#include "import/aten/operators.h"
 
 namespace ferrule::aten {
 
@@ -21,8 +21,8 @@ Complex from_pairs(Value pairs);
 Value to_pairs(const Complex& z);
 
 /// What an operator on real tensors gives for complex ones. Nothing if no argument is complex, or if the
-/// operator is left to see to that itself.
-std::optional<Item> call_on_complex(ir::Builder& builder, std::string_view target, const Items& arguments,
-                                    const Keywords& keywords, bool copies);
+/// operator is left to see to that itself. `variant` is the target's.
+std::optional<Item> call_on_complex(ir::Builder& builder, std::string_view target, const Variant& variant,
+                                    const Items& arguments, const Keywords& keywords, bool copies);
 
 }  // namespace ferrule::aten

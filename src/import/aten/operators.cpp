@@ -132,7 +132,7 @@ Item call_operator(ir::Builder& builder, std::string_view target, const Items& a
                    const Keywords& keywords, bool copies) {
   const Variant variant = find_operator(target);
   if (!variant) unsupported("the operator {} is not supported", printable(target));
-  if (std::optional<Item> result = call_on_complex(builder, target, arguments, keywords, copies))
+  if (std::optional<Item> result = call_on_complex(builder, target, variant, arguments, keywords, copies))
     return *result;
   Call call(builder, variant.op->schema, arguments, keywords);
   Item result = variant.op->build(call);
