@@ -1,10 +1,17 @@
 #include "import/aten/interpreter.h"
 
+#include <algorithm>
+
 #include "import/aten/operators.h"
 
 namespace ferrule::aten {
 
 void Interpreter::define(const std::string& name, Item item) {
+  // A graph with a name could be passed to itself, and a list of lists could double with each node.
+  const auto is_list = [](const Item& each) { return each.as<Items>() != nullptr; };
+  if (item.as<std::shared_ptr<const Graph>>() != nullptr ||
+      (is_list(item) && std::ranges::any_of(*item.as<Items>(), is_list)))
+    unsupported("the value {} cannot be a graph or a list of lists", in_quotes(name));
   if (!items_.emplace(name, std::move(item)).second) fail("two values are named {}", in_quotes(name));
 }
 

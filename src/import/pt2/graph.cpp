@@ -45,6 +45,13 @@ Argument name_among(std::initializer_list<const char*> names, const Json& json) 
 
 }  // namespace
 
+void GraphReader::substitute(const std::string& name, Argument value) {
+  // Either could double with each substitution.
+  if (value.as<Argument::List>() != nullptr || value.as<std::shared_ptr<const aten::Graph>>() != nullptr)
+    invalid_file("{} stands for a list or a graph, where one value is needed", in_quotes(name));
+  substitutes_[name] = std::move(value);
+}
+
 Argument GraphReader::reference(const std::string& name) const {
   const auto found = substitutes_.find(name);
   return found != substitutes_.end() ? found->second : Argument{aten::Reference{prefix_ + name}};
@@ -216,11 +223,7 @@ bool GraphReader::read_wrapper(const Json& json, const aten::Node& node) {
   const Json::array_t& outputs = array_of(member(json, "outputs"));
   for (size_t i = 0; i < std::min(outputs.size(), results.size()); ++i) {
     const Argument output = bare.argument(outputs[i]);
-    if (const auto* named = output.as<aten::Reference>()) {
-      // Anything larger could double with each wrapper.
-      if (results[i].as<Argument::List>() != nullptr) invalid_file("its body returns a list");
-      substitute(named->name, results[i]);
-    }
+    if (const auto* named = output.as<aten::Reference>()) substitute(named->name, results[i]);
   }
   return true;
 }

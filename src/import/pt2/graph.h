@@ -19,8 +19,8 @@ class GraphReader {
   GraphReader(const Json& graph, aten::Graph& into, int depth = 0)
       : json_(graph), into_(into), depth_(depth) {}
 
-  /// From here on, `value` stands where the file has `name`.
-  void substitute(const std::string& name, aten::Argument value) { substitutes_[name] = std::move(value); }
+  /// From here on, `value` stands where the file has `name`. Fails on a list or a graph.
+  void substitute(const std::string& name, aten::Argument value);
   aten::Argument argument(const Json& json) const { return read_choice(json, depth_); }
 
   /// Returns the graph's outputs.

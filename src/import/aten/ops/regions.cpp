@@ -1,4 +1,6 @@
 // The operators that take graphs. Each gives a list, however many results its graph has.
+#include <algorithm>
+
 #include "import/aten/effects.h"
 #include "import/aten/interpreter.h"
 #include "import/aten/operators.h"
@@ -7,6 +9,19 @@
 
 namespace ferrule::aten {
 namespace {
+
+/// A loop's body is built several times, and so that of an inner loop very often.
+constexpr int kDeepestLoop = 8;
+
+/// How deep loops nest in a graph that `target` takes, counting that operator too.
+int loop_depth(std::string_view target, const Graph& graph) {
+  int deepest = 0;
+  for (const Node& node : graph.nodes) {
+    for_each_graph(node,
+                   [&](const Graph& inner) { deepest = std::max(deepest, loop_depth(node.target, inner)); });
+  }
+  return deepest + (target == "higher_order::cond" ? 0 : 1);
+}
 
 Items list_argument(Call& c, std::string_view name) {
   const Item item = c.item(name);
@@ -22,6 +37,8 @@ class Body {
     if (item.as<std::shared_ptr<const Graph>>() == nullptr)
       fail("{} must be a graph, not {}", name, item.describe());
     graph_ = *item.as<std::shared_ptr<const Graph>>();
+    if (loop_depth(c.schema().target, *graph_) > kDeepestLoop)
+      unsupported("loops nest more than {} deep", kDeepestLoop);
     if (!inputs_written(*graph_).empty())
       unsupported("{} changes an input in place: return the new value", name);
     // A view that was read inside the region would keep a value that does not exist outside it.
@@ -126,6 +143,8 @@ Values scan_rows(const Values& initial, const Values& xs, const std::function<Va
   if (all.empty()) return all;
   return carry_through(length, all, [&](Value position, const Values& carried) {
     Values results = pass(position, carried);
+    if (results.size() != carried.size())
+      fail("its graph gives {} results in one pass, and {} in another", carried.size(), results.size());
     for (size_t i = initial.size(); i < results.size(); ++i)
       results[i] = scatter(carried[i], results[i], {position});
     return results;
