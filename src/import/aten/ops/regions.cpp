@@ -29,6 +29,17 @@ Items list_argument(Call& c, std::string_view name) {
   return *item.as<Items>();
 }
 
+/// With tensors of its own. A view that was read inside a region would keep a value that does not exist
+/// outside it.
+Item detached(const Item& item) {
+  if (const auto* z = item.as<Complex>()) return Complex{Tensor(z->real.read()), Tensor(z->imaginary.read())};
+  if (const auto* tensor = item.as<Tensor>()) return tensor->read();
+  if (item.as<Items>() == nullptr) return item;
+  Items items;
+  for (const Item& each : *item.as<Items>()) items.push_back(detached(each));
+  return items;
+}
+
 /// A graph argument, and the arguments that every pass of it gets last.
 class Body {
  public:
@@ -41,9 +52,7 @@ class Body {
       unsupported("loops nest more than {} deep", kDeepestLoop);
     if (!inputs_written(*graph_).empty())
       unsupported("{} changes an input in place: return the new value", name);
-    // A view that was read inside the region would keep a value that does not exist outside it.
-    for (const Item& each : shared)
-      shared_.push_back(each.as<Tensor>() != nullptr ? Item(each.as<Tensor>()->read()) : each);
+    for (const Item& each : shared) shared_.push_back(detached(each));
   }
 
   Items operator()(Items inputs) const {
