@@ -181,7 +181,9 @@ void GraphReader::cast_operands(aten::Node& node, const Json& json) {
   if (complex_part_of(result)) return;
   const DType dtype = dtype_of(result);
   const std::string name = node.target.substr(0, node.target.find('.'));
-  if (!is_float(dtype) || name.ends_with('_') || name == "aten::to") return;
+  // A view as another type reads its operand's bytes.
+  const bool is_view = name == "aten::view" || name == "aten::view_copy";
+  if (!is_float(dtype) || name.ends_with('_') || name == "aten::to" || is_view) return;
   const Json::array_t& inputs = array_of(member(json, "inputs"));
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Json* operand = recorded(member(inputs[i], "arg"));

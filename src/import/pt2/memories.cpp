@@ -67,9 +67,10 @@ void Memories::lay_out_as_torch(aten::Node& node, const Json& operand, const Own
   node.arguments[0] = copy;
 
   constexpr size_t kOffset = 3;
+  if (!node.keywords.empty()) return;
   if (node.arguments.size() == kOffset + 1 && node.arguments.back().as<std::monostate>() != nullptr)
     node.arguments.pop_back();
-  if (node.arguments.size() > kOffset || !node.keywords.empty()) return;
+  if (node.arguments.size() > kOffset) return;
   const std::optional<int64_t> offset = fixed_offset(operand);
   if (!offset) refuse_layout();
   node.arguments.push_back({*offset});
