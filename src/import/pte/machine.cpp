@@ -168,7 +168,8 @@ void Machine::start_loop(const Statement& loop) {
   std::map<Cell, SlotId> stacks;
   for (const size_t copy : loop.stacks) {
     const SlotId id = method_.instructions[copy].arguments[0];
-    stacks[method_.slots[id].cell] = id;
+    if (!stacks.emplace(method_.slots[id].cell, id).second)
+      invalid_file("instruction {} stacks rows in memory that its loop fills with others too", copy);
     memory_.clear(id);
   }
   for (const SlotId id : loop.carried) {
