@@ -7,6 +7,7 @@
 #include "batching/indices.h"
 #include "batching/links.h"
 #include "batching/refusal.h"
+#include "ir/given_dimensions.h"
 #include "ir/ops.h"
 
 namespace ferrule::batching {
@@ -276,17 +277,13 @@ class RowTracer {
 
 /// At a fixed batch of one, rows never meet. The outputs only have to line up.
 std::vector<int> leading_axes(const Graph& graph) {
-  std::vector<Dimension> given;
-  for (const Value input : graph.body.parameters) {
-    for (const Size& extent : input.shape()) collect_dimensions(extent, given);
-  }
+  GivenDimensions given;
+  for (const Value input : graph.body.parameters) given.add(input.shape());
   for (size_t i = 0; i < graph.body.results.size(); ++i) {
     const Value output = graph.body.results[i];
     if (output.rank() == 0 || output.extent(0) != 1)
       unsupported("output {} has no axis for the batch", in_quotes(graph.output_names[i]));
-    std::vector<Dimension> needed = given;
-    for (const Size& extent : output.shape()) collect_dimensions(extent, needed);
-    if (needed.size() > given.size())
+    if (!given.determine_all(output.shape()))
       unsupported("the size of output {} depends on data", in_quotes(graph.output_names[i]));
   }
   return std::vector<int>(graph.body.results.size());

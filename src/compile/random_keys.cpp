@@ -5,14 +5,13 @@
 
 #include "ir/ops.h"
 #include "ir/ops/random.h"
+#include "passes/queries.h"
 
 namespace ferrule {
 namespace {
 
 bool has_draws(const ir::Block& block) {
-  bool found = false;
-  for_each_node(block, [&](const ir::Node& node) { found = found || node.as<ir::Draw>() != nullptr; });
-  return found;
+  return passes::any_node(block, [](const ir::Node& node) { return node.as<ir::Draw>() != nullptr; });
 }
 
 class DrawKeyer {

@@ -6,6 +6,7 @@
 
 #include "ir/ops.h"
 #include "partition/delegated.h"
+#include "passes/queries.h"
 #include "platform/platform.h"
 #include "runtime/calls/nested_program.h"
 
@@ -175,11 +176,9 @@ ir::Values call_program(ir::Builder& builder, const ir::Tensor& file, int64_t me
 }
 
 bool has_nested_state(const ir::Graph& graph) {
-  bool found = false;
-  for_each_node(graph.body, [&](const ir::Node& node) {
-    found = found || (node.as<Delegated>() != nullptr && !node.as<Delegated>()->states.empty());
+  return passes::any_node(graph.body, [](const ir::Node& node) {
+    return node.as<Delegated>() != nullptr && !node.as<Delegated>()->states.empty();
   });
-  return found;
 }
 
 }  // namespace ferrule::custom

@@ -6,6 +6,7 @@
 #include "ir/ops.h"
 #include "partition/delegated.h"
 #include "partition/subgraph.h"
+#include "passes/queries.h"
 
 namespace ferrule {
 namespace {
@@ -92,15 +93,7 @@ void Assignment::find_takers(Entry& entry, const Placement& placement) {
 void Assignment::link(const ir::Graph& graph) {
   readers_.resize(graph.value_count());
   for (size_t i = 0; i < entries_.size(); ++i) {
-    const auto read = [&](const ir::Values& values) {
-      for (const ir::Value value : values) {
-        if (value) readers_[value.id()].push_back(i);
-      }
-    };
-    for_each_node(ir::Block{.nodes = {entries_[i].node}}, [&](const ir::Node& node) {
-      read(node.inputs);
-      for (const ir::Block& region : node.regions) read(region.results);
-    });
+    for (const ir::Value value : passes::values_used_by(*entries_[i].node)) readers_[value.id()].push_back(i);
   }
   for (size_t i = 0; i < entries_.size(); ++i) {
     for (const ir::Value output : entries_[i].node->outputs) {

@@ -4,6 +4,7 @@
 
 #include "passes/match.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 
 namespace ferrule::passes {
 
@@ -25,11 +26,6 @@ bool is_all_true(Value x) {
   const std::optional<double> least = uniform_value(x.node()->input(0));
   return test->kind == CompareKind::kLessEqual && least && *least <= 0 &&
          counts_from_zero(x.node()->input(1));
-}
-
-bool is_elementwise(const Node& node) {
-  return node.as<Unary>() != nullptr || node.as<Binary>() != nullptr || node.as<Compare>() != nullptr ||
-         node.as<Select>() != nullptr || node.as<Cast>() != nullptr;
 }
 
 }  // namespace

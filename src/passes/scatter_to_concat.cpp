@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "passes/passes.h"
+#include "passes/queries.h"
 
 namespace ferrule::passes {
 
@@ -52,14 +53,10 @@ Value insert(Value data, Value updates, const std::vector<Side>& box, int axis) 
 /// A few rows of a state, which a scatter changes in place. A concatenation would write all of it.
 bool patches_a_state(const Graph& graph, const Node& node) {
   constexpr int64_t kLeastRatio = 8;
-  const auto source_of = [](Value x) {
-    while (x.made_by<Reshape>() != nullptr || x.made_by<Transpose>() != nullptr) x = x.node()->input(0);
-    return x;
-  };
   return product(node.input(1).shape()).typical() <= product(node.input(0).shape()).typical() / kLeastRatio &&
          std::ranges::any_of(graph.states, [&](const StatePair& pair) {
-           return graph.body.parameters[pair.input].is(source_of(node.input(0))) &&
-                  source_of(graph.body.results[pair.output]).is(node.output());
+           return graph.body.parameters[pair.input].is(before_rearranging(node.input(0))) &&
+                  before_rearranging(graph.body.results[pair.output]).is(node.output());
          });
 }
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "passes/queries.h"
 #include "stream/steady.h"
 
 namespace ferrule::stream {
@@ -11,26 +12,6 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kLongestPeriod = 1 << 20;
-
-/// Its inputs, and all that its regions use.
-Values values_used_by(const Node& node) {
-  Values used = node.inputs;
-  for (const Block& region : node.regions) {
-    used.insert(used.end(), region.results.begin(), region.results.end());
-    for (const Node* inner : region.nodes) {
-      const Values more = values_used_by(*inner);
-      used.insert(used.end(), more.begin(), more.end());
-    }
-  }
-  std::erase_if(used, [](Value value) { return !value; });
-  return used;
-}
-
-Shape dimensions_bound_by(const Node& node) {
-  if (const auto* read = node.as<ReadSize>()) return {read->dimension};
-  if (const auto* branch = node.as<If>()) return branch->new_dimensions;
-  return node.as<Loop>() != nullptr ? node.as<Loop>()->new_dimensions : Shape();
-}
 
 Rate scaled(const Rate& rate, int64_t more, int64_t fewer) {
   const int64_t positions = saturating_mul(rate.positions, more);
@@ -104,7 +85,7 @@ int Trace::stage_of(Value value) const {
 }
 
 void Trace::visit(Node& node) {
-  const Values used = values_used_by(node);
+  const Values used = passes::values_used_by(node);
   if (std::ranges::none_of(used, [&](Value value) { return stage_of(value) != kNoStage; })) {
     visit_unstreamed(node, used);
     return;
@@ -130,7 +111,7 @@ void Trace::visit_unstreamed(Node& node, const Values& used) {
     if (summary != used.end()) summaries_[output.id()] = summaries_.at(summary->id());
   }
   if (follows_length || summary != used.end()) {
-    for (const Size& dimension : dimensions_bound_by(node)) length_.add_dependent(dimension);
+    for (const Size& dimension : passes::dimensions_bound_by(node)) length_.add_dependent(dimension);
   }
   // Such a node is dropped. So is a check on the length, since the stages make their own.
   if (follows_length) return;
@@ -188,7 +169,7 @@ bool Trace::follow_kept(const Node& node, const AxisMap& links) {
       value = steady_value(value, link.input_axis, length_, [this](Value x) { return varies(x); });
       if (!value)
         unsupported("an operand changes along time, but does not come from an input that --stream names");
-      if (dynamic_cast<const Elementwise*>(node.op.get()) == nullptr) repeated[input] = link.input_axis;
+      if (!passes::is_elementwise(node)) repeated[input] = link.input_axis;
     }
     stage.operands.push_back(plain(value));
   }

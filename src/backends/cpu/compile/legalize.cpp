@@ -3,6 +3,7 @@
 #include "ir/ops/quantize.h"
 #include "partition/delegated.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "passes/widen_halves.h"
 
 namespace ferrule::cpu {
@@ -17,11 +18,7 @@ bool lacks_kernel(const Node& node) {
 
 }  // namespace
 
-bool has_quantised_nodes(const Graph& graph) {
-  bool found = false;
-  for_each_node(graph.body, [&](const Node& node) { found = found || is_quantised(node); });
-  return found;
-}
+bool has_quantised_nodes(const Graph& graph) { return passes::any_node(graph.body, is_quantised); }
 
 void legalize(Graph& graph, const Evaluator& evaluator) {
   if (has_quantised_nodes(graph)) passes::decompose(graph, evaluator, is_quantised);

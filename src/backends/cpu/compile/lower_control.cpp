@@ -1,7 +1,8 @@
-// Sizes, checks, regions and delegates.
+// Sizes, checks and regions.
 #include <algorithm>
 
 #include "backends/cpu/compile/lowering.h"
+#include "passes/queries.h"
 
 namespace ferrule::cpu {
 
@@ -151,13 +152,6 @@ void lower_loop(Lowering& lowering, const Node& node) {
   plan.keep_alive_through_loop(start);
 }
 
-/// The dimensions that get their values when a node runs.
-Shape dimensions_bound_by(const Node& node) {
-  if (const auto* read = node.as<ReadSize>()) return {read->dimension};
-  if (const auto* fork = node.as<If>()) return fork->new_dimensions;
-  return node.as<Loop>() != nullptr ? node.as<Loop>()->new_dimensions : Shape();
-}
-
 }  // namespace
 
 std::vector<const Node*> with_checks_first(const Block& block) {
@@ -176,7 +170,7 @@ std::vector<const Node*> with_checks_first(const Block& block) {
       size_t stage = 0;
       for (const Dimension& each : dimensions) stage = std::max(stage, stage_of_dimension[each.id]);
       stages[stage].first.push_back(node);
-    } else if (const Shape bound = dimensions_bound_by(*node); !bound.empty()) {
+    } else if (const Shape bound = passes::dimensions_bound_by(*node); !bound.empty()) {
       for (const Size& each : bound) stage_of_dimension[each.as_dimension()->id] = stages.size();
       stages.push_back({{node}, {}});
     } else {

@@ -5,6 +5,7 @@
 #include "backends/cpu/compile/lowering.h"
 #include "ir/given_dimensions.h"
 #include "ir/ops/bit_cast.h"
+#include "passes/queries.h"
 
 namespace ferrule::cpu {
 
@@ -58,12 +59,6 @@ std::optional<StateUpdate> find_append(const Graph& graph, Value current, Value 
   return StateUpdate{fb::StateUpdate::Append, whole.value, order, whole.start};
 }
 
-Value before_rearranging(Value value) {
-  while (value.made_by<Reshape>() != nullptr || value.made_by<Transpose>() != nullptr)
-    value = value.node()->input(0);
-  return value;
-}
-
 /// Where `value` lies, given where the value does that it rearranges. Nothing if that takes a copy.
 std::optional<View> rearranged_view(Value value, Value source, const View& view) {
   if (value.is(source)) return view;
@@ -76,7 +71,7 @@ std::optional<View> rearranged_view(Value value, Value source, const View& view)
 /// The scatters that lead to `last`, each into what the one before gave, the earliest first.
 Values scatters_up_to(Value last) {
   Values scatters;
-  for (; last.made_by<Scatter>() != nullptr; last = before_rearranging(last.node()->input(0)))
+  for (; last.made_by<Scatter>() != nullptr; last = passes::before_rearranging(last.node()->input(0)))
     scatters.push_back(last);
   std::ranges::reverse(scatters);
   return scatters;
@@ -84,9 +79,9 @@ Values scatters_up_to(Value last) {
 
 /// Whether a node may have no step of its own, so that its input is read only when its output is.
 bool may_defer_reading(const Node& node) {
-  return node.op->only_moves(0) ? node.as<Scatter>() == nullptr
-                                : !node.regions.empty() || node.as<BitCast>() != nullptr ||
-                                      dynamic_cast<const Elementwise*>(node.op.get()) != nullptr;
+  return node.op->only_moves(0)
+             ? node.as<Scatter>() == nullptr
+             : !node.regions.empty() || node.as<BitCast>() != nullptr || passes::is_elementwise(node);
 }
 
 /// Whether each scatter can overwrite the result of the one before, since nothing reads that any more.
@@ -96,22 +91,13 @@ bool can_share_a_buffer(const Graph& graph, const Values& scatters) {
   size_t done = 0;
   const auto earliest = [&](std::span<const Value> values) {
     size_t least = scatters.size();
-    for (const Value value : values) least = value ? std::min(least, sources[value.id()]) : least;
+    for (const Value value : values) least = std::min(least, sources[value.id()]);
     return least;
   };
   for (const Node* node : graph.body.nodes) {
     const bool is_next = done < scatters.size() && node == scatters[done].node();
-    size_t source = earliest(std::span(node->inputs).subspan(is_next ? 1 : 0));
-    const auto look_into = [&](const Node& outer) {
-      for (const Block& region : outer.regions) source = std::min(source, earliest(region.results));
-    };
-    look_into(*node);
-    for (const Block& region : node->regions) {
-      for_each_node(region, [&](const Node& inner) {
-        source = std::min(source, earliest(inner.inputs));
-        look_into(inner);
-      });
-    }
+    const Values used = passes::values_used_by(*node);
+    const size_t source = earliest(std::span(used).subspan(is_next ? 1 : 0));
     if (is_next) sources[node->output().id()] = done++;
     if (source + 1 < done) return false;
     if (!may_defer_reading(*node)) continue;
@@ -134,12 +120,12 @@ std::vector<View> scatter_targets(const Values& scatters, Value state, View view
 
 std::optional<StateUpdate> find_patch(const Graph& graph, Value current, Value next) {
   if (next.is(current)) return StateUpdate{fb::StateUpdate::Patch};
-  const Values scatters = scatters_up_to(before_rearranging(next));
+  const Values scatters = scatters_up_to(passes::before_rearranging(next));
   const auto is_laid_out_early = [&](Value scattered) {
     return follows_from_parameters(graph, scattered.shape());
   };
   if (scatters.empty() || current.type() != next.type() ||
-      !before_rearranging(scatters[0].node()->input(0)).is(current) ||
+      !passes::before_rearranging(scatters[0].node()->input(0)).is(current) ||
       !std::ranges::all_of(scatters, is_laid_out_early) ||
       (scatters.size() > 1 && !can_share_a_buffer(graph, scatters)))
     return std::nullopt;
