@@ -96,4 +96,14 @@ Values Rewriter::visit(const std::vector<Node*>& nodes, Values results) {
   return results;
 }
 
+Value through_transposes(Rewriter& rewriter, Value y, const std::function<Value(Value)>& change) {
+  std::vector<const Node*> transposes;
+  for (; y.made_by<Transpose>() != nullptr && rewriter.has_one_use(y); y = y.node()->input(0))
+    transposes.push_back(y.node());
+  Value result = rewriter.has_one_use(y) ? change(y) : Value();
+  for (; result && !transposes.empty(); transposes.pop_back())
+    result = rewriter.builder().add(transposes.back()->op, {result})[0];
+  return result;
+}
+
 }  // namespace ferrule::passes

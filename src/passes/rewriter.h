@@ -45,4 +45,9 @@ class Rewriter {
   ir::Values replacements_;
 };
 
+/// Has `change` rebuild the value behind the transposes at the end of `y`, and transposes what it gives in
+/// the same way. Absent if it gives nothing, or if something else uses one of those values.
+ir::Value through_transposes(Rewriter& rewriter, ir::Value y,
+                             const std::function<ir::Value(ir::Value)>& change);
+
 }  // namespace ferrule::passes

@@ -64,11 +64,6 @@ std::optional<Tabulated> tabulate(passes::Rewriter& rewriter, Value y, int steps
 
 /// `codes` within `bounds`, if the product that makes them can see to it.
 Value bounded_in_product(passes::Rewriter& rewriter, Value codes, Range bounds) {
-  if (!rewriter.has_one_use(codes)) return {};
-  if (codes.made_by<Transpose>() != nullptr) {
-    const Value inner = bounded_in_product(rewriter, codes.node()->input(0), bounds);
-    return inner ? rewriter.builder().add(codes.node()->op, {inner})[0] : Value();
-  }
   std::optional<ProductCall> call = as_product(codes.node());
   if (!call || !call->op.narrow) return {};
   Function& activation = call->op.activation;
@@ -102,7 +97,9 @@ Value keep_codes(passes::Rewriter& rewriter, const Node& node) {
     if (results[static_cast<size_t>(code - all.min)] != std::clamp(code, bounds.min, bounds.max)) return {};
   }
   if (bounds.min == all.min && bounds.max == all.max) return found->codes;
-  return found->is_private ? bounded_in_product(rewriter, found->codes, bounds) : Value();
+  if (!found->is_private) return {};
+  return passes::through_transposes(rewriter, found->codes,
+                                    [&](Value codes) { return bounded_in_product(rewriter, codes, bounds); });
 }
 
 }  // namespace

@@ -134,12 +134,8 @@ Value scale_sums(passes::Rewriter& rewriter, const Node& node) {
   return {};
 }
 
-/// `quantise` of y, done inside the product that y is, or is a transpose of.
+/// `quantise` of y, done inside the product that makes y.
 Value requantised(passes::Rewriter& rewriter, const Node& quantise, Value y) {
-  if (y.made_by<Transpose>() != nullptr && rewriter.has_one_use(y)) {
-    const Value inner = requantised(rewriter, quantise, y.node()->input(0));
-    return inner ? rewriter.builder().add(y.node()->op, {inner})[0] : Value();
-  }
   std::optional<ProductCall> call = sums_of(rewriter, y);
   const std::optional<double> step = uniform_value(quantise.input(1));
   const std::optional<double> zero = quantise.input(2) ? uniform_value(quantise.input(2)) : 0.0;
@@ -166,8 +162,9 @@ Value requantised(passes::Rewriter& rewriter, const Node& quantise, Value y) {
 
 Value requantise(passes::Rewriter& rewriter, const Node& node) {
   const auto* op = node.as<Quantize>();
-  const bool suits = op != nullptr && op->bits == 8 && size_of(op->dtype) == 1;
-  return suits ? requantised(rewriter, node, node.input(0)) : Value();
+  if (op == nullptr || op->bits != 8 || size_of(op->dtype) != 1) return {};
+  return passes::through_transposes(rewriter, node.input(0),
+                                    [&](Value y) { return requantised(rewriter, node, y); });
 }
 
 Value at_lower_precision(const Node& node, Precision precision, Builder& builder) {
