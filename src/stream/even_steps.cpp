@@ -27,9 +27,11 @@ std::optional<EvenSteps> steps_of_constant(const Tensor& tensor) {
   return result;
 }
 
+std::optional<EvenSteps> steps_of(Value indices, int& visits_left);
+
 /// An input's steps, along the axes of the node's output.
-std::optional<EvenSteps> steps_through(const Node& node, int input) {
-  const std::optional<EvenSteps> own = even_steps(node.input(static_cast<size_t>(input)));
+std::optional<EvenSteps> steps_through(const Node& node, int input, int& visits_left) {
+  const std::optional<EvenSteps> own = steps_of(node.input(static_cast<size_t>(input)), visits_left);
   if (!own) return std::nullopt;
   EvenSteps result{own->first, std::vector<int64_t>(node.output().shape().size())};
   std::vector<int64_t> unplaced = own->steps;
@@ -41,19 +43,17 @@ std::optional<EvenSteps> steps_through(const Node& node, int input) {
   return std::ranges::count(unplaced, 0) == std::ssize(unplaced) ? std::optional(result) : std::nullopt;
 }
 
-}  // namespace
-
-std::optional<EvenSteps> even_steps(Value indices) {
-  if (!is_integer(indices.dtype()) || indices.node() == nullptr) return std::nullopt;
+std::optional<EvenSteps> steps_of(Value indices, int& visits_left) {
+  if (visits_left-- <= 0 || !is_integer(indices.dtype()) || indices.node() == nullptr) return std::nullopt;
   if (indices.constant() != nullptr) return steps_of_constant(*indices.constant());
   const Node& node = *indices.node();
   if (node.as<Iota>() != nullptr) return EvenSteps{0, {1}};
   if (node.as<Reshape>() != nullptr || node.as<Broadcast>() != nullptr || node.as<Transpose>() != nullptr)
-    return steps_through(node, 0);
+    return steps_through(node, 0, visits_left);
   const auto* binary = node.as<Binary>();
   if (binary == nullptr) return std::nullopt;
-  std::optional<EvenSteps> a = steps_through(node, 0);
-  std::optional<EvenSteps> b = steps_through(node, 1);
+  std::optional<EvenSteps> a = steps_through(node, 0, visits_left);
+  std::optional<EvenSteps> b = steps_through(node, 1, visits_left);
   if (!a || !b) return std::nullopt;
   const auto is_flat = [](const EvenSteps& x) {
     return std::ranges::count(x.steps, 0) == std::ssize(x.steps);
@@ -65,6 +65,14 @@ std::optional<EvenSteps> even_steps(Value indices) {
   for (size_t axis = 0; axis < a->steps.size(); ++axis)
     a->steps[axis] = adds ? a->steps[axis] + b->steps[axis] : a->steps[axis] * b->first;
   return is_small(a->first) && std::ranges::all_of(a->steps, is_small) ? a : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<EvenSteps> even_steps(Value indices) {
+  // A shared operand is visited once for each path to it, and paths can double with each node.
+  int visits_left = 256;
+  return steps_of(indices, visits_left);
 }
 
 }  // namespace ferrule::stream

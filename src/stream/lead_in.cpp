@@ -57,8 +57,10 @@ class LeadIn final : public Emitter {
 
   /// Absent unless it follows from constants.
   Value operand(Value value) override {
-    if (!copies_.contains(value.id())) copies_[value.id()] = copy(value);
-    return copies_[value.id()];
+    if (copies_.contains(value.id())) return copies_[value.id()];
+    const Value copied = ++depth_ <= kDeepestOperand ? copy(value) : Value();
+    --depth_;
+    return copies_[value.id()] = copied;
   }
 
   Value copy(Value value) {
@@ -97,6 +99,7 @@ class LeadIn final : public Emitter {
   const Schedule& schedule_;
   std::map<size_t, Value> copies_;
   std::vector<MemoryKey> keys_;
+  int depth_ = 0;
 };
 
 bool is_all_zeros(const Tensor& dense) {

@@ -46,6 +46,8 @@ struct Reach {
 };
 
 inline constexpr int kNoStage = -1;
+/// Operands that are not streamed are followed to their sources by recursion.
+inline constexpr int kDeepestOperand = 256;
 
 /// Another stage, or else a value of the source graph that is not streamed, which may be absent.
 struct Operand {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ir/ops.h"
+#include "stream/stage.h"
 
 namespace ferrule::stream {
 
@@ -29,8 +30,12 @@ class SteadyValues {
 
   Value find(Value value, int axis) {
     const std::pair key(value.id(), axis);
-    if (!known_.contains(key)) known_[key] = derive(value, axis);
-    return known_[key];
+    if (known_.contains(key)) return known_[key];
+    if (++depth_ > kDeepestOperand)
+      unsupported("an operand takes more than {} steps to compute", kDeepestOperand);
+    const Value steady = derive(value, axis);
+    --depth_;
+    return known_[key] = steady;
   }
 
  private:
@@ -73,6 +78,7 @@ class SteadyValues {
   SignalLength& length_;
   const std::function<bool(Value)>& varies_;
   std::map<std::pair<size_t, int>, Value> known_;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -30,23 +30,24 @@ Windowed giving(Windowed op, int axis, const Shape& shape, int64_t skipped = 0) 
   return op;
 }
 
-/// Whether `test` holds for a value, or for any that it merely rearranges.
-template <class Test>
-bool is_moved_from(Value value, const Test& test) {
-  if (test(value)) return true;
-  const Node* node = value.node();
-  for (size_t i = 0; node != nullptr && i < node->inputs.size(); ++i) {
-    const bool is_moved = node->op->only_moves(i) || node->as<Cast>() != nullptr;
-    if (is_moved && node->input(i) && is_moved_from(node->input(i), test)) return true;
+/// Whether `value` is `source`, or merely rearranges it.
+bool comes_from(Value value, Value source) {
+  std::set<size_t> seen;
+  for (Values left{value}; !left.empty();) {
+    if (left.back().is(source)) return true;
+    const Node* node = left.back().node();
+    left.pop_back();
+    for (size_t i = 0; node != nullptr && i < node->inputs.size(); ++i) {
+      const bool is_moved = node->op->only_moves(i) || node->as<Cast>() != nullptr;
+      if (is_moved && node->input(i) && seen.insert(node->input(i).id()).second)
+        left.push_back(node->input(i));
+    }
   }
   return false;
 }
 
 /// Whether --state takes `last` round to `first`.
 bool is_fed_back(const Graph& graph, Value last, Value first) {
-  const auto comes_from = [](Value value, Value source) {
-    return is_moved_from(value, [&](Value each) { return each.is(source); });
-  };
   return first && std::ranges::any_of(graph.states, [&](const StatePair& pair) {
            return comes_from(first, graph.body.parameters[pair.input]) &&
                   comes_from(graph.body.results[pair.output], last);

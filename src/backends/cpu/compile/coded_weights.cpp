@@ -50,18 +50,25 @@ Tensor unpacked(const Tensor& packed, const Unpack& op) {
 
 /// The integers that `value` always holds. `bits` is set if they were packed.
 std::optional<Tensor> constant_codes(Value value, int& bits) {
-  if (value.constant() != nullptr) return *value.constant();
-  const auto* unpack = value.made_by<Unpack>();
-  const auto* turn = value.made_by<Transpose>();
-  const std::optional<std::vector<int64_t>> shape = constant_extents(value.shape());
-  if (!shape || (unpack == nullptr && turn == nullptr && value.made_by<Reshape>() == nullptr))
-    return std::nullopt;
-  const std::optional<Tensor> inner = constant_codes(value.node()->input(0), bits);
-  if (!inner) return std::nullopt;
-  if (turn != nullptr) return inner->transposed(turn->order);
-  if (unpack == nullptr) return inner->dense().reshaped(*shape);
-  bits = unpack->bits;
-  return unpacked(*inner, *unpack);
+  Values path;
+  for (; value.constant() == nullptr; value = value.node()->input(0)) {
+    const bool keeps_codes = value.made_by<Unpack>() != nullptr || value.made_by<Transpose>() != nullptr ||
+                             value.made_by<Reshape>() != nullptr;
+    if (!keeps_codes || !constant_extents(value.shape())) return std::nullopt;
+    path.push_back(value);
+  }
+  std::optional<Tensor> codes = *value.constant();
+  for (; codes && !path.empty(); path.pop_back()) {
+    if (const auto* turn = path.back().made_by<Transpose>()) {
+      codes = codes->transposed(turn->order);
+    } else if (const auto* unpack = path.back().made_by<Unpack>()) {
+      bits = unpack->bits;
+      codes = unpacked(*codes, *unpack);
+    } else {
+      codes = codes->dense().reshaped(*constant_extents(path.back().shape()));
+    }
+  }
+  return codes;
 }
 
 /// Without its zeros and scales.

@@ -61,11 +61,15 @@ std::optional<StateUpdate> find_append(const Graph& graph, Value current, Value 
 
 /// Where `value` lies, given where the value does that it rearranges. Nothing if that takes a copy.
 std::optional<View> rearranged_view(Value value, Value source, const View& view) {
-  if (value.is(source)) return view;
-  const std::optional<View> inner = rearranged_view(value.node()->input(0), source, view);
-  if (!inner) return std::nullopt;
-  const auto* transpose = value.made_by<Transpose>();
-  return transpose != nullptr ? inner->transposed(transpose->order) : inner->reshaped(value.shape());
+  Values path;
+  for (; !value.is(source); value = value.node()->input(0)) path.push_back(value);
+  std::optional<View> result = view;
+  for (; result && !path.empty(); path.pop_back()) {
+    const auto* transpose = path.back().made_by<Transpose>();
+    result =
+        transpose != nullptr ? result->transposed(transpose->order) : result->reshaped(path.back().shape());
+  }
+  return result;
 }
 
 /// The scatters that lead to `last`, each into what the one before gave, the earliest first.
