@@ -43,6 +43,7 @@ Size SignalLength::settled(const Size& size, std::string_view what) {
 int64_t SignalLength::number(const Size& size, std::string_view what) {
   const Size value = settled(size, what);
   if (!value.is_constant()) unsupported("{} is known only at run time: fix it with --shape or --const", what);
+  if (!is_moderate(value)) unsupported("{} is {}, which is too large", what, value.constant());
   return value.constant();
 }
 

@@ -24,7 +24,7 @@ class SignalLength {
   ir::Size at_reference(const ir::Size& size) { return reference_(size); }
   /// Refuses a size that follows the length. `what` is the subject of that message.
   ir::Size settled(const ir::Size& size, std::string_view what);
-  /// Also refuses one that follows any other dimension.
+  /// Also refuses one that follows any other dimension, or that is too large to compute with freely.
   int64_t number(const ir::Size& size, std::string_view what);
 
  private:

@@ -1,5 +1,6 @@
 #include "stream/trace.h"
 
+#include <cstdlib>
 #include <numeric>
 
 #include "passes/queries.h"
@@ -12,6 +13,8 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kLongestPeriod = 1 << 20;
+/// The schedule multiplies a number of samples by a rate, which this leaves room for in 64 bits.
+constexpr int64_t kFurthestReach = int64_t{1} << 40;
 
 Rate scaled(const Rate& rate, int64_t more, int64_t fewer) {
   const int64_t positions = saturating_mul(rate.positions, more);
@@ -243,7 +246,7 @@ int Trace::follow_reshape(const Node& node, int source) {
   } else {
     unsupported("it mixes time with an axis whose size is open: fix that with --shape");
   }
-  if (stage.reach.repeat == 0) unsupported("the signal has no elements");
+  if (stage.reach.repeat < 1 || stage.reach.stride < 1) unsupported("the signal has no elements");
   stage.reach.span = stage.reach.stride;
   stage.apply = [](const Values& operands, const Shape& piece) { return reshape(operands[0], piece); };
   return add(std::move(stage));
@@ -273,11 +276,18 @@ int Trace::add(Stage stage) {
     }
     rate = own;
   });
-  const Rate steps = scaled(rate.value_or(Rate{}), 1, stage.reach.stride);
+  const Rate given = rate.value_or(Rate{});
+  const Rate steps = scaled(given, 1, stage.reach.stride);
   stage.rate = scaled(steps, stage.reach.repeat, 1);
   period_ = std::lcm(period_, std::min(steps.samples, kLongestPeriod + 1));
   if (period_ > kLongestPeriod || stage.rate.positions > kLongestPeriod)
     unsupported("the strides so far multiply to more than {}", kLongestPeriod);
+  const int64_t positions =
+      std::abs(stage.reach.shift) + std::abs(stage.reach.span) + std::abs(stage.reach.tail);
+  reach_ =
+      saturating_add(reach_, saturating_mul(positions, ferrule::ceil_div(given.samples, given.positions)));
+  if (reach_ > kFurthestReach)
+    unsupported("the windows and the padding so far reach over more than {} samples", kFurthestReach);
 
   Shape batches = stage.shape_with(1);
   std::erase_if(batches, [](const Size& extent) { return extent.is_constant(); });

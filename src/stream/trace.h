@@ -69,6 +69,8 @@ class Trace {
   std::map<size_t, const ir::Node*> summaries_;
   std::vector<ir::Node*> closing_nodes_;
   int64_t period_ = 1;
+  /// Of all the stages together, in samples.
+  int64_t reach_ = 0;
 };
 
 }  // namespace ferrule::stream

@@ -85,7 +85,8 @@ int Trace::follow_along_time(const Node& node) {
     if (node.as<Gather>() != nullptr) return follow_frames(node, source);
     if (node.as<Accumulate>() != nullptr) unsupported("a running total along time is not supported");
     if (node.as<Pad>() != nullptr) return follow_pad(node, source);
-    if (node.as<Resize>() != nullptr) return follow_resize(node, source);
+    if (node.as<Resize>() != nullptr && std::ranges::count(node.as<Resize>()->resized, axis) > 0)
+      return follow_resize(node, source);
     if (node.as<Recurrent>() != nullptr && axis == 0) return follow_recurrent(node, source);
     if (node.as<Conv>() != nullptr && node.as<Conv>()->transposed && axis >= 2)
       return follow_transposed(node, source);
