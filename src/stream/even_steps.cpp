@@ -1,5 +1,8 @@
 #include "stream/even_steps.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "ir/ops.h"
 
 namespace ferrule::stream {
