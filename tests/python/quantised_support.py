@@ -6,6 +6,7 @@ import onnx.reference
 
 import ferrule
 from ferrule._exact_products import make_weights_unsigned
+from seeded import reals
 from support import assert_agrees, reference_session, run_reference
 
 BYTE_TYPES = [np.uint8, np.int8]
@@ -25,10 +26,6 @@ def codes(dtype, *shape, seed=0):
     count = 2 ** int(dtype[-1])
     least = 0 if dtype.startswith("u") else -count // 2
     return np.asarray(rng.integers(least, least + count, shape)).astype(narrow_dtype(dtype))
-
-
-def reals(*shape, low=-2.0, high=2.0, seed=0):
-    return np.asarray(np.random.default_rng([seed, *shape]).uniform(low, high, shape), np.float32)
 
 
 def scales(*shape, about=0.02, seed=0):

@@ -8,6 +8,7 @@ import pytest
 
 import ferrule
 from ferrule import Error, InputKind, OutputKind, ProgramBuilder, TensorSpec
+from seeded import normal
 from support import (
     HOSTILE_NAME,
     ROOT,
@@ -20,10 +21,6 @@ from support import (
 WEIGHT = np.arange(6, dtype=np.float32).reshape(2, 3).T / 4
 OFFSET = floats(0.5, -4)
 START = floats(10, 20)
-
-
-def noise(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
 
 
 def run(source, *inputs):
@@ -61,7 +58,7 @@ def test_every_kind_of_input_and_output(mode, in_place, form):
     instance = ferrule.compile(getattr(with_every_kind(mode, in_place), form)()).instance()
     total = START
     for rows in 1, 4, 0, 2:
-        x = noise(rows, 3, seed=rows)
+        x = normal(rows, 3, seed=rows)
         y = x @ WEIGHT + OFFSET
         assert_agrees(instance.run({"x": x}), {"y": y * total, "x.mutated": np.maximum(x, 0)})
         total = total + y.sum(0)
@@ -97,9 +94,9 @@ def test_the_edge_program_has_only_core_operators():
     program = builder.get_edge_program()
     used = {node.target[6:] for node in program.graph.nodes if node.target.startswith("aten::")}
     assert used and used <= set(ferrule._native.core_operators())
-    expected = noise(4, 3) @ WEIGHT
+    expected = normal(4, 3) @ WEIGHT
     expected[:, 0] /= 1 + np.exp(-expected[:, 0])
-    np.testing.assert_allclose(run(program, noise(4, 3))[0], expected, atol=1e-5)
+    np.testing.assert_allclose(run(program, normal(4, 3))[0], expected, atol=1e-5)
 
 
 def test_values_are_copied():
@@ -142,9 +139,9 @@ def test_bounds_reach_the_compiled_program():
         builder.placeholder("y", TensorSpec(["n"], dims={"n": (1, 5)}))
     builder.output([builder.call_operator("neg", (x,))])
     assert builder.get_program().dims == {"n": (1, 4)}
-    assert run(builder, noise(4))[0].shape == (4,)
+    assert run(builder, normal(4))[0].shape == (4,)
     with pytest.raises(Error, match="4"):
-        run(builder, noise(5))
+        run(builder, normal(5))
 
 
 def test_a_type_does_not_rest_on_a_buffers_first_values():
@@ -187,7 +184,7 @@ BAD_CALLS = {
     r"(?s)no overload.*other is missing": lambda b, x: b.call_operator("add", (x,)),
     'no argument "beta"': lambda b, x: b.call_operator("aten.add.Tensor", (x, x), {"beta": 1}),
     "aten::view": lambda b, x: b.call_operator("view", (x, ["n", -1, -1])),
-    "make it a placeholder": lambda b, x: b.call_operator("add", (x, noise(3))),
+    "make it a placeholder": lambda b, x: b.call_operator("add", (x, normal(3))),
     "an argument must be": lambda b, x: b.call_operator("add", (x, 1j)),
     "less than 2": lambda b, x: b.call_operator("add", (x, 2**63)),
     "deep": lambda b, x: b.call_operator("view", (x, nested(40))),
@@ -196,11 +193,11 @@ BAD_CALLS = {
     "complex64": lambda b, x: b.call_operator("_to_copy", (x,), {"dtype": np.complex64}),
     "another builder": lambda b, x: b.call_operator("neg", (with_input(3)[1],)),
     "only a list": lambda b, x: b.call_getitem(x, 0),
-    "another placeholder": lambda b, x: b.placeholder("x", noise(3)),
-    "must not be empty": lambda b, x: b.placeholder("", noise(3)),
-    "marks a changed input": lambda b, x: b.placeholder("x.mutated", noise(3)),
+    "another placeholder": lambda b, x: b.placeholder("x", normal(3)),
+    "must not be empty": lambda b, x: b.placeholder("", normal(3)),
+    "marks a changed input": lambda b, x: b.placeholder("x.mutated", normal(3)),
     "has no values": lambda b, x: b.placeholder("w", TensorSpec([3]), "parameter"),
-    'one of "user_input"': lambda b, x: b.placeholder("w", noise(3), "weight"),
+    'one of "user_input"': lambda b, x: b.placeholder("w", normal(3), "weight"),
     "must be a NumPy": lambda b, x: b.placeholder("w", [1, 2], "buffer"),
     "at least 0": lambda b, x: b.placeholder("w", TensorSpec([-1])),
     'placeholder "w"': lambda b, x: b.placeholder("w", TensorSpec([1] * 13)),
@@ -213,7 +210,7 @@ BAD_CALLS = {
     '"z" is no user input': lambda b, x: b.output([x], ["user_input_mutation"], ["z"]),
     "another output changes": lambda b, x: b.output([x, x], ["user_input_mutation"] * 2, ["x", "x"]),
     "another output is named": lambda b, x: b.output([x, x], targets=["y", "y"]),
-    "an output must be": lambda b, x: b.output([noise(3)]),
+    "an output must be": lambda b, x: b.output([normal(3)]),
     "no outputs yet": lambda b, x: b.get_program(),
 }
 
@@ -228,7 +225,7 @@ def test_a_bad_call_fails_at_once_and_leaves_no_trace(message):
     with pytest.raises(Error, match=message):
         BAD_CALLS[message](builder, x)
     assert finished(builder, x) == finished(*with_input("n", 3))
-    assert run(builder, noise(2, 3))[0].shape == (3, 2)
+    assert run(builder, normal(2, 3))[0].shape == (3, 2)
 
 
 def test_outputs_are_checked_against_their_targets():
@@ -258,9 +255,9 @@ def test_a_check_is_kept():
     holds = builder.call_operator(operator.lt, ("n", 3))
     assert builder.call_operator("_assert_scalar", (holds, "too long")).kind == "none"
     builder.output([x])
-    assert run(builder, noise(2))[0].shape == (2,)
+    assert run(builder, normal(2))[0].shape == (2,)
     with pytest.raises(Error, match="too long"):
-        run(builder, noise(3))
+        run(builder, normal(3))
 
 
 def outside_the_dialect(**settings):
@@ -316,7 +313,7 @@ def test_names_stay_text():
     x = builder.placeholder(HOSTILE_NAME, TensorSpec([HOSTILE_NAME]))
     builder.output([builder.call_operator("view", (x, [*x.shape, 1]))], targets=[HOSTILE_NAME + "y"])
     assert_safe_on_a_terminal(f"{builder.get_program()}{x!r}")
-    assert ferrule.compile(builder).instance().run({HOSTILE_NAME: noise(2)})[HOSTILE_NAME + "y"].shape == (
+    assert ferrule.compile(builder).instance().run({HOSTILE_NAME: normal(2)})[HOSTILE_NAME + "y"].shape == (
         2,
         1,
     )

@@ -9,11 +9,12 @@ import pytest
 import ferrule
 from ferrule import runners
 from ferrule.custom import Type, maximum, minimum, register_operator, require_equal
+from seeded import normal
 from support import BUILD, ROOT, command_error, floats, parse_model, run_command, run_program, save_model
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "test" : 1, "example" : 1]>'
 SCALED = "g (float[N, 4] x) => (float[N, 4] y) { a = Neg(x) b = test.scale<factor = 3.0>(a) y = Relu(b) }"
-X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
+X = normal(3, 4)
 
 
 def model(text):

@@ -5,10 +5,11 @@ import pytest
 
 import ferrule
 from ferrule.custom import Pass, register_operator
+from seeded import normal
 from support import AFFINE, assert_matches_reference, floats, parse_model, with_weights
 
 CHAIN = "g (float[N] x) => (float[N] y) { a = Neg(x) b = Exp(a) y = Sqrt(b) }"
-X = np.random.default_rng(0).normal(size=(2, 3)).astype(np.float32)
+X = normal(2, 3)
 
 
 def run(text, rule, *inputs, **options):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ferrule
+from seeded import normal
 from support import (
     HOSTILE_NAME,
     assert_agrees,
@@ -25,7 +26,7 @@ g (float[B, S, 4] x, int64[B, S] attention_mask)
     negated = Neg(tokens)
     sums = ReduceSum<keepdims = 0>(tokens, axes)
 }"""
-X = np.random.default_rng(0).normal(size=(4, 5, 4)).astype(np.float32)
+X = normal(4, 5, 4)
 TOKENS = np.tanh(X.astype(np.float64))
 MASK = np.array([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0], [0, 1, 0, 1, 1], [0, 0, 0, 0, 0]])
 MEANS = np.array([TOKENS[0].mean(0), TOKENS[1, :2].mean(0), TOKENS[2, [1, 3, 4]].mean(0), np.zeros(4)])

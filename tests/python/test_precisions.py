@@ -7,6 +7,7 @@ import pytest
 
 import ferrule
 from real_models import MINILM, hub_file, token_ids
+from seeded import noise
 from support import (
     assert_agrees,
     available,
@@ -47,10 +48,6 @@ def network():
     return with_weights(NETWORK, **shapes, pointwise=(32, 48, 1, 1))
 
 
-def noise(*shape):
-    return np.random.default_rng(1).standard_normal(shape, np.float32)
-
-
 def kernels(program):
     return program.summary()["methods"][0]["kernels"]
 
@@ -58,7 +55,7 @@ def kernels(program):
 @pytest.mark.parametrize("isa", ISAS)
 def test_bf16_is_the_product_of_rounded_operands(monkeypatch, isa):
     monkeypatch.setenv("FERRULE_ISA", isa)
-    model, x = dense(), noise(9, 200)
+    model, x = dense(), noise(9, 200, seed=1)
     w, b = map(onnx.numpy_helper.to_array, model.graph.initializer)
     rounded_x, rounded_w = (each.astype(ml_dtypes.bfloat16).astype(np.float32) for each in (x, w))
     got = ferrule.compile(model, precision="bf16").instance().run([x])
@@ -70,7 +67,7 @@ def test_int8_scales_each_row_and_each_channel_on_its_own(monkeypatch, isa):
     monkeypatch.setenv("FERRULE_ISA", isa)
     model = with_weights("g (float[N, 200] x) => (float[N, 96] y) { y = MatMul(x, w) }", w=(200, 96))
     rows, columns = np.logspace(-8, 8, 9, dtype=np.float32)[:, None], np.logspace(-4, 4, 96, dtype=np.float32)
-    w, x = onnx.numpy_helper.to_array(model.graph.initializer[0]), noise(9, 200)
+    w, x = onnx.numpy_helper.to_array(model.graph.initializer[0]), noise(9, 200, seed=1)
     model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(w * columns, "w"))
     got = ferrule.compile(model, precision="int8").instance().run([x * rows])["y"]
     assert_agrees({"y": got / rows / columns}, {"y": x @ w}, 2e-2)
@@ -89,14 +86,14 @@ def test_convolutions_are_narrow_but_for_the_first_and_the_depthwise(precision):
     assert (kernels(program)["NarrowConv"], kernels(program)["Conv"]) == (2, 2)
     instance, session = program.instance(threads=2), reference_session(network())
     for shape in (1, 3, 1, 1), (2, 3, 9, 20), (1, 3, 40, 33):
-        inputs = {"x": noise(*shape)}
+        inputs = {"x": noise(*shape, seed=1)}
         assert_agrees(instance.run(inputs), run_reference(session, inputs), 2e-2)
-    assert instance.run([noise(0, 3, 4, 4)])["y"].shape == (0, 32, 4, 4)
+    assert instance.run([noise(0, 3, 4, 4, seed=1)])["y"].shape == (0, 32, 4, 4)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_a_row_does_not_depend_on_the_rest_of_its_batch(precision):
-    program, x = ferrule.compile(dense(), precision=precision), noise(20, 200)
+    program, x = ferrule.compile(dense(), precision=precision), noise(20, 200, seed=1)
     x[1], x[2, 0], x[3] = 1e30, np.nan, 0
     together = program.instance().run([x])["y"]
     assert program.summary()["methods"][0]["batchable"]
@@ -109,7 +106,7 @@ def test_a_row_does_not_depend_on_the_rest_of_its_batch(precision):
 def test_int8_keeps_a_row_s_detail_beside_one_outlier(size):
     model, x = (
         with_weights("g (float[N, 200] x) => (y) { y = MatMul(x, w) }", w=(200, 96)),
-        noise(4, 200) * size,
+        noise(4, 200, seed=1) * size,
     )
     instance, outlier = ferrule.compile(model, precision="int8").instance(), np.zeros_like(x)
     x[:, 7], outlier[:, 7] = 0, -1
@@ -124,14 +121,14 @@ def test_weights_that_are_not_finite_stay_floats():
     w = onnx.numpy_helper.to_array(model.graph.initializer[0]).copy()
     w[5, 7] = np.inf
     model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(w, "w"))
-    inputs = {"x": noise(3, 200)}
+    inputs = {"x": noise(3, 200, seed=1)}
     got = ferrule.compile(model, precision="int8").instance().run(inputs)
     assert_agrees(got, run_reference(reference_session(model), inputs))
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_check_reports_the_cost_and_blames_the_precision(precision):
-    model, inputs = dense(), {"x": noise(4, 200)}
+    model, inputs = dense(), {"x": noise(4, 200, seed=1)}
     got = ferrule.compile(model, precision=precision).instance().run(inputs)["y"].ravel().astype(float)
     expected = run_reference(reference_session(model), inputs)["y"].ravel().astype(float)
     report = ferrule.check(model, precision=precision, inputs=inputs)
@@ -148,7 +145,7 @@ def test_small_values_that_int8_spoils_fail_by_their_cosine():
     # Huge inputs, which meet only zeros, leave no steps for the others.
     model, x = (
         with_weights("g (float[N, 200] x) => (y) { y = MatMul(x, w) }", w=(200, 96)),
-        noise(4, 200) / 1e3,
+        noise(4, 200, seed=1) / 1e3,
     )
     w = onnx.numpy_helper.to_array(model.graph.initializer[0]).copy()
     x[:, :4], w[:4] = 0.5, 0

@@ -5,9 +5,10 @@ import pytest
 
 import ferrule
 from ferrule import ProgramBuilder, TensorSpec
+from seeded import normal
 from support import ACCUMULATE, AFFINE, CACHE, LOOKUP, STATE, affine, floats, parse_model, run_command
 
-X = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
+X = normal(5, 3)
 NONZERO = """g (float[N] x) => (int64[1, K] places, float[N] y, int64[1, K] next) <int64 one = {1}> {
     places = NonZero(x)
     y = Neg(x)

@@ -7,8 +7,9 @@ import pytest
 from onnxruntime import quantization
 
 import ferrule
-from quantised_support import codes, exact, one_node, reals
+from quantised_support import codes, exact, one_node
 from real_models import MINILM, hub_file, minilm_case
+from seeded import reals
 from sensitivity import measured_tolerance
 from support import assert_agrees, available, parse_model, reference_session, run_reference, save_model
 

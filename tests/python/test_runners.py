@@ -23,6 +23,7 @@ from ferrule.runners import (
     RunnerClosedError,
 )
 from runner_models import ENCODER, sequence_feeds
+from seeded import noise
 from support import (
     ACCUMULATE,
     AFFINE,
@@ -48,7 +49,7 @@ def program():
 
 
 def rows(count, seed=0):
-    return np.random.default_rng(seed).standard_normal((count, 3), np.float32)
+    return noise(count, 3, seed=seed)
 
 
 def in_threads(work, count=6):

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from seeded import normal
 from sensitivity import distance, measured_tolerance, nudged
 from support import AFFINE, floats, parse_model
 
 
 def test_steady_model_keeps_the_usual_tolerance():
-    x = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
+    x = normal(4, 3)
     assert measured_tolerance(parse_model(AFFINE), [{"x": x}]) == 1e-4
 
 

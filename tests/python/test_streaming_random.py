@@ -4,7 +4,6 @@ FERRULE_STREAM_SEEDS=1000:5000 tries those seeds in place of the usual few.
 """
 
 import math
-import os
 
 import numpy as np
 import onnx.printer
@@ -12,10 +11,11 @@ import pytest
 
 import ferrule
 from convolution_stacks import Stack
+from seeded import seeds
 from streaming_support import assert_streams, random_blocks
 from support import reference_session
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_STREAM_SEEDS", "0:80").split(":")))
+SEEDS = seeds(80, "FERRULE_STREAM_SEEDS")
 
 
 def inputs_for(stack, batch, length):

@@ -9,6 +9,7 @@ from ferrule._coreml import Predictor, can_run, validate
 from mil import Evaluator
 from model_references import assert_calls_agree, minilm_calls, reference_calls
 from real_models import FOLDER_MODELS, folder_case, folder_groups, minilm_case
+from seeded import normal
 from support import (
     AFFINE,
     LOOKUP,
@@ -85,7 +86,7 @@ def test_a_built_program_keeps_its_mutated_buffer():
     package = exported(builder.get_program())
     for _ in range(2):
         running = start
-        for value in np.random.default_rng(0).normal(size=(4, 2)).astype(np.float32):
+        for value in normal(4, 2):
             np.testing.assert_allclose(package.run({"x": value})["y"], value * running, rtol=1e-5)
             running = running + value
         package.reset()

@@ -1,7 +1,5 @@
 """Each family of operators, exported for Core ML and evaluated, agrees with ONNX Runtime."""
 
-import os
-
 import graphs
 import numpy as np
 import onnx
@@ -11,9 +9,10 @@ from random_models import random_case
 import ferrule
 from ferrule._coreml import Predictor, validate
 from mil import Evaluator
+from seeded import normal, seeds
 from support import CACHE, STATE, assert_agrees, floats, parse_model, with_weights
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:30").split(":")))
+SEEDS = seeds(30)
 SIX_AXES = "<int64[6] six = {2, 3, 2, 2, 3, 2}, int64[1] flat = {-1}, int64[1] one = {1}, int64[1] two = {2}>"
 WEIGHTS = {"w": (4, 2, 3), "b": (4,), "W": (2, 8, 3), "R": (2, 8, 2), "B": (2, 16)}
 WEIGHTS |= {"V": (2, 6, 3), "U": (2, 6, 2), "C": (2, 12)}
@@ -156,7 +155,7 @@ def test_a_stream_gives_what_ferrule_does(layers):
     options = {"stream": {"x": 2}, "dims": {"block": (1, 16)}}
     package, instance = exported(model, **options), ferrule.compile(model, **options).instance()
     for length in 8, 1, 1, 5, 16:
-        block = {"x": np.random.default_rng(length).normal(size=(1, 4, length)).astype(np.float32)}
+        block = {"x": normal(1, 4, length, seed=length)}
         assert_agrees(package.run(block), instance.run(block))
 
 

@@ -3,8 +3,6 @@
 FERRULE_GRAPH_SEEDS=1000:5000 tries those seeds in place of the usual few.
 """
 
-import os
-
 import numpy as np
 import onnx.reference
 import pytest
@@ -13,9 +11,10 @@ from graphs import parse
 from xnnpack_models import random_chain
 
 from pte_export_support import Exported
+from seeded import normal, seeds
 from support import assert_agrees, reference_session, run_reference, with_weights
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:100").split(":")))
+SEEDS = seeds(100)
 BOUNDS = {"N": (1, 6), "T": (1, 12)}
 ENDS = "<int64[1] one = {1}, int64[1] four = {4}, int64[1] last = {-1}>"
 
@@ -107,7 +106,7 @@ def test_a_convolution_in_a_branch_is_delegated(tmp_path):
 
 def test_a_query_that_sees_no_key_gives_zeros(tmp_path):
     model = parse("(float[1, 2, 8, 8] q, bool[8, 8] mask) => (y) {y = Attention(q, q, q, mask)}", opset=23)
-    q = np.random.default_rng(0).normal(size=(1, 2, 8, 8)).astype(np.float32)
+    q = normal(1, 2, 8, 8)
     feeds = {"q": q, "mask": np.tri(8, k=-1, dtype=bool)}
     exported = Exported(model, tmp_path)
     (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, feeds)

@@ -8,6 +8,7 @@ from pte_graphs import JUMPS, bounded_case, recurrent_layer
 
 import ferrule
 from pte_export_support import Exported
+from seeded import normal
 from support import (
     AFFINE,
     CACHE,
@@ -141,7 +142,7 @@ def test_a_stream_keeps_its_history(block, sizes, backend, tmp_path):
         feedback=(1, 6, 2),
     )
     exported = Exported(model, tmp_path, stream={"x": 2}, dims={"block": block}, backend=backend)
-    x = np.random.default_rng(0).normal(size=(1, 2, sum(sizes))).astype(np.float32)
+    x = normal(1, 2, sum(sizes))
     got = np.concatenate([exported(piece)[0] for piece in np.split(x, np.cumsum(sizes)[:-1], 2)])
     assert_agrees({"y": got}, run_reference(reference_session(model), {"x": x}))
 

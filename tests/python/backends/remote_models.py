@@ -3,6 +3,7 @@
 import numpy as np
 
 import ferrule
+from seeded import noise
 from support import ACCUMULATE, AFFINE, STATE, affine, assert_agrees, floats, parse_model
 
 SPIN = """
@@ -38,7 +39,7 @@ def count(instance):
 
 def assert_computes(instance, rows=1):
     """For an instance of AFFINE."""
-    x = np.random.default_rng(rows).standard_normal((rows, 3), np.float32)
+    x = noise(rows, 3, seed=rows)
     assert_agrees(instance.run([x]), {"y": affine(x)})
 
 

@@ -18,6 +18,7 @@ from firmware import (
 from workers import worker
 
 import ferrule
+from seeded import normal
 from support import (
     assert_agrees,
     parse_model,
@@ -90,7 +91,7 @@ def printed_outputs(console):
 
 
 def rows(count):
-    return {"x": np.random.default_rng(count).normal(size=(count, 4)).astype(np.float32)}
+    return {"x": normal(count, 4, seed=count)}
 
 
 def assert_serves_the_perceptron(board, batches=(1,)):
@@ -216,7 +217,7 @@ def test_a_size_beyond_32_bits_is_an_error(full_board):
 
 
 def test_every_kernel_agrees_with_onnx_runtime(images, full_board, folder):
-    inputs = {"x": np.random.default_rng(0).normal(size=(4, 4, 4)).astype(np.float32)}
+    inputs = {"x": normal(4, 4, 4)}
     used = kernels_in(images["run_spotter"]) | {"Random"}
     for nodes in OPERATORS:
         model = parse_model(f"g (float[N, 4, 4] x) => (y) <{CONSTANTS}> {{ {nodes} }}", opset=23)

@@ -3,16 +3,16 @@
 FERRULE_GRAPH_SEEDS=1000:5000 tries those seeds in place of the usual few.
 """
 
-import os
 import random
 
 from random_models import random_case
 from test_random_graphs import call
 
 import ferrule
+from seeded import seeds
 from support import assert_agrees
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:30").split(":")))
+SEEDS = seeds(30)
 
 
 def replay(seed, backend):

@@ -14,6 +14,7 @@ from workers import Cable, wait_until, worker, worker_chain
 
 import ferrule
 from ferrule._local_worker import local_worker, remote_depth
+from seeded import noise
 from support import (
     ACCUMULATE,
     AFFINE,
@@ -53,10 +54,6 @@ two (float[2] x, int64[1] count_in, float[2, 3] sum_in)
     count = Cast<to = 1>(count_out)
     y = Div(sum_out, count)
 }"""
-
-
-def noise(*shape, seed=0):
-    return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
 def layers():

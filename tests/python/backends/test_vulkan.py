@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from random_models import random_case
-from vulkan_support import Graph, compile_whole, noise
+from vulkan_support import Graph, compile_whole
 
 import ferrule
 from architectures import mobilenet_v2, resnet18
 from real_models import folder_case, minilm_case
+from seeded import reals, seeds
 from support import (
     ACCUMULATE,
     AFFINE,
@@ -30,7 +31,7 @@ from support import (
     save_model,
 )
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:30").split(":")))
+SEEDS = seeds(30)
 NO_DRIVER = {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
 
 
@@ -53,7 +54,7 @@ def test_takes_a_classifier_whole_in_either_precision(architecture):
     model = architecture("batch", "side")
     full, half = compile_whole(model), compile_whole(model, precision="fp16")
     assert len(bytes(half)) < 0.55 * len(bytes(full))
-    inputs = {"image": noise(2, 3, 33, 33)}
+    inputs = {"image": reals(2, 3, 33, 33)}
     expected = run_reference(reference_session(model), inputs)
     assert_agrees(full.instance().run(inputs), expected)
     assert_agrees(half.instance().run(inputs), expected, 1e-2)
@@ -76,7 +77,7 @@ def test_takes_minilm_whole(precision, is_fixed):
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
 def test_weights_that_float16_cannot_hold_stay_whole(scale):
     g = Graph()
-    g.output("MatMul", g.input(noise(5, 9) / np.float32(scale)), noise(9, 11) * np.float32(scale))
+    g.output("MatMul", g.input(reals(5, 9) / np.float32(scale)), reals(9, 11) * np.float32(scale))
     assert_agrees(g.run(precision="fp16"), g.reference())
 
 
@@ -101,7 +102,7 @@ def test_a_random_graph_agrees_with_the_reference(seed):
 def test_shapes_grow_shrink_and_empty():
     instance = compile_whole(parse_model(AFFINE)).instance()
     for rows in (2, 2, 70, 0, 1, 3000, 2):
-        x = noise(rows, 3)
+        x = reals(rows, 3)
         assert_agrees(instance.run([x]), {"y": affine(x)})
 
 
@@ -120,12 +121,12 @@ def test_a_history_stays_on_the_device(kind):
     state = zeros
     for call in range(8):
         if call == 3:
-            state = (noise(5, 3, 2) * 50).astype(dtype).T
+            state = (reals(5, 3, 2) * 50).astype(dtype).T
             instance.state = {"h_in": state}
         if call == 6:
             state = zeros
             instance.reset()
-        x = (noise(2, 3, 2, seed=call) * 50).astype(dtype)
+        x = (reals(2, 3, 2, seed=call) * 50).astype(dtype)
         expected = run_reference(session, {"x": x, "h_in": state})
         state = expected["h_out"]
         assert_agrees(instance.run([x]) | {"h_out": instance.state["h_in"]}, expected, tolerance=0)
@@ -161,7 +162,7 @@ def test_a_loop_that_the_driver_cuts_short_is_never_a_wrong_answer():
 
 def test_what_it_refuses_runs_on_the_cpu():
     g = Graph()
-    y = g.step("Cast", g.step("MatMul", g.input(noise(200, 200)), noise(200, 200)), to=11)
+    y = g.step("Cast", g.step("MatMul", g.input(reals(200, 200)), reals(200, 200)), to=11)
     g.output("Sqrt", g.step("Abs", y))
     program = ferrule.compile(g.model(), backend="vulkan")
     assert "it has no float64" in json.dumps(program.summary())
@@ -189,7 +190,7 @@ def test_devices_are_listed_and_picked(monkeypatch):
     program = compile_whole(parse_model(AFFINE))
     monkeypatch.setenv("FERRULE_DEVICE", "no such thing")
     for device in (default["number"], default["name"][1:6].upper()):
-        assert program.instance(device=device).run([noise(1, 3)])["y"].shape == (1, 2)
+        assert program.instance(device=device).run([reals(1, 3)])["y"].shape == (1, 2)
     for device in (None, len(found["vulkan"])):
         with pytest.raises(ferrule.Error, match=r"there is no device .*; the devices are 0: "):
             program.instance(device=device)

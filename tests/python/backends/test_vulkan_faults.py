@@ -13,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from vulkan_support import VALIDATION, VALIDATION_ERROR, Graph, compile_whole, noise
+from vulkan_support import VALIDATION, VALIDATION_ERROR, Graph, compile_whole
 
 import ferrule
+from seeded import reals
 from support import ACCUMULATE, AFFINE, BUILD, LOOKUP, STATE, floats, parse_model, run_program
 
 LIBRARY = BUILD / "tests" / "libvulkan_fault_layer.so"
@@ -76,7 +77,7 @@ def commands_are_replayed_and_only_inputs_travel(layer):
 
 def instances_share_weights_which_fp16_halves(layer):
     g = Graph()
-    g.output("MatMul", g.input(noise(1, 512)), noise(512, 512))
+    g.output("MatMul", g.input(reals(1, 512)), reals(512, 512))
     for precision, width in [("fp32", 4), ("fp16", 2)]:
         program = compile_whole(g.model(), precision=precision)
         # The first instance also allocates the staging buffer.
@@ -158,22 +159,22 @@ def a_gpu_with_tight_limits_is_preferred_and_served(layer):
         ("discrete GPU", True),
     ]
     g = Graph()
-    x = g.input(noise(1, 9, 37, 41))
-    y = g.step("Conv", x, noise(33, 9, 3, 3) / 8, pads=[1] * 4)
+    x = g.input(reals(1, 9, 37, 41))
+    y = g.step("Conv", x, reals(33, 9, 3, 3) / 8, pads=[1] * 4)
     g.output("Softmax", g.output("Concat", g.step("MaxPool", y, kernel_shape=[1, 1]), x, axis=1), axis=1)
     g.check()
     assert accumulator().state["h_in"].tolist() == [1, 2]
 
     program = compile_whole(parse_model(AFFINE))
     with pytest.raises(ferrule.Error, match="this device binds at most 262144"):
-        program.instance(device="4090").run([noise(30000, 3)])
-    assert program.instance(device=0).run([noise(30000, 3)])["y"].shape == (30000, 2)
+        program.instance(device="4090").run([reals(30000, 3)])
+    assert program.instance(device=0).run([reals(30000, 3)])["y"].shape == (30000, 2)
     with pytest.raises(ferrule.Error, match=r"1: Pretend \\x1b"):
         program.instance(device=2)
     kept = [program.instance() for _ in range(4)]
     with pytest.raises(ferrule.Error, match="out of memory"):
         for instance in kept:
-            instance.run([noise(1, 3)])
+            instance.run([reals(1, 3)])
 
 
 def a_gpu_with_too_few_buffers_is_passed_over(layer):

@@ -6,9 +6,10 @@ import math
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from vulkan_support import Graph, noise
+from vulkan_support import Graph
 
 import ferrule
+from seeded import reals
 from support import assert_agrees
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
@@ -43,37 +44,37 @@ def test_dense_layers_and_matrix_products():
         (64, 16, 128),
         (2, 9000, 3),
     ]:
-        x = g.input(noise(m, k))
-        g.output("Relu", g.step("Gemm", x, noise(k, n), noise(n)))
-        g.output("MatMul", x, g.step("Transpose", g.input(noise(n, k, seed=1))))
-    g.output("MatMul", g.input(noise(2, 1, 9, 5)), g.input(noise(3, 5, 11)))
-    g.output("MatMul", g.input(noise(2, 1, 30, 5)), g.input(noise(3, 5, 61)))
-    g.output("MatMul", g.input(noise(4, 0)), g.input(noise(0, 9)))
+        x = g.input(reals(m, k))
+        g.output("Relu", g.step("Gemm", x, reals(k, n), reals(n)))
+        g.output("MatMul", x, g.step("Transpose", g.input(reals(n, k, seed=1))))
+    g.output("MatMul", g.input(reals(2, 1, 9, 5)), g.input(reals(3, 5, 11)))
+    g.output("MatMul", g.input(reals(2, 1, 30, 5)), g.input(reals(3, 5, 61)))
+    g.output("MatMul", g.input(reals(4, 0)), g.input(reals(0, 9)))
     g.check()
 
 
 def test_convolutions():
     g = Graph()
-    x = g.input(noise(2, 6, 11, 13))
+    x = g.input(reals(2, 6, 11, 13))
     for outputs, groups in [(62, 1), (122, 2), (5, 1), (18, 2), (6, 3), (6, 6), (12, 6)]:
         for window in [{}, {"strides": [2, 3], "pads": [1, 0, 2, 3]}, {"dilations": [2, 3], "pads": [4] * 4}]:
-            g.output("Conv", x, noise(outputs, 6 // groups, 3, 2), noise(outputs), group=groups, **window)
-            g.output("ConvTranspose", x, noise(6, outputs // groups, 3, 2), group=groups, **window)
-    g.output("Conv", g.input(noise(1, 20, 50)), noise(20, 1, 5), group=20, pads=[4, 0])
-    g.output("Conv", g.input(noise(1, 3, 5, 6, 7)), noise(9, 3, 2, 3, 2), strides=[2, 1, 2], pads=[1] * 6)
-    g.output("Conv", x, g.input(noise(34, 3, 2, 3)), group=2)
-    g.output("Conv", x, noise(6, 1, 1, 1), group=6)
-    g.output("Conv", x, noise(63, 6, 1, 1))
-    residual = g.input(noise(2, 9, 11, 13))
-    before = g.step("Add", g.step("Conv", x, noise(9, 6, 1, 1), noise(9)), residual)
-    g.output("Add", g.step("PRelu", before, noise(9, 1, 1)), residual)
+            g.output("Conv", x, reals(outputs, 6 // groups, 3, 2), reals(outputs), group=groups, **window)
+            g.output("ConvTranspose", x, reals(6, outputs // groups, 3, 2), group=groups, **window)
+    g.output("Conv", g.input(reals(1, 20, 50)), reals(20, 1, 5), group=20, pads=[4, 0])
+    g.output("Conv", g.input(reals(1, 3, 5, 6, 7)), reals(9, 3, 2, 3, 2), strides=[2, 1, 2], pads=[1] * 6)
+    g.output("Conv", x, g.input(reals(34, 3, 2, 3)), group=2)
+    g.output("Conv", x, reals(6, 1, 1, 1), group=6)
+    g.output("Conv", x, reals(63, 6, 1, 1))
+    residual = g.input(reals(2, 9, 11, 13))
+    before = g.step("Add", g.step("Conv", x, reals(9, 6, 1, 1), reals(9)), residual)
+    g.output("Add", g.step("PRelu", before, reals(9, 1, 1)), residual)
     g.check()
 
 
 def test_pools():
     g = Graph()
     for shape in [(2, 5, 17), (1, 3, 9, 12), (1, 2, 5, 6, 7)]:
-        x, rank = g.input(noise(*shape)), len(shape) - 2
+        x, rank = g.input(reals(*shape)), len(shape) - 2
         for stride, pad, ceil in [(1, 0, 0), (2, 1, 0), (2, 1, 1)]:
             window = {"kernel_shape": [3] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank}
             g.output("MaxPool", x, ceil_mode=ceil, **window)
@@ -86,7 +87,7 @@ def test_pools():
 
 def test_resizes():
     g = Graph()
-    x = g.input(noise(1, 3, 7, 10))
+    x = g.input(reals(1, 3, 7, 10))
     places = ["half_pixel", "asymmetric", "align_corners"]
     for mode, place in itertools.product(["nearest", "linear", "cubic"], places):
         rule = {"mode": mode, "coordinate_transformation_mode": place}
@@ -109,7 +110,7 @@ def test_resizes():
 def test_reductions_softmax_and_norms():
     g = Graph()
     for shape in [(3, 5, 1), (2, 67, 9), (3, 2, 515), (1, 2, 20011)]:
-        x = g.input(noise(*shape))
+        x = g.input(reals(*shape))
         for axes in [ints(2), ints(1), ints(0, 2), ints(0, 1, 2)]:
             for op in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"):
                 g.output(op, x, axes)
@@ -118,10 +119,10 @@ def test_reductions_softmax_and_norms():
             g.output("LogSoftmax", x, axis=axis)
             for op, last in itertools.product(["ArgMax", "ArgMin"], [0, 1]):
                 g.output(op, g.step("Round", x), axis=axis, select_last_index=last)
-        g.output("LayerNormalization", x, noise(shape[2]), noise(shape[2], seed=1))
-        g.output("InstanceNormalization", x, noise(shape[1]), noise(shape[1], seed=1))
-    g.output("ReduceProd", g.input(noise(4, 9)), ints(1))
-    g.output("ReduceSum", g.input(noise(4, 0)), ints(1))
+        g.output("LayerNormalization", x, reals(shape[2]), reals(shape[2], seed=1))
+        g.output("InstanceNormalization", x, reals(shape[1]), reals(shape[1], seed=1))
+    g.output("ReduceProd", g.input(reals(4, 9)), ints(1))
+    g.output("ReduceSum", g.input(reals(4, 0)), ints(1))
     g.check()
 
 
@@ -129,12 +130,12 @@ def test_reductions_softmax_and_norms():
 def test_attention(masked):
     g = Graph()
     for queries, keys, depth, columns in [(1, 1, 1, 1), (9, 63, 8, 5), (7, 130, 33, 70)]:
-        q, k = g.input(noise(2, 3, queries, depth)), g.input(noise(2, 3, depth, keys, seed=1))
+        q, k = g.input(reals(2, 3, queries, depth)), g.input(reals(2, 3, depth, keys, seed=1))
         mask = np.zeros((2, 1, queries, keys), np.float32)
         mask[1, ..., : keys * 2 // 3] = masked
         mask[0, 0, 0] = masked
         scores = g.step("Add", g.step("Mul", g.step("MatMul", q, k), np.float32(0.3)), g.input(mask))
-        g.output("MatMul", g.step("Softmax", scores), g.input(noise(2, 3, keys, columns, seed=2)))
+        g.output("MatMul", g.step("Softmax", scores), g.input(reals(2, 3, keys, columns, seed=2)))
     g.check()
 
 
@@ -149,7 +150,7 @@ def test_data_movement(dtype):
     g.output("Gather", x, g.input(np.int32([6, -1])), axis=2)
     g.output("GatherND", x, g.input(ints(0, 1, 6, -1, 4, 0).reshape(2, 3)))
     if dtype is not np.bool_:
-        g.output("Where", g.input(noise(5, 1) > 0), x, array[0, 0])
+        g.output("Where", g.input(reals(5, 1) > 0), x, array[0, 0])
     if dtype is not np.float16:
         for mode in ("constant", "edge", "reflect", "wrap"):
             g.output("Pad", x, ints(0, 2, 3, 1, 0, 4), array[0, 0, 1], mode=mode)
@@ -197,9 +198,9 @@ def test_binary_operators_on_floats():
 
 def test_a_long_chain_of_many_inputs():
     g = Graph(opset=20)
-    y = g.input(noise(3, 5, 7))
+    y = g.input(reals(3, 5, 7))
     for i, shape in enumerate([(7,), (5, 1), (3, 1, 1), (3, 5, 7), (), (1, 7), (3, 1, 7), (5, 7), (7,)]):
-        y = g.step(["Add", "Mul", "Sub"][i % 3], y, g.input(noise(*shape, seed=i)))
+        y = g.step(["Add", "Mul", "Sub"][i % 3], y, g.input(reals(*shape, seed=i)))
         y = g.step(["Gelu", "HardSwish", "LeakyRelu", "HardSigmoid"][i % 4], y)
     g.output("Gelu", y, approximate="tanh")
     g.check()
@@ -223,13 +224,13 @@ def test_integers_are_exact(dtype):
 def test_casts_are_exact():
     g = Graph()
     ties = [2049, 2051, 65519, 65520, 2**-25, 3 * 2**-25, 6e-5, 1 + 2**-8, 2**31, 2**63, 1.5 * 2**63, 2**64]
-    reals = np.concatenate([SPECIAL, np.float32(ties), noise(50) * 300])
-    reals = np.concatenate([reals, -reals])
+    numbers = np.concatenate([SPECIAL, np.float32(ties), reals(50) * 300])
+    numbers = np.concatenate([numbers, -numbers])
     with np.errstate(over="ignore"):
-        sources = [reals, reals.astype(np.float16), np.array([True, False]), *map(extremes, INTEGERS)]
+        sources = [numbers, numbers.astype(np.float16), np.array([True, False]), *map(extremes, INTEGERS)]
     for array in [*sources, ints(2**24 + 1, 2**24 + 3, 2**40 + 2**16 + 1)]:
         x = g.input(array)
         for dtype in {np.float32, np.float16, np.bool_, *INTEGERS} - {array.dtype.type}:
             g.output("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
-    g.output("Cast", g.step("Cast", g.input(reals), to=TensorProto.BFLOAT16), to=TensorProto.FLOAT)
+    g.output("Cast", g.step("Cast", g.input(numbers), to=TensorProto.BFLOAT16), to=TensorProto.FLOAT)
     assert_same_as_cpu(g)

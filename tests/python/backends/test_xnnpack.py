@@ -18,9 +18,10 @@ from xnnpack_models import random_chain
 import ferrule
 from architectures import mobilenet_v2, resnet18
 from real_models import folder_case
+from seeded import seeds
 from support import assert_agrees, available, parse_model, reference_session, run_reference
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:40").split(":")))
+SEEDS = seeds(40)
 EVERY_NODE = {"*": "xnnpack"}
 WHEREVER_IT_CAN = {"*": "xnnpack?"}
 

@@ -15,10 +15,6 @@ VALIDATION_ERROR = "Validation Error"
 """How each of their findings begins, on standard output."""
 
 
-def noise(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).uniform(-2, 2, shape).astype(np.float32)
-
-
 class Graph:
     """A model with an output for each node that is added, so that many cases share one compilation."""
 

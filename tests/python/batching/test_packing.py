@@ -6,6 +6,7 @@ from sequence_models import HEADS, LAYERS, LONGEST, Layer, request, sequence_mod
 
 import ferrule
 from ferrule.runners import ModelRunner, PackRunner
+from seeded import noise
 from support import (
     assert_agrees,
     command_error,
@@ -204,7 +205,7 @@ def test_a_mask_does_not_cut_another_sequence_of_its_length(shape, output):
         scores = MatMul(other, keys)
         crossed = MatMul(scores, kept)
     }}""")
-    x, other = np.random.default_rng(0).standard_normal((2, 1, 3, 2), np.float32)
+    x, other = noise(2, 1, 3, 2)
     feeds = {"x": x, "mask": floats(1, 1, 0)[None], "other": other}
     answers, _ = together(PackRunner, ferrule.compile(model), [feeds])
     assert_agrees(answers[0], run_reference(reference_session(model), feeds))

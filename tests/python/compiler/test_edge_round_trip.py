@@ -1,6 +1,5 @@
 """A graph that is written in the edge dialect, and read back, gives what ONNX Runtime gives for the first."""
 
-import os
 from pathlib import Path
 
 import graphs
@@ -11,10 +10,11 @@ from random_models import random_case
 import ferrule
 from ferrule._arguments import as_options
 from ferrule._edge import translate
+from seeded import seeds
 from support import ACCUMULATE, CACHE, HOSTILE_NAME, STATE, assert_agrees, assert_safe_on_a_terminal, floats
 from support import parse_model as parse
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:40").split(":")))
+SEEDS = seeds(40)
 CORNERS = sorted((Path(graphs.__file__).parent / "corners").glob("*.onnxtxt"))
 
 

@@ -5,7 +5,8 @@ import pytest
 from onnx.helper import make_node
 
 import ferrule
-from quantised_support import BYTE_TYPE_PAIRS, assert_as_runtime, build, codes, one_node, reals, scales
+from quantised_support import BYTE_TYPE_PAIRS, assert_as_runtime, build, codes, one_node, scales
+from seeded import reals
 
 PADDED = {"pads": [1, 1, 1, 1]}
 

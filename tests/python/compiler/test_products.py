@@ -5,11 +5,8 @@ import pytest
 from onnx import numpy_helper
 
 import ferrule
+from seeded import normal
 from support import assert_agrees, assert_matches_reference, parse_model, reference_session, run_reference
-
-
-def noise(shape, seed=0):
-    return np.random.default_rng(seed).normal(0, 1, shape).astype(np.float32)
 
 
 def build(body, inputs, constants, outputs="y"):
@@ -18,13 +15,13 @@ def build(body, inputs, constants, outputs="y"):
     results = ", ".join(f"float[] {name}" for name in outputs)
     model = parse_model(f"g ({ports}) => ({results}) {{ {body.replace(';', chr(10))} }}")
     for seed, (name, value) in enumerate(constants.items()):
-        array = np.array(value, np.int64) if isinstance(value, list) else noise(value, 10 + seed)
+        array = np.array(value, np.int64) if isinstance(value, list) else normal(*value, seed=10 + seed)
         model.graph.initializer.append(numpy_helper.from_array(array, name))
     return model
 
 
 def kernels(body, inputs, constants, outputs="y"):
-    feeds = {name: noise(shape, seed) for seed, (name, shape) in enumerate(inputs.items())}
+    feeds = {name: normal(*shape, seed=seed) for seed, (name, shape) in enumerate(inputs.items())}
     program = assert_matches_reference(build(body, inputs, constants, outputs), feeds)
     return sorted(set(program.summary()["methods"][0]["kernels"]) - {"Copy"})
 
@@ -54,9 +51,9 @@ def test_a_grouped_linear_layer_is_one_step_at_any_size():
     assert program.summary()["methods"][0]["kernels"] == {"Conv": 1}
     instance, reference = program.instance(), reference_session(model)
     for size in (1, 1), (2, 9), (3, 1):
-        feeds = {"x": noise((*size, 4, 6))}
+        feeds = {"x": normal(*size, 4, 6)}
         assert_agrees(instance.run(feeds), run_reference(reference, feeds), 1e-4)
-    assert instance.run({"x": noise((2, 0, 4, 6))})["y"].shape == (2, 0, 20)
+    assert instance.run({"x": normal(2, 0, 4, 6)})["y"].shape == (2, 0, 20)
 
 
 @pytest.mark.parametrize(
@@ -140,4 +137,4 @@ def test_sliding_windows_are_read_in_place(places, is_view):
 def test_a_window_past_the_end_is_still_an_error():
     model = build("y = Gather(x, places)", {"x": ("N",)}, {"places": [[0, 1], [1, 2]]})
     with pytest.raises(ferrule.Error, match="out of range"):
-        ferrule.compile(model).instance().run([noise(2)])
+        ferrule.compile(model).instance().run([normal(2)])

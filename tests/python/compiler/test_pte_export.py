@@ -9,6 +9,7 @@ import pytest
 from pte_graphs import JUMPS, bounded_case
 
 import ferrule
+from seeded import seeds
 from support import (
     ACCUMULATE,
     AFFINE,
@@ -20,7 +21,7 @@ from support import (
     parse_model,
 )
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:40").split(":")))
+SEEDS = seeds(40)
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -3,17 +3,16 @@
 FERRULE_GRAPH_SEEDS=1000:5000 tries those seeds in place of the usual few.
 """
 
-import os
-
 import numpy as np
 import onnx.printer
 import pytest
 from random_models import random_case
 
 import ferrule
+from seeded import seeds
 from support import assert_agrees
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:60").split(":")))
+SEEDS = seeds(60)
 
 
 def call(instance, inputs, state):

@@ -1,6 +1,5 @@
 """Random networks that are wide enough for Winograd, bands and the narrow kernels, among views and joins."""
 
-import os
 import random
 
 import numpy as np
@@ -9,9 +8,10 @@ from onnx.helper import make_node
 
 import ferrule
 from quantised_support import build
+from seeded import seeds
 from support import assert_agrees, reference_session, run_reference
 
-SEEDS = range(*map(int, os.environ.get("FERRULE_GRAPH_SEEDS", "0:40").split(":")))
+SEEDS = seeds(40)
 TOLERANCES = {"fp32": 1e-4, "fp16": 5e-3, "bf16": 3e-2, "int8": 8e-2}
 
 

@@ -11,9 +11,9 @@ from quantised_support import (
     assert_gives,
     codes,
     one_node,
-    reals,
     scales,
 )
+from seeded import reals
 from support import reference_session, run_reference
 
 each_byte_type = pytest.mark.parametrize("dtype", BYTE_TYPES)

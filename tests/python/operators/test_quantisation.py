@@ -16,10 +16,10 @@ from quantised_support import (
     build,
     codes,
     one_node,
-    reals,
     run,
     scales,
 )
+from seeded import reals
 from support import parse_model
 
 SHAPE = (3, 7, 5)
