@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +73,10 @@ def floats(*values):
     return np.array(values, np.float32)
 
 
+def integers(*values: int) -> np.ndarray:
+    return np.array(values, np.int64)
+
+
 def parse_model(text, opset=18):
     """A model from ONNX's text syntax. The text may leave out the header."""
     header = "" if text.lstrip().startswith("<") else f'<ir_version: 10, opset_import: ["" : {opset}]>'
@@ -130,6 +135,17 @@ def assert_matches_reference(model, inputs, tolerance=1e-4, **options):
     program = ferrule.compile(model, **options)
     assert_agrees(program.instance().run(inputs), run_reference(reference_session(model), inputs), tolerance)
     return program
+
+
+def flops_share(program: ferrule.Program, backend: str) -> float:
+    return program.summary()["backends"].get(backend, {}).get("flops_share", 0)
+
+
+def wait_until(condition: Callable[[], object], seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
 
 
 def assert_safe_on_a_terminal(text):

@@ -7,7 +7,6 @@ import re
 import resource
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +29,7 @@ from support import (
     run_command,
     run_reference,
     save_model,
+    wait_until,
 )
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -292,8 +292,7 @@ def test_an_interrupt_leaves_nothing():
     with subprocess.Popen([command_path(), *arguments(SHAPER, audio="-")], stdin=subprocess.PIPE) as process:
         process.stdin.write(sound[:200_000])
         process.stdin.flush()
-        while len(os.listdir()) < 3 and process.poll() is None:
-            time.sleep(0.01)
+        wait_until(lambda: len(os.listdir()) >= 3 or process.poll() is not None)
         process.terminate()
         process.communicate(sound[200_000:])
     assert process.returncode == -signal.SIGTERM

@@ -1,7 +1,6 @@
 """An instance starts no more threads than can run, and they sleep between calls."""
 
 import os
-import time
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 import ferrule
 import ferrule.ort
-from support import with_weights
+from support import wait_until, with_weights
 
 PRODUCT = with_weights("g (float[N, 256] x) => (float[N, 256] y) { y = MatMul(x, w) }", w=(256, 256))
 X = np.ones((256, 256), np.float32)
@@ -39,7 +38,4 @@ def test_threads_keep_to_the_affinity(cores):
 def test_an_idle_worker_sleeps():
     instance, (worker,) = with_its_threads(lambda: ferrule.compile(PRODUCT).instance(threads=2))
     instance.run([X])
-    deadline = time.monotonic() + 60
-    while "State:\tS" not in (worker / "status").read_text():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_until(lambda: "State:\tS" in (worker / "status").read_text())

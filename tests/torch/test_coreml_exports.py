@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import ferrule
+from coreml_export_support import exported
 from ferrule import ProgramBuilder, TensorSpec
-from ferrule._coreml import Predictor, can_run, validate
-from mil import Evaluator
+from ferrule._coreml import can_run
 from model_references import assert_calls_agree, minilm_calls, reference_calls
 from real_models import FOLDER_MODELS, folder_case, folder_groups, minilm_case
 from seeded import normal
@@ -28,12 +28,6 @@ STREAMING_MODELS = [name for name, group in folder_groups().items() if group == 
 HALF_TOLERANCE = 1e-2
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-
-def exported(source, **options):
-    ferrule.export(source, "m.mlpackage", **options)
-    validate("m.mlpackage")
-    return Predictor(Evaluator("m.mlpackage"))
 
 
 def exported_case(case, **options):

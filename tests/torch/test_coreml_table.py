@@ -7,8 +7,7 @@ import pytest
 from random_models import random_case
 
 import ferrule
-from ferrule._coreml import Predictor, validate
-from mil import Evaluator
+from coreml_export_support import exported
 from seeded import normal, seeds
 from support import CACHE, STATE, assert_agrees, floats, parse_model, with_weights
 
@@ -61,12 +60,6 @@ pytestmark = [
     pytest.mark.usefixtures("folder"),
     pytest.mark.filterwarnings("ignore:Core ML cannot fail a call"),
 ]
-
-
-def exported(model, **options):
-    ferrule.export(model, "m.mlpackage", **options)
-    validate("m.mlpackage")
-    return Predictor(Evaluator("m.mlpackage"))
 
 
 def bounded(model):

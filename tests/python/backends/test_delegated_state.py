@@ -1,11 +1,11 @@
 """State on a backend: in a fallback, between methods, and in a stream."""
 
-import os
 import sys
 
 import numpy as np
 import onnx
 import pytest
+from vulkan_support import NO_DRIVER
 
 import ferrule
 from support import (
@@ -27,7 +27,6 @@ from support import (
 pytestmark = pytest.mark.usefixtures("folder")
 
 NO_WORKER = "unix:nobody.sock"
-NO_DRIVER = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"], os.path.join(os.devnull, "none.json"))
 
 TWO_STATES = """
 two (float[2] x, float[2] sum_in, float[2] wave_in) => (float[2] y, float[2] sum_out, float[2] wave_out) {

@@ -5,8 +5,7 @@ FERRULE_GRAPH_SEEDS=1000:5000 tries those seeds in place of the usual few.
 
 import random
 
-from random_models import random_case
-from test_random_graphs import call
+from random_models import random_case, run_with_state
 
 import ferrule
 from seeded import seeds
@@ -28,7 +27,7 @@ def replay(seed, backend):
     program = ferrule.compile(case.model, optimize=draw.random() < 0.7, **options)
     instance = program.instance()
     for index in order:
-        outputs, reference = call(instance, case.calls[index], case.state), case.references[index]
+        outputs, reference = run_with_state(instance, case.calls[index], case.state), case.references[index]
         assert_agrees({name: outputs[name] for name in reference}, reference)
     return program.summary()["backends"].get(backend, {}).get("subgraphs", 0)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from remote_models import FIND, remote
-from workers import Cable, wait_until, worker, worker_chain
+from workers import Cable, worker, worker_chain
 
 import ferrule
 from ferrule._local_worker import local_worker, remote_depth
@@ -27,6 +27,7 @@ from support import (
     parse_model,
     reference_session,
     run_reference,
+    wait_until,
     with_weights,
 )
 

@@ -21,10 +21,10 @@ from remote_models import (
     remote,
 )
 from wire import GET_STATE, HELLO, LOAD, NOTICE, RUN, Message, Relay, tensor
-from workers import Cable, wait_until, worker
+from workers import Cable, worker
 
 import ferrule
-from support import AFFINE, HOSTILE_NAME, assert_safe_on_a_terminal, floats, parse_model
+from support import AFFINE, HOSTILE_NAME, assert_safe_on_a_terminal, floats, parse_model, wait_until
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -46,15 +46,9 @@ def assert_state_is_lost(instance):
             use(instance)
 
 
-@pytest.fixture(scope="module")
-def running():
-    with worker() as running:
-        yield running
-
-
 @pytest.fixture
-def relay(running):
-    with Relay(running.address) as relay:
+def relay(shared_worker):
+    with Relay(shared_worker.address) as relay:
         yield relay
 
 

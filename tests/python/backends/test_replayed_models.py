@@ -5,7 +5,7 @@ import pytest
 import ferrule
 from model_references import CALLS, assert_calls_agree, assert_calls_agree_with_state_kept, minilm_calls
 from real_models import FOLDER_MODELS, every_folder_model, folder_case, minilm_case
-from support import assert_agrees, available
+from support import assert_agrees, available, flops_share
 
 pytestmark = pytest.mark.filterwarnings("ignore:the backend .* took nothing")
 
@@ -13,10 +13,6 @@ MODELS = every_folder_model() or FOLDER_MODELS
 SLOW_ON_LAVAPIPE = 1e8
 """FLOPs that take it seconds."""
 IMAGE_MODELS = ["fastestdet", "ppocr_cls", "ppocr_rec", "vittrack", "yolox_nano", "yunet"]
-
-
-def share_of(backend, program):
-    return program.summary()["backends"].get(backend, {}).get("flops_share", 0)
 
 
 def fixed_shapes(case):
@@ -35,10 +31,10 @@ def test_a_model_agrees_as_it_comes_and_with_all_that_can_be_delegated(name, bac
     pinned = ferrule.compile(
         case.path, shapes=fixed_shapes(case), state=case.state, place={"*": f"{backend}?"}
     )
-    assert backend != "remote" or share_of(backend, plain) == 1
+    assert backend != "remote" or flops_share(plain, backend) == 1
     assert backend in pinned.summary()["backends"]
     if backend == "vulkan" and not case.state and pinned.summary()["methods"][0]["flops"] > SLOW_ON_LAVAPIPE:
-        assert share_of(backend, plain) > 0
+        assert flops_share(plain, backend) > 0
         assert_calls_agree(plain.instance(), name, calls=1)
         return
     # Without state, a third call does nothing that the second did not.
@@ -51,7 +47,7 @@ def test_a_model_agrees_as_it_comes_and_with_all_that_can_be_delegated(name, bac
 @pytest.mark.parametrize("name", IMAGE_MODELS)
 def test_a_backend_takes_most_of_an_image_model_unpinned(name, backend):
     case = available(folder_case, name)
-    assert share_of(backend, ferrule.compile(case.path, shapes=fixed_shapes(case), backend=backend)) > 0.5
+    assert flops_share(ferrule.compile(case.path, shapes=fixed_shapes(case), backend=backend), backend) > 0.5
 
 
 def test_minilm_compiled_once_agrees_at_several_sizes(backend):

@@ -1,14 +1,13 @@
 """Whole models on Vulkan: shares, changing shapes, state, precision, bad input and devices."""
 
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from random_models import random_case
-from vulkan_support import Graph, compile_whole
+from random_models import random_case, run_with_state
+from vulkan_support import NO_DRIVER, Graph, compile_whole
 
 import ferrule
 from architectures import mobilenet_v2, resnet18
@@ -24,6 +23,7 @@ from support import (
     available,
     command_error,
     floats,
+    flops_share,
     parse_model,
     reference_session,
     run_command,
@@ -32,11 +32,6 @@ from support import (
 )
 
 SEEDS = seeds(30)
-NO_DRIVER = {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
-
-
-def share_of(program):
-    return program.summary()["backends"]["vulkan"]["flops_share"]
 
 
 def test_these_tests_run_under_the_validation_layers():
@@ -45,7 +40,7 @@ def test_these_tests_run_under_the_validation_layers():
 
 @pytest.mark.parametrize("name", ["yolox_nano", "yunet"])
 def test_takes_most_of_a_detector(name):
-    assert share_of(ferrule.compile(available(folder_case, name).path, backend="vulkan")) >= 0.9
+    assert flops_share(ferrule.compile(available(folder_case, name).path, backend="vulkan"), "vulkan") >= 0.9
 
 
 @pytest.mark.parametrize("architecture", [mobilenet_v2, resnet18])
@@ -90,12 +85,7 @@ def test_a_random_graph_agrees_with_the_reference(seed):
         case.model, dims=case.dims, state=case.state, place={"*": "vulkan?"}
     ).instance()
     for index in [*range(len(case.calls)), 0]:
-        inputs, reference = dict(case.calls[index]), case.references[index]
-        if case.state:
-            instance.state = {name: inputs.pop(name) for name in case.state.values()}
-        outputs = instance.run(inputs) | {
-            output: instance.state[name] for output, name in (case.state or {}).items()
-        }
+        outputs, reference = run_with_state(instance, case.calls[index], case.state), case.references[index]
         assert_agrees({name: outputs[name] for name in reference}, reference)
 
 
@@ -166,7 +156,7 @@ def test_what_it_refuses_runs_on_the_cpu():
     g.output("Sqrt", g.step("Abs", y))
     program = ferrule.compile(g.model(), backend="vulkan")
     assert "it has no float64" in json.dumps(program.summary())
-    assert 0.9 < share_of(program) < 1
+    assert 0.9 < flops_share(program, "vulkan") < 1
     assert_agrees(program.instance().run(g.feeds), g.reference(), 1e-3)
 
 

@@ -10,14 +10,10 @@ from vulkan_support import Graph
 
 import ferrule
 from seeded import reals
-from support import assert_agrees
+from support import assert_agrees, integers
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 SPECIAL = np.array([0, 1, 0.5, 1.5, 2.5, 88.5, 89.3, 1e30, 3.4e38, np.inf, np.nan], np.float32)
-
-
-def ints(*values):
-    return np.array(values, np.int64)
 
 
 def extremes(dtype):
@@ -92,15 +88,15 @@ def test_resizes():
     for mode, place in itertools.product(["nearest", "linear", "cubic"], places):
         rule = {"mode": mode, "coordinate_transformation_mode": place}
         g.output("Resize", x, "", np.float32([1, 1, 2, 1.5]), **rule)
-        g.output("Resize", x, "", "", ints(1, 3, 5, 23), **rule)
-    g.output("Resize", x, "", "", ints(1, 3, 3, 4), mode="linear", antialias=1)
+        g.output("Resize", x, "", "", integers(1, 3, 5, 23), **rule)
+    g.output("Resize", x, "", "", integers(1, 3, 3, 4), mode="linear", antialias=1)
     crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 9.0}
     g.output(
         "Resize",
         x,
         np.float32([0, 0, -0.2, 0.3, 1, 1, 0.8, 1.4]),
         "",
-        ints(1, 3, 6, 6),
+        integers(1, 3, 6, 6),
         mode="linear",
         **crop,
     )
@@ -111,7 +107,7 @@ def test_reductions_softmax_and_norms():
     g = Graph()
     for shape in [(3, 5, 1), (2, 67, 9), (3, 2, 515), (1, 2, 20011)]:
         x = g.input(reals(*shape))
-        for axes in [ints(2), ints(1), ints(0, 2), ints(0, 1, 2)]:
+        for axes in [integers(2), integers(1), integers(0, 2), integers(0, 1, 2)]:
             for op in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"):
                 g.output(op, x, axes)
         for axis in (1, 2):
@@ -121,8 +117,8 @@ def test_reductions_softmax_and_norms():
                 g.output(op, g.step("Round", x), axis=axis, select_last_index=last)
         g.output("LayerNormalization", x, reals(shape[2]), reals(shape[2], seed=1))
         g.output("InstanceNormalization", x, reals(shape[1]), reals(shape[1], seed=1))
-    g.output("ReduceProd", g.input(reals(4, 9)), ints(1))
-    g.output("ReduceSum", g.input(reals(4, 0)), ints(1))
+    g.output("ReduceProd", g.input(reals(4, 9)), integers(1))
+    g.output("ReduceSum", g.input(reals(4, 0)), integers(1))
     g.check()
 
 
@@ -145,15 +141,15 @@ def test_data_movement(dtype):
     array = np.random.default_rng(0).integers(0, 2 if dtype is np.bool_ else 200, (3, 5, 7)).astype(dtype)
     x = g.input(array * (2**40 + 1) if dtype is np.int64 else array)
     g.output("Concat", g.step("Transpose", x, perm=[0, 2, 1]), g.input(array.reshape(3, 7, 5)), axis=1)
-    g.output("Slice", x, ints(-1, 1), ints(-9, 6), ints(1, 2), ints(-2, 3))
-    g.output("Gather", x, g.input(ints(0, -5, 4, 2).reshape(2, 2)), axis=1)
+    g.output("Slice", x, integers(-1, 1), integers(-9, 6), integers(1, 2), integers(-2, 3))
+    g.output("Gather", x, g.input(integers(0, -5, 4, 2).reshape(2, 2)), axis=1)
     g.output("Gather", x, g.input(np.int32([6, -1])), axis=2)
-    g.output("GatherND", x, g.input(ints(0, 1, 6, -1, 4, 0).reshape(2, 3)))
+    g.output("GatherND", x, g.input(integers(0, 1, 6, -1, 4, 0).reshape(2, 3)))
     if dtype is not np.bool_:
         g.output("Where", g.input(reals(5, 1) > 0), x, array[0, 0])
     if dtype is not np.float16:
         for mode in ("constant", "edge", "reflect", "wrap"):
-            g.output("Pad", x, ints(0, 2, 3, 1, 0, 4), array[0, 0, 1], mode=mode)
+            g.output("Pad", x, integers(0, 2, 3, 1, 0, 4), array[0, 0, 1], mode=mode)
     g.check()
 
 
@@ -228,7 +224,7 @@ def test_casts_are_exact():
     numbers = np.concatenate([numbers, -numbers])
     with np.errstate(over="ignore"):
         sources = [numbers, numbers.astype(np.float16), np.array([True, False]), *map(extremes, INTEGERS)]
-    for array in [*sources, ints(2**24 + 1, 2**24 + 3, 2**40 + 2**16 + 1)]:
+    for array in [*sources, integers(2**24 + 1, 2**24 + 3, 2**40 + 2**16 + 1)]:
         x = g.input(array)
         for dtype in {np.float32, np.float16, np.bool_, *INTEGERS} - {array.dtype.type}:
             g.output("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

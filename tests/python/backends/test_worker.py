@@ -14,22 +14,16 @@ import pytest
 import wire
 from remote_models import ENDLESS, ONE_TURN, SPIN, assert_computes, assert_serves, count, counter, remote
 from wire import CREATE, GET_STATE, HELLO, LOAD, NOTICE, RUN, SET_STATE, Client, tensor
-from workers import Cable, wait_until, worker
+from workers import Cable, worker
 
 import ferrule
-from support import ACCUMULATE, AFFINE, STATE, command_error, floats, parse_model
+from support import ACCUMULATE, AFFINE, STATE, command_error, floats, parse_model, wait_until
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 FILL = "fill (int64[1] size) => (float[N] y) { y = ConstantOfShape<value = float[1] {1}>(size) }"
 
 ENDLESS_INPUTS = struct.pack("<IIq", 7, 0, 2**62) + tensor([0])
-
-
-@pytest.fixture(scope="module")
-def running():
-    with worker() as running:
-        yield running
 
 
 def assert_is_dropped(client, words):
@@ -164,19 +158,19 @@ def test_nothing_large_is_accepted_before_the_token(kind, words):
         (lambda client: client.message(RUN).encode(session=client.session ^ 1), "session has ended"),
     ],
 )
-def test_a_client_that_breaks_the_framing_is_dropped_alone(running, data, words):
-    other = counter(running.address)
-    with Client(running.address) as client:
+def test_a_client_that_breaks_the_framing_is_dropped_alone(shared_worker, data, words):
+    other = counter(shared_worker.address)
+    with Client(shared_worker.address) as client:
         client.greet()
         client.send(data(client))
         assert_is_dropped(client, words)
     assert count(other) == 1
 
 
-def test_a_malformed_request_is_an_error_that_changes_nothing(running):
+def test_a_malformed_request_is_an_error_that_changes_nothing(shared_worker):
     program = remote(ACCUMULATE, state=STATE)
     slot = struct.pack("<Q", 0)
-    with Client(running.address) as client:
+    with Client(shared_worker.address) as client:
         client.start(ferrule.compile(parse_model(ACCUMULATE), state=STATE))
         for kind, payload in [
             (RUN, b""),
@@ -204,10 +198,10 @@ def test_a_malformed_request_is_an_error_that_changes_nothing(running):
         assert client.ask(GET_STATE, slot).payload == tensor([1, 2])
 
 
-def test_a_damaged_program_is_refused_or_runs_unchanged(running):
+def test_a_damaged_program_is_refused_or_runs_unchanged(shared_worker):
     program = bytes(ferrule.compile(parse_model(AFFINE)))
     generator = random.Random(0)
-    with Client(running.address) as client:
+    with Client(shared_worker.address) as client:
         client.greet()
         for place in generator.sample(range(len(program)), 200):
             damaged = bytearray(program)

@@ -3,7 +3,6 @@
 FERRULE_GRAPH_SEEDS=1000:5000 tries those seeds in place of the usual few.
 """
 
-import ctypes
 import os
 import random
 import re
@@ -13,13 +12,14 @@ import numpy as np
 import onnx
 import pytest
 from random_models import random_case
+from wire import xxh3
 from xnnpack_models import random_chain
 
 import ferrule
 from architectures import mobilenet_v2, resnet18
 from real_models import folder_case
 from seeded import seeds
-from support import assert_agrees, available, parse_model, reference_session, run_reference
+from support import assert_agrees, available, flops_share, parse_model, reference_session, run_reference
 
 SEEDS = seeds(40)
 EVERY_NODE = {"*": "xnnpack"}
@@ -51,10 +51,6 @@ def assert_calls_agree(program, model, *calls, threads=1):
     instance, session = program.instance(threads=threads), reference_session(model)
     for inputs in calls or [noise(model)]:
         assert_agrees(instance.run(inputs), run_reference(session, inputs))
-
-
-def share(program):
-    return program.summary()["backends"]["xnnpack"]["flops_share"]
 
 
 def resize(x, attributes, scales="", sizes=""):
@@ -173,7 +169,7 @@ def test_a_near_miss_is_refused_with_its_reason(inputs, body, reason):
 def test_it_takes_most_of_a_detector(name):
     case = available(folder_case, name)
     program = ferrule.compile(case.path, backend="xnnpack")
-    assert share(program) >= 0.9
+    assert flops_share(program, "xnnpack") >= 0.9
     assert_calls_agree(program, case.path, case.inputs(np.random.default_rng(0)), threads=2)
 
 
@@ -181,7 +177,7 @@ def test_it_takes_most_of_a_detector(name):
 def test_it_takes_a_classifier_whole_at_any_size_and_stores_its_weights_once(build):
     model = build("N", "S")
     program = ferrule.compile(model, backend="xnnpack")
-    assert share(program) == 1
+    assert flops_share(program, "xnnpack") == 1
     assert program.summary()["backends"]["xnnpack"]["subgraphs"] == 1
     assert len(bytes(program)) < 1.05 * model.ByteSize()
     assert_calls_agree(program, model, noise(model, N=1, S=224), noise(model, N=3, S=33))
@@ -278,11 +274,9 @@ def test_a_random_graph_agrees(seed):
 
 def sealed(file):
     """With the checksums that its contents have: see format/header.h."""
-    checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
-    checksum.argtypes, checksum.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
     start, count = struct.unpack_from("<QQ", file, 32)
-    struct.pack_into("<Q", file, 48, checksum(bytes(file[start : start + count]), count))
-    struct.pack_into("<Q", file, 16, checksum(bytes(file[24:start]), start - 24))
+    struct.pack_into("<Q", file, 48, xxh3(file[start : start + count]))
+    struct.pack_into("<Q", file, 16, xxh3(file[24:start]))
     return bytes(file)
 
 

@@ -1,5 +1,7 @@
 """Comparing the Vulkan backend with an oracle, and proving that it did the work."""
 
+import os
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -11,6 +13,7 @@ VALIDATION = {
     "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
 }
+NO_DRIVER = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"], os.devnull)
 VALIDATION_ERROR = "Validation Error"
 """How each of their findings begins, on standard output."""
 

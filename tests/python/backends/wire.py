@@ -23,8 +23,12 @@ _xxh3 = ctypes.CDLL(ctypes.util.find_library("xxhash")).XXH3_64bits
 _xxh3.argtypes, _xxh3.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
 
 
+def xxh3(data):
+    return _xxh3(bytes(data), len(data))
+
+
 def checksum(data):
-    return _xxh3(data, len(data)) & 0xFFFFFFFF
+    return xxh3(data) & 0xFFFFFFFF
 
 
 @dataclasses.dataclass

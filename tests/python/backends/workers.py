@@ -7,7 +7,6 @@ import select
 import subprocess
 import tempfile
 import threading
-import time
 import tty
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,13 +63,6 @@ def worker_chain(depth, *flags):
         for _ in range(depth - 1):
             first = stack.enter_context(worker(*flags, "--remote", first.address))
         yield first
-
-
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
 
 
 class Cable:

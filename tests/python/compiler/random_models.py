@@ -114,3 +114,11 @@ def random_case(seed, has_positions_as_inputs=True):
         {name: (min(sizes[name]), max(sizes[name]) + g.choose(0, 3)) for name in named if g.chance(bounded)},
         state,
     )
+
+
+def run_with_state(instance, inputs, state):
+    """Runs one call, with the state set from `inputs` and returned among the outputs."""
+    if state:
+        instance.state = {name: inputs[name] for name in state.values()}
+    outputs = instance.run({name: array for name, array in inputs.items() if name not in state.values()})
+    return outputs | {output: instance.state[name] for output, name in state.items()}

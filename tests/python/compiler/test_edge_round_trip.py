@@ -1,7 +1,5 @@
 """A graph that is written in the edge dialect, and read back, gives what ONNX Runtime gives for the first."""
 
-from pathlib import Path
-
 import graphs
 import onnx
 import pytest
@@ -15,7 +13,6 @@ from support import ACCUMULATE, CACHE, HOSTILE_NAME, STATE, assert_agrees, asser
 from support import parse_model as parse
 
 SEEDS = seeds(40)
-CORNERS = sorted((Path(graphs.__file__).parent / "corners").glob("*.onnxtxt"))
 
 
 def round_trip(model, portable_only=False, **options):
@@ -32,7 +29,7 @@ def test_a_random_graph_comes_back(seed):
         assert_agrees({name: outputs[name] for name in reference}, reference)
 
 
-@pytest.mark.parametrize("path", CORNERS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", graphs.CORNERS, ids=lambda path: path.stem)
 def test_a_corner_comes_back(path):
     model = onnx.parser.parse_model(path.read_text())
     feeds = graphs.noise(model)

@@ -4,11 +4,7 @@ import numpy as np
 import pytest
 
 import ferrule
-from support import assert_agrees, floats, parse_model, reference_session, run_reference
-
-
-def integers(*values):
-    return np.array(values, np.int64)
+from support import assert_agrees, floats, integers, parse_model, reference_session, run_reference
 
 
 def assert_calls_agree(text, calls, **options):

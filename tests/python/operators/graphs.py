@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ import support
 Array = NDArray[Any]
 Feeds = Mapping[str, Array]
 Oracle = Callable[[onnx.ModelProto, Feeds], Sequence[Array]]
+
+CORNERS = sorted((Path(__file__).parent / "corners").glob("*.onnxtxt"))
 
 
 def parse(text: str, opset: int = 21) -> onnx.ModelProto:

@@ -4,9 +4,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from graphs import assert_agrees
-
-CORNERS = sorted((Path(__file__).parent / "corners").glob("*.onnxtxt"))
+from graphs import CORNERS, assert_agrees
 
 
 @pytest.mark.parametrize("path", CORNERS, ids=lambda path: path.stem)

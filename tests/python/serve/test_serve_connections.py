@@ -13,7 +13,6 @@ import pytest
 from servers import (
     AFFINE_ANSWER,
     AFFINE_REQUEST,
-    eventually,
     infer_message,
     json_input,
     message,
@@ -25,7 +24,7 @@ from servers import (
 from tritonclient.utils import InferenceServerException
 
 from serve_soak import KINDS, soak
-from support import AFFINE, affine, command_error, command_path, floats
+from support import AFFINE, affine, command_error, command_path, floats, wait_until
 
 BODY = json.dumps(AFFINE_REQUEST).encode()
 GOOD = infer_message("affine", BODY)
@@ -72,7 +71,7 @@ def test_a_client_that_sends_far_too_much_still_sees_why(server):
 def test_large_bodies_share_a_limit_that_spares_small_ones(server):
     large = infer_message("affine", BODY.ljust(90_000))
     with server.connect(large[:-1]) as holder:
-        eventually(lambda: server.metric("body_bytes") == 89_999)
+        wait_until(lambda: server.metric("body_bytes") == 89_999)
         assert "--max-bodies" in server.send(large).error(503)
         assert server.infer("affine", BODY.ljust(64_000)).data() == AFFINE_ANSWER
         holder.sendall(large[-1:])
@@ -158,7 +157,7 @@ def test_past_the_limit_a_connection_is_refused_until_an_idle_one_can_go(program
     with serving(program, "--max-connections", 2) as server, contextlib.ExitStack() as stack:
         idle = [stack.enter_context(server.connect()) for _ in range(8)]
         assert "--max-connections is 2" in read_answer(idle[-1]).error(503)
-        eventually(lambda: server.send(GOOD).status == 200)
+        wait_until(lambda: server.send(GOOD).status == 200)
         assert is_closed(idle[0])
 
 
@@ -233,7 +232,7 @@ def test_a_signal_finishes_the_requests_in_hand(program, name):
         server.connect(GOOD[:-5]) as arriving,
     ):
         server.process.send_signal(getattr(signal, name))
-        eventually(lambda: refuses_connections(server))
+        wait_until(lambda: refuses_connections(server))
         assert is_closed(idle)
         arriving.sendall(GOOD[-5:])
         assert read_answer(queued).data() == AFFINE_ANSWER

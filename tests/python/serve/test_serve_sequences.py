@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from servers import eventually, json_input, save_program, serving, triton_run
+from servers import json_input, save_program, serving, triton_run
 
 from real_models import folder_case
-from support import LOOKUP, STATE, assert_agrees, available, reference_session, run_reference
+from support import LOOKUP, STATE, assert_agrees, available, reference_session, run_reference, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -68,5 +68,5 @@ def test_the_limit_on_open_sequences(program):
 def test_an_idle_sequence_ends(program):
     with serving(program, "--sequence-timeout", 0.05) as server:
         assert step(server, 1, start=True).data() == [11]
-        eventually(lambda: server.metric("open_sequences") == 0)
+        wait_until(lambda: server.metric("open_sequences") == 0)
         assert "idle for 0.05 s" in step(server, 1).error()
