@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import ferrule
-from real_models import Case, folder_case, folder_groups
+from real_models import Case, folder_case, folder_models_in
 
 ROUNDS = 15
 # A float32 is denormal from 1.2e-38 down to 1.4e-45, and its square from 1.1e-19.
@@ -21,8 +21,7 @@ def calls_of(case: Case, gains: Any) -> list[dict[str, Any]]:
     return [
         {
             name: (x.astype(np.float64) * gain).astype(x.dtype) if "range" in case.ports[name] else x
-            for name, x in case.inputs(rng).items()
-            if name not in case.state.values()
+            for name, x in case.without_state(case.inputs(rng)).items()
         }
         for gain in gains
     ]
@@ -57,7 +56,7 @@ def measure(name: str) -> None:
 
 def main() -> int:
     print(ROW.format("model", "noise", "fading", "fading / noise", "worst stretch", "with denormals kept"))
-    names = [name for name, group in folder_groups().items() if group == "streaming"]
+    names = folder_models_in("streaming")
     for name in names:
         measure(name)
     if not names:

@@ -26,6 +26,14 @@ class Case:
     state: dict[str, str] = field(default_factory=dict)
     tolerance: float = 1e-4
 
+    @property
+    def shapes(self) -> dict[str, list[int]]:
+        return {name: port["shape"] for name, port in self.ports.items()}
+
+    def without_state(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """What is left for a call where the instance keeps the state."""
+        return {name: x for name, x in inputs.items() if name not in self.state.values()}
+
     def inputs(self, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
         """One call's inputs, with the state where it starts."""
         arrays = {}
@@ -51,6 +59,10 @@ def folder_groups() -> dict[str, str]:
         return {}
     files = sorted(Path(os.environ["FERRULE_MODELS"]).glob("*/case.json"))
     return {file.parent.name: json.loads(file.read_text())["group"] for file in files}
+
+
+def folder_models_in(*groups: str) -> list[str]:
+    return [name for name, group in folder_groups().items() if group in groups]
 
 
 def every_folder_model() -> list[str]:

@@ -48,9 +48,7 @@ def assert_calls_agree(instance, name, calls=CALLS):
 def assert_calls_agree_with_state_kept(instance, name, calls=CALLS):
     case = folder_case(name)
     for inputs, expected in reference_calls(name)[:calls]:
-        outputs = instance.run(
-            {key: value for key, value in inputs.items() if key not in case.state.values()}
-        )
+        outputs = instance.run(case.without_state(inputs))
         assert not outputs.keys() & case.state.keys()
         outputs |= {source: instance.state[into] for source, into in case.state.items()}
         assert_agrees({key: outputs[key] for key in expected}, expected, case.tolerance)

@@ -40,7 +40,7 @@ def test_model_compiled_with_no_flags_agrees(name, instantiate):
 @pytest.mark.parametrize("with_shapes", [False, True])
 def test_every_model_agrees_with_and_without_shapes(name, with_shapes):
     case = available(folder_case, name)
-    shapes = {key: port["shape"] for key, port in case.ports.items()} if with_shapes else None
+    shapes = case.shapes if with_shapes else None
     assert_calls_agree(ferrule.compile(case.path, shapes=shapes).instance(), name)
 
 

@@ -9,10 +9,10 @@ import pytest
 import ferrule
 from pte_files import Blob, Method, data_file, program
 from pte_programs import PROGRAMS, delegated, noise
-from real_models import folder_case, folder_groups
+from real_models import folder_case, folder_models_in
 from support import assert_agrees, assert_safe_on_a_terminal, available, command_error, floats, run_command
 
-PTE_MODELS = [name for name, group in folder_groups().items() if group == "pte"] or ["pte_fx_add"]
+PTE_MODELS = folder_models_in("pte") or ["pte_fx_add"]
 
 
 def outputs(*arrays):

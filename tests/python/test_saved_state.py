@@ -8,7 +8,7 @@ STATEFUL = [name for name in every_folder_model() if folder_case(name).state]
 
 
 def feeds_of(case, rng):
-    return {name: value for name, value in case.inputs(rng).items() if name not in case.state.values()}
+    return case.without_state(case.inputs(rng))
 
 
 @pytest.mark.parametrize("name", STATEFUL)

@@ -99,11 +99,10 @@ def errors_by_call(got, expected):
 @pytest.mark.parametrize("name", FEEDS)
 def test_outputs_and_state_stay_close(name):
     case = available(folder_case, name)
-    shapes = {key: port["shape"] for key, port in case.ports.items()}
-    instance = ferrule.compile(case.path, shapes=shapes, state=case.state).instance()
+    instance = ferrule.compile(case.path, shapes=case.shapes, state=case.state).instance()
     session = reference_session(case.path)
     names = [output.name for output in session.get_outputs()]
-    state = {into: np.zeros(shapes[into], np.float32) for into in case.state.values()}
+    state = {into: np.zeros(case.shapes[into], np.float32) for into in case.state.values()}
     errors, levels, feeds = {key: [] for key in names}, [], FEEDS[name]()
     while chunk := list(itertools.islice(feeds, CALLS_IN_CHUNK)):
         expected, got = [], []

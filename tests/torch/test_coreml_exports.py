@@ -8,7 +8,7 @@ from coreml_export_support import exported
 from ferrule import ProgramBuilder, TensorSpec
 from ferrule._coreml import can_run
 from model_references import assert_calls_agree, minilm_calls, reference_calls
-from real_models import FOLDER_MODELS, folder_case, folder_groups, minilm_case
+from real_models import FOLDER_MODELS, folder_case, folder_models_in, minilm_case
 from seeded import normal
 from support import (
     AFFINE,
@@ -23,15 +23,15 @@ from support import (
     save_model,
 )
 
-MODELS = [name for name, group in folder_groups().items() if group in ("streaming", "small", "tiny")]
-STREAMING_MODELS = [name for name, group in folder_groups().items() if group == "streaming"]
+MODELS = folder_models_in("streaming", "small", "tiny")
+STREAMING_MODELS = folder_models_in("streaming")
 HALF_TOLERANCE = 1e-2
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
 def exported_case(case, **options):
-    return exported(case.path, shapes={name: port["shape"] for name, port in case.ports.items()}, **options)
+    return exported(case.path, shapes=case.shapes, **options)
 
 
 @pytest.mark.parametrize("name", MODELS or FOLDER_MODELS)

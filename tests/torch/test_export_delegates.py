@@ -17,8 +17,7 @@ def is_convolution(name):
 @pytest.mark.parametrize("name", ["nafx", "yunet"])
 def test_convolutions_are_delegated(folder, name, backend):
     case = available(folder_case, name)
-    shapes = {input_name: port["shape"] for input_name, port in case.ports.items()}
-    report = ferrule.export(case.path, "m.pte", backend=backend, shapes=shapes)
+    report = ferrule.export(case.path, "m.pte", backend=backend, shapes=case.shapes)
     assert {each.backend for each in report.subgraphs} == {DELEGATES[backend]}
     assert any(is_convolution(op) for each in report.subgraphs for op in each.operators)
     assert not any(map(is_convolution, report.operators))

@@ -4,11 +4,10 @@ import pytest
 
 from model_references import minilm_calls, reference_calls
 from pte_export_support import Exported
-from real_models import folder_case, folder_groups, minilm_case
+from real_models import folder_case, folder_groups, folder_models_in, minilm_case
 from support import assert_agrees, available, reference_session
 
-GROUPS = ("streaming", "small", "tiny")
-MODELS = [name for name, group in folder_groups().items() if group in GROUPS] or ["silero_vad"]
+MODELS = folder_models_in("streaming", "small", "tiny") or ["silero_vad"]
 SLOW_ON_PORTABLE_KERNELS = {"basic_pitch", "fastestdet", "ppocr_rec", "vittrack", "yolox_nano", "yunet"}
 CASES = [(name, None) for name in MODELS]
 CASES += [(name, "portable") for name in MODELS if name not in SLOW_ON_PORTABLE_KERNELS]
@@ -16,9 +15,8 @@ CASES += [(name, "portable") for name in MODELS if name not in SLOW_ON_PORTABLE_
 
 def exported_case(case, folder, **options):
     """With the names of its inputs, in the source's order."""
-    shapes = {name: port["shape"] for name, port in case.ports.items()}
     names = [each.name for each in reference_session(case.path).get_inputs()]
-    return Exported(case.path, folder, shapes=shapes, **options), names
+    return Exported(case.path, folder, shapes=case.shapes, **options), names
 
 
 @pytest.mark.parametrize(("name", "backend"), CASES)

@@ -18,10 +18,10 @@ import pte_files
 from executorch_exports import EXAMPLES, export_with_xnnpack
 from pte_exports import EXPORTS, Export, Module, accumulate, noise
 from pte_programs import PROGRAMS
-from real_models import folder_case, folder_groups
+from real_models import folder_case, folder_models_in
 from support import assert_agrees, available
 
-PTE_MODELS = [name for name, group in folder_groups().items() if group == "pte"] or ["pte_fx_add"]
+PTE_MODELS = folder_models_in("pte") or ["pte_fx_add"]
 
 
 def in_executorch(source, data_path=None):

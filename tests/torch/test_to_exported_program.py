@@ -112,7 +112,7 @@ def test_a_real_model_agrees_over_consecutive_calls(name):
     case = available(folder_case, name)
     module = ferrule.to_exported_program(case.path, state=case.state).module()
     for inputs, expected in reference_calls(name)[:4]:
-        outputs = iter(call(module, [x for key, x in inputs.items() if key not in case.state.values()]))
+        outputs = iter(call(module, case.without_state(inputs).values()))
         got = {
             key: getattr(module, case.state[key]).numpy() if key in case.state else next(outputs)
             for key in expected

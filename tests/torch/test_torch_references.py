@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import ferrule
-from real_models import folder_case, folder_groups
+from real_models import folder_case, folder_models_in
 from support import ACCUMULATE, STATE, available, run_command, save_model
 
 OLD_LAYOUT = "pte_fx_linear_old"
@@ -131,9 +131,7 @@ def test_a_file_that_executorch_no_longer_loads_cannot_be_checked():
         ferrule.check(available(folder_case, OLD_LAYOUT).path)
 
 
-@pytest.mark.parametrize(
-    "name", [n for n, group in folder_groups().items() if group == "pte" and n != OLD_LAYOUT]
-)
+@pytest.mark.parametrize("name", [name for name in folder_models_in("pte") if name != OLD_LAYOUT])
 def test_each_method_of_a_pte_file_is_checked_against_executorch(name):
     path = available(folder_case, name).path
     program = ferrule.compile(path)

@@ -15,10 +15,6 @@ SLOW_ON_LAVAPIPE = 1e8
 IMAGE_MODELS = ["fastestdet", "ppocr_cls", "ppocr_rec", "vittrack", "yolox_nano", "yunet"]
 
 
-def fixed_shapes(case):
-    return {name: port["shape"] for name, port in case.ports.items()}
-
-
 def plan_of(program):
     summary = program.summary()
     return summary["placement"], summary["methods"]
@@ -28,9 +24,7 @@ def plan_of(program):
 def test_a_model_agrees_as_it_comes_and_with_all_that_can_be_delegated(name, backend):
     case = available(folder_case, name)
     plain = ferrule.compile(case.path, backend=backend)
-    pinned = ferrule.compile(
-        case.path, shapes=fixed_shapes(case), state=case.state, place={"*": f"{backend}?"}
-    )
+    pinned = ferrule.compile(case.path, shapes=case.shapes, state=case.state, place={"*": f"{backend}?"})
     assert backend != "remote" or flops_share(plain, backend) == 1
     assert backend in pinned.summary()["backends"]
     if backend == "vulkan" and not case.state and pinned.summary()["methods"][0]["flops"] > SLOW_ON_LAVAPIPE:
@@ -47,7 +41,7 @@ def test_a_model_agrees_as_it_comes_and_with_all_that_can_be_delegated(name, bac
 @pytest.mark.parametrize("name", IMAGE_MODELS)
 def test_a_backend_takes_most_of_an_image_model_unpinned(name, backend):
     case = available(folder_case, name)
-    assert flops_share(ferrule.compile(case.path, shapes=fixed_shapes(case), backend=backend), backend) > 0.5
+    assert flops_share(ferrule.compile(case.path, shapes=case.shapes, backend=backend), backend) > 0.5
 
 
 def test_minilm_compiled_once_agrees_at_several_sizes(backend):
