@@ -5,7 +5,6 @@ import logging
 import statistics
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +16,7 @@ import transformers
 
 import ferrule
 from executorch_exports import EXAMPLES, Example, image_model
+from turns import Turns
 
 PEERS = ["torch", "executorch"]
 ROW = "{:<18}{:>11}{:>11}{:>12}{:>10}{:>12}{:>14}{:>9}  {}"
@@ -49,25 +49,16 @@ MODELS: dict[str, Callable[[], Example]] = {
 
 
 def pt2_over_onnx(example: Example, seconds: float) -> float:
-    """The time of a call from one file over that from the other, as a median of calls that take turns."""
+    """The time of a call from one file over that from the other."""
     module, inputs = example
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "model.pt2"), Path(folder, "model.onnx")
         torch.export.save(torch.export.export(module, inputs), files[0])
         torch.onnx.export(module, inputs, files[1], verbose=False)
-        instances = [ferrule.compile(file).instance() for file in files]
+        instances = {file.suffix: ferrule.compile(file).instance() for file in files}
     arrays = [each.numpy() for each in inputs]
-
-    def timed(instance: ferrule.Instance) -> float:
-        start = time.perf_counter()
-        instance.run(arrays)
-        return time.perf_counter() - start
-
-    ratios: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(ratios) < 10 or time.perf_counter() < deadline:
-        ratios.append(timed(instances[0]) / timed(instances[1]))
-    return statistics.median(ratios)
+    calls = {suffix: partial(instance.run, arrays) for suffix, instance in instances.items()}
+    return Turns(calls, seconds).ratio(".pt2", ".onnx")
 
 
 def measure(name: str, seconds: float) -> tuple[list[float], bool]:
