@@ -173,7 +173,7 @@ def _call(function, args, kwargs, tensors, size_of):
     return [result for result in tree_leaves(results) if result is not None]
 
 
-def _run_in_ferrule(function, args, kwargs, operands, form, changed=(), options=None):
+def _run_in_ferrule(function, args, kwargs, operands, form, changed=()):
     """Returns the results, and what the `changed` operands have become."""
     recorder = _Recorder(form)
     placed = {operand: recorder.place(operand, operand in changed) for operand in operands}
@@ -183,7 +183,7 @@ def _run_in_ferrule(function, args, kwargs, operands, form, changed=(), options=
     outputs = results or [recorder.place(constant(torch.zeros(1)))]
     names = [f"y{i}" for i in range(len(outputs))]
     recorder.builder.output(outputs, targets=names)
-    instance = ferrule.compile(recorder.builder, **options or {}).instance()
+    instance = ferrule.compile(recorder.builder).instance()
     got = instance.run(recorder.feeds)
     for name, result in zip(names, outputs, strict=True):
         _assert_as_inferred(got[name], result)
@@ -213,7 +213,6 @@ class Case:
     kwargs: dict
     forms: tuple = FORMS
     tolerance: float | None = None
-    options: dict | None = None
 
     def __init__(self, op, /, *args, **kwargs):
         self.__dict__.update(op=op, args=args, kwargs=kwargs)
@@ -228,9 +227,6 @@ class Case:
 
     def within(self, tolerance):
         return self._with(tolerance=tolerance)
-
-    def compiled_with(self, **options):
-        return self._with(options=options)
 
     @property
     def target(self):
@@ -248,7 +244,7 @@ class Case:
         ]
         for form in self.forms:
             try:
-                got, changes = _run_in_ferrule(self.op, args, kwargs, operands, form, changed, self.options)
+                got, changes = _run_in_ferrule(self.op, args, kwargs, operands, form, changed)
                 assert len(got) == len(expected), "the number of results differs"
                 for i, (ours, theirs) in enumerate(zip(got, expected, strict=True)):
                     assert_same(ours, theirs, self.tolerance, f"result {i}")

@@ -38,7 +38,6 @@ TORCH = {target_of(str(schema)): schema for schema in torch._C._jit_get_all_sche
 PLAIN_NAMESPACES = {"_operator", "builtins", "math", "torch", "higher_order", "ferrule"}
 # Only ExecuTorch's runtime has these.
 RUNTIME_ONLY = {"executorch_prim::floordiv.int", "executorch_prim::mod.int"}
-PORTABLE_LEFT_OUT = []
 
 
 def test_no_overload_has_two_rows():
@@ -106,5 +105,4 @@ def test_executorchs_portable_operators_have_cases_that_agree_with_torch():
     portable = portable_names()
     tested = {name for name in portable & set(cases) if name in UNCERTAIN or any(map(agrees, cases[name]))}
     assert len(portable) == 175
-    assert sorted(portable - tested) == PORTABLE_LEFT_OUT
-    assert len(tested) >= 165
+    assert sorted(portable - tested) == []
