@@ -207,6 +207,8 @@ def test_names_stay_text():
 
 def test_torch_is_not_imported(folder):
     (folder / "m.pt2").write_bytes(zipped(files()))
+    # Where torch is not installed, an import that tolerates its absence would go unseen.
+    (folder / "torch.py").touch()
     run_program(
         sys.executable,
         "-c",
