@@ -1,8 +1,11 @@
+import importlib
 import os
 
 import pytest
 
 pytest.register_assert_rewrite("support")
+# It turns off telemetry, which must happen before any test module imports onnxruntime.
+importlib.import_module("support")
 
 # A test may change folder before it starts the command, which then needs to find the same package.
 if os.environ.get("PYTHONPATH"):

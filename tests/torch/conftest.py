@@ -1,7 +1,11 @@
+import importlib
+
 import pytest
 import torch
 
 pytest.register_assert_rewrite("operator_harness", "support")
+# It turns off telemetry, which must happen before any test module imports onnxruntime.
+importlib.import_module("support")
 
 
 @pytest.fixture(autouse=True)
