@@ -1,13 +1,12 @@
 """Seeded float32 inputs, and the seeds that tests of random models try."""
 
 import os
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-def noise(*shape: int, seed: int | Sequence[int] = 0) -> NDArray[np.float32]:
+def noise(*shape: int, seed: int = 0) -> NDArray[np.float32]:
     """Standard normal."""
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
