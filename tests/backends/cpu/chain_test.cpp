@@ -192,8 +192,7 @@ TEST(Chain, RefusesMalformedSteps) {
   const Tensor x = Tensor::random({4});
   const auto refuses = [](const std::vector<fb::Instruction>& instructions,
                           const std::vector<Tensor>& inputs) {
-    return run({Isa::kBaseline, 1}, chain(instructions), inputs, {Tensor({4})}).find("damaged") !=
-           std::string::npos;
+    return run(kPlainTarget, chain(instructions), inputs, {Tensor({4})}).find("damaged") != std::string::npos;
   };
   EXPECT_TRUE(refuses({}, {x}));
   EXPECT_TRUE(refuses(std::vector(25, unary(kAbs, 0)), {x}));

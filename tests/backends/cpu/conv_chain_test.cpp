@@ -86,7 +86,7 @@ TEST(ConvChain, RefusesMalformedSteps) {
     fb::ConvChainT chain = good.attributes();
     std::vector<Tensor> inputs = good.inputs;
     damage(chain, inputs);
-    return run({Isa::kBaseline, 1}, std::move(chain), inputs, {good.epilogues.back().y}, {0, 1, 1});
+    return run(kPlainTarget, std::move(chain), inputs, {good.epilogues.back().y}, {0, 1, 1});
   };
   ASSERT_EQ(error_with([](auto&, auto&) {}), "");
   for (const int channels : {-1, 0, 19, 1 << 30})

@@ -26,8 +26,8 @@ TEST(Conv, WrapsIntegers) {
   const Case c{{}, 2, 1, 1, fb::ConvWeights::Plain, false, 1, DType::kInt8};
   const EpilogueCase epilogue(c.y_shape(), 0, c.dtype);
   const Tensor both = Tensor::of({1, 1, 1, 1, 2}, {100, -7}, c.dtype);
-  ASSERT_EQ(run({Isa::kBaseline, 1}, c.attributes(epilogue),
-                epilogue.inputs(both, both.transposed({0, 4, 1, 2, 3})), {epilogue.y}, c.paddings()),
+  ASSERT_EQ(run(kPlainTarget, c.attributes(epilogue), epilogue.inputs(both, both.transposed({0, 4, 1, 2, 3})),
+                {epilogue.y}, c.paddings()),
             "");
   EXPECT_EQ(epilogue.y.get({0, 0, 0, 0, 0}), (100 * 100 + 7 * 7) % 256);
 }
@@ -159,7 +159,7 @@ TEST(Conv, RefusesMalformedSteps) {
     std::vector<Tensor> inputs = epilogue.inputs(Tensor(good.x_shape()), Tensor({2, 1, 18, 16}));
     Shape paddings = good.paddings();
     damage(conv, inputs, paddings);
-    return run({Isa::kBaseline, 1}, std::move(conv), inputs, {epilogue.y}, paddings);
+    return run(kPlainTarget, std::move(conv), inputs, {epilogue.y}, paddings);
   };
   ASSERT_EQ(error_with([](auto&, auto&, auto&) {}), "");
   for (const int groups : {-1, 0, 1, 3, 4}) {

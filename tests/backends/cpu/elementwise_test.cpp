@@ -13,7 +13,6 @@ namespace {
 using enum DType;
 using enum BinaryKind;
 using Integers = std::vector<int64_t>;
-constexpr Target kPlain{Isa::kBaseline, 1};
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr DType kIntegerTypes[] = {kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16, kUInt32, kUInt64};
 constexpr DType kAllTypes[] = {kInt8,   kInt16, kInt32,   kInt64,    kUInt8,   kUInt16, kUInt32,
@@ -40,7 +39,7 @@ Tensor exact(const Integers& values, DType dtype) {
 template <class Attributes>
 bool gives(Attributes attributes, const std::vector<Tensor>& inputs, const Tensor& expected) {
   const Tensor y(expected.shape(), expected.dtype());
-  EXPECT_EQ(run(kPlain, std::move(attributes), inputs, {y}), "");
+  EXPECT_EQ(run(kPlainTarget, std::move(attributes), inputs, {y}), "");
   return std::memcmp(y.data(), expected.data(), static_cast<size_t>(y.shape()[0]) * size_of(y.dtype())) == 0;
 }
 
@@ -51,7 +50,7 @@ TEST(Unary, FollowsTheFormulasInBothFloatTypes) {
       const auto kind = static_cast<UnaryKind>(number);
       if (kind == UnaryKind::kNot) continue;
       const Tensor y({10}, dtype);
-      ASSERT_EQ(run(kPlain, unary(kind), {x}, {y}), "");
+      ASSERT_EQ(run(kPlainTarget, unary(kind), {x}, {y}), "");
       EXPECT_TRUE(matches(
           y, [&](const Index& i) { return unary_reference(kind, x.get(i), 0.25, 0.5); },
           dtype == kFloat32 ? 1e-6 : 1e-14))
@@ -176,7 +175,7 @@ TEST(Binary, ReportsDivisionByZeroFromAnyThread) {
       EXPECT_EQ(run(target, binary(kind), {seven, divisors}, {y}), "an integer is divided by zero");
     }
   });
-  EXPECT_EQ(run(kPlain, binary(kPow), {exact({0}, kInt8), exact({-1}, kInt8)}, {Tensor({1}, kInt8)}),
+  EXPECT_EQ(run(kPlainTarget, binary(kPow), {exact({0}, kInt8), exact({-1}, kInt8)}, {Tensor({1}, kInt8)}),
             "an integer is divided by zero");
 }
 
@@ -189,11 +188,11 @@ TEST(Compare, OrdersEveryTypeAndNeverNaN) {
     if (is_float(dtype)) a.set({1, 1}, NAN);
     b.set({2, 2}, a.get({2, 2}));
     const Tensor y({3, 37}, kBool);
-    ASSERT_EQ(run(kPlain, compare(CompareKind::kEqual), {a, b}, {y}), "");
+    ASSERT_EQ(run(kPlainTarget, compare(CompareKind::kEqual), {a, b}, {y}), "");
     EXPECT_TRUE(matches(y, [&](const Index& i) { return a.get(i) == b.get(i); }));
-    ASSERT_EQ(run(kPlain, compare(CompareKind::kLess), {a, b}, {y}), "");
+    ASSERT_EQ(run(kPlainTarget, compare(CompareKind::kLess), {a, b}, {y}), "");
     EXPECT_TRUE(matches(y, [&](const Index& i) { return a.get(i) < b.get(i); }));
-    ASSERT_EQ(run(kPlain, compare(CompareKind::kLessEqual), {a, b}, {y}), "");
+    ASSERT_EQ(run(kPlainTarget, compare(CompareKind::kLessEqual), {a, b}, {y}), "");
     EXPECT_TRUE(matches(y, [&](const Index& i) { return a.get(i) <= b.get(i); }));
   }
   EXPECT_TRUE(gives(compare(CompareKind::kLess), {exact({kInt64Max - 1}, kInt64), exact({kInt64Max}, kInt64)},
@@ -208,7 +207,7 @@ TEST(Select, PicksFromStridedOperandsOfEveryType) {
       const Tensor a = Tensor::random({columns}, dtype, 0, 100).broadcast(shape);
       const Tensor b = Tensor::random({5, 1}, dtype, 0, 100).broadcast(shape);
       const Tensor y = Tensor({5, 2 * columns}, dtype).sliced(1, 1, columns, 2);
-      ASSERT_EQ(run(kPlain, fb::SelectT{}, {condition, a, b}, {y}), "");
+      ASSERT_EQ(run(kPlainTarget, fb::SelectT{}, {condition, a, b}, {y}), "");
       EXPECT_TRUE(matches(y, [&](const Index& i) { return (condition.get(i) != 0 ? a : b).get(i); }));
     }
   }
@@ -221,7 +220,7 @@ TEST(Cast, KeepsSmallWholeNumbersBetweenAllTypes) {
     for_each_index({19}, [&](const Index& i) { typed.set(i, i[0] == 3 ? 0 : x.get(i)); });
     for (const DType to : kAllTypes) {
       const Tensor y({19}, to);
-      ASSERT_EQ(run(kPlain, fb::CastT{}, {typed}, {y}), "");
+      ASSERT_EQ(run(kPlainTarget, fb::CastT{}, {typed}, {y}), "");
       EXPECT_TRUE(matches(y, [&](const Index& i) { return to == kBool ? typed.get(i) != 0 : typed.get(i); }))
           << name_of(from) << " to " << name_of(to);
     }
@@ -250,7 +249,7 @@ TEST(Cast, TakesLongRowsBetweenBytesAndFloatsAsItTakesEachElement) {
       const Tensor expected({3, 83}, bytes);
       for_each_index({3, 83}, [&](const Index& i) {
         const auto element = [&](const Tensor& all) { return all.sliced(0, i[0], 1).sliced(1, i[1], 1); };
-        ASSERT_EQ(run(kPlain, fb::CastT{}, {element(reals)}, {element(expected)}), "");
+        ASSERT_EQ(run(kPlainTarget, fb::CastT{}, {element(reals)}, {element(expected)}), "");
       });
       for_each_target([&](const Target& target) {
         for (const auto& [x, dtype] : {std::pair{reals, bytes}, {expected, kFloat32}}) {
@@ -280,21 +279,21 @@ TEST(Elementwise, RefusesMalformedSteps) {
   const Tensor half({2}, kFloat16);
   const Tensor truth({2}, kBool);
   for (const std::string& message : {
-           run(kPlain, unary(UnaryKind::kExp), {whole}, {whole}),
-           run(kPlain, unary(UnaryKind::kNot), {real}, {real}),
-           run(kPlain, unary(UnaryKind::kCount), {real}, {real}),
-           run(kPlain, unary(UnaryKind::kAbs), {half}, {half}),
-           run(kPlain, unary(UnaryKind::kAbs), {whole}, {real}),
-           run(kPlain, binary(kAnd), {real, real}, {real}),
-           run(kPlain, binary(kDiv), {truth, truth}, {truth}),
-           run(kPlain, binary(kAdd), {real, whole}, {real}),
-           run(kPlain, binary(kCount), {whole, whole}, {whole}),
-           run(kPlain, compare(CompareKind::kCount), {whole, whole}, {truth}),
-           run(kPlain, compare(CompareKind::kLess), {whole, whole}, {whole}),
-           run(kPlain, fb::SelectT{}, {whole, real, real}, {real}),
-           run(kPlain, fb::SelectT{}, {truth, real, whole}, {real}),
-           run(kPlain, fb::CastT{}, {Tensor()}, {real}),
-           run(kPlain, fb::CastT{}, {Tensor({3})}, {real}),
+           run(kPlainTarget, unary(UnaryKind::kExp), {whole}, {whole}),
+           run(kPlainTarget, unary(UnaryKind::kNot), {real}, {real}),
+           run(kPlainTarget, unary(UnaryKind::kCount), {real}, {real}),
+           run(kPlainTarget, unary(UnaryKind::kAbs), {half}, {half}),
+           run(kPlainTarget, unary(UnaryKind::kAbs), {whole}, {real}),
+           run(kPlainTarget, binary(kAnd), {real, real}, {real}),
+           run(kPlainTarget, binary(kDiv), {truth, truth}, {truth}),
+           run(kPlainTarget, binary(kAdd), {real, whole}, {real}),
+           run(kPlainTarget, binary(kCount), {whole, whole}, {whole}),
+           run(kPlainTarget, compare(CompareKind::kCount), {whole, whole}, {truth}),
+           run(kPlainTarget, compare(CompareKind::kLess), {whole, whole}, {whole}),
+           run(kPlainTarget, fb::SelectT{}, {whole, real, real}, {real}),
+           run(kPlainTarget, fb::SelectT{}, {truth, real, whole}, {real}),
+           run(kPlainTarget, fb::CastT{}, {Tensor()}, {real}),
+           run(kPlainTarget, fb::CastT{}, {Tensor({3})}, {real}),
        }) {
     EXPECT_NE(message.find("damaged"), std::string::npos) << message;
   }

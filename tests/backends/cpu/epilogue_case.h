@@ -106,11 +106,4 @@ class EpilogueCase {
   Tensor after_;
 };
 
-/// The elements of `tensor` in row-major order, which a reference reads far faster than through `get`.
-inline std::vector<double> elements_of(const Tensor& tensor) {
-  std::vector<double> elements;
-  for_each_index(tensor.shape(), [&](const Index& index) { elements.push_back(tensor.get(index)); });
-  return elements;
-}
-
 }  // namespace ferrule::cpu::test

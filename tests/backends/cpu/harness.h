@@ -56,11 +56,21 @@ class Tensor {
   std::shared_ptr<std::vector<std::byte>> memory_;
 };
 
+/// The elements of `tensor` in row-major order, which a reference reads far faster than through `get`.
+inline std::vector<double> elements_of(const Tensor& tensor) {
+  std::vector<double> elements;
+  for_each_index(tensor.shape(), [&](const Index& index) { elements.push_back(tensor.get(index)); });
+  return elements;
+}
+
 struct Target {
   Isa isa;
   size_t threads;
   Core core = {};
 };
+
+/// For steps whose result depends on neither instruction set nor threads.
+inline constexpr Target kPlainTarget{Isa::kBaseline, 1};
 
 /// Calls `body` for each instruction set of this machine, on 1 thread with this machine's core, and on 3 with
 /// the default one.

@@ -37,7 +37,4 @@ inline ::testing::AssertionResult equals(const Tensor& got, const Tensor& expect
 
 inline auto is_malformed() { return ::testing::HasSubstr("the program is damaged"); }
 
-/// For steps whose result depends on neither instruction set nor threads.
-inline constexpr Target kPlainTarget{Isa::kBaseline, 1};
-
 }  // namespace ferrule::cpu::test

@@ -76,7 +76,7 @@ TEST(MatMul, WrapsIntegers) {
   const auto square = [](double value, DType dtype) {
     const Tensor x = Tensor::of({1, 1}, {value}, dtype);
     const Tensor y({1, 1}, dtype);
-    EXPECT_EQ(run({Isa::kBaseline, 1}, fb::MatMulT{}, {x, x}, {y}), "");
+    EXPECT_EQ(run(kPlainTarget, fb::MatMulT{}, {x, x}, {y}), "");
     return y.get({0, 0});
   };
   EXPECT_EQ(square(12, DType::kInt8), 144 - 256);
@@ -87,7 +87,7 @@ TEST(MatMul, WrapsIntegers) {
 
 TEST(MatMul, RefusesMalformedSteps) {
   const auto error = [](const Tensor& a, const Tensor& b, const Tensor& y) {
-    return run({Isa::kBaseline, 1}, fb::MatMulT{}, {a, b}, {y});
+    return run(kPlainTarget, fb::MatMulT{}, {a, b}, {y});
   };
   const Tensor a({2, 3, 4});
   const Tensor b({2, 4, 5});

@@ -204,7 +204,7 @@ TEST(NarrowConv, RefusesMalformedSteps) {
     fb::NarrowConvT conv = good.attributes(epilogue);
     std::vector<Tensor> inputs = good.inputs(epilogue);
     damage(conv, inputs);
-    return run({Isa::kBaseline, 1}, std::move(conv), inputs, {epilogue.y}, c.paddings());
+    return run(kPlainTarget, std::move(conv), inputs, {epilogue.y}, c.paddings());
   };
   ASSERT_EQ(error_with([](auto&, auto&) {}), "");
   for (const int block : {-8, 0, 4, 8, 32})

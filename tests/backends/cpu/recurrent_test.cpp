@@ -10,12 +10,6 @@ namespace {
 using Values = std::vector<double>;
 constexpr CellKind kCells[] = {CellKind::kLstm, CellKind::kGru, CellKind::kSimple};
 
-Values values_of(const Tensor& tensor) {
-  Values values;
-  for_each_index(tensor.shape(), [&](const Index& i) { values.push_back(tensor.get(i)); });
-  return values;
-}
-
 /// A layer with default attributes and random operands, which a test then changes.
 struct Layer {
   Layer(CellKind kind, Direction way, int64_t step_count, int64_t sequences, int64_t input_count,
@@ -122,20 +116,20 @@ std::vector<Tensor> blank_outputs(const Layer& layer) {
 
 std::vector<Tensor> expected_outputs(const Layer& layer) {
   std::vector<Tensor> outputs = blank_outputs(layer);
-  const Values weights = values_of(layer.weights);
-  const Values recurrence = values_of(layer.recurrence);
+  const Values weights = elements_of(layer.weights);
+  const Values recurrence = elements_of(layer.recurrence);
   for_each_index({layer.directions, layer.batch}, [&](const Index& i) {
     const int64_t r = i[0];
     const int64_t b = i[1];
     const auto length = layer.lengths.present() ? static_cast<int64_t>(layer.lengths.get({b})) : layer.steps;
     const auto initial = [&](const Tensor& state) {
-      return state.present() && length > 0 ? values_of(state.sliced(0, r, 1).sliced(1, b, 1))
+      return state.present() && length > 0 ? elements_of(state.sliced(0, r, 1).sliced(1, b, 1))
                                            : Values(layer.units);
     };
     Reference reference{layer, weights, recurrence, r, initial(layer.h), initial(layer.c)};
     for (int64_t s = 0; s < layer.steps; ++s) {
       const int64_t t = s < length && (r == 1 || layer.direction == Direction::kReverse) ? length - 1 - s : s;
-      if (s < length) reference.step(values_of(layer.x.sliced(0, t, 1).sliced(1, b, 1)));
+      if (s < length) reference.step(elements_of(layer.x.sliced(0, t, 1).sliced(1, b, 1)));
       for (int64_t j = 0; j < layer.units; ++j) outputs[0].set({t, r, b, j}, s < length ? reference.h[j] : 0);
     }
     for (int64_t j = 0; j < layer.units; ++j) {
@@ -253,7 +247,7 @@ TEST(Recurrent, ReportsALengthOutOfRange) {
   Layer layer(CellKind::kGru, Direction::kForward, 3, 2, 1, 1);
   for (const int length : {-1, 4}) {
     layer.lengths = Tensor::of({2}, {3, static_cast<double>(length)}, DType::kInt32);
-    EXPECT_EQ(run({Isa::kBaseline, 1}, layer.attributes, layer.operands(), {{}, Tensor({1, 2, 1}), {}}),
+    EXPECT_EQ(run(kPlainTarget, layer.attributes, layer.operands(), {{}, Tensor({1, 2, 1}), {}}),
               "sequence 1 has length " + std::to_string(length) + ", but the input has 3 steps");
   }
 }
@@ -293,7 +287,7 @@ TEST(Recurrent, RefusesMalformedSteps) {
     Layer layer(CellKind::kGru, Direction::kForward, 3, 2, 2, 4);
     damage(layer);
     const std::string message =
-        run({Isa::kBaseline, 1}, layer.attributes, layer.operands(), {Tensor({3, 1, 2, 4}), {}, {}});
+        run(kPlainTarget, layer.attributes, layer.operands(), {Tensor({3, 1, 2, 4}), {}, {}});
     EXPECT_NE(message.find("damaged"), std::string::npos) << "damage " << &damage - damages;
   }
 }

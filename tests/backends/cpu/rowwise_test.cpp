@@ -116,17 +116,16 @@ TEST(Rowwise, SplitsUnevenlySpacedRowsAcrossThreads) {
 }
 
 TEST(Rowwise, RefusesMalformedSteps) {
-  constexpr Target kPlain{Isa::kBaseline, 1};
   const Tensor x({2, 2});
   for (const std::string& message : {
-           run(kPlain, fb::SoftmaxT{}, {Tensor(Shape{})}, {Tensor(Shape{})}),
-           run(kPlain, fb::SoftmaxT{}, {x.transposed({1, 0})}, {x}),
-           run(kPlain, fb::SoftmaxT{}, {x}, {x.transposed({1, 0})}),
-           run(kPlain, fb::SoftmaxT{}, {Tensor({2, 2}, DType::kInt32)}, {x}),
-           run(kPlain, fb::SoftmaxT{}, {Tensor({2, 3})}, {x}),
-           run(kPlain, fb::NormT{}, {x, Tensor({3}), {}}, {x}),
-           run(kPlain, fb::NormT{}, {x, {}, Tensor({1}).broadcast({2})}, {x}),
-           run(kPlain, fb::NormT{}, {{}, {}, {}}, {x}),
+           run(kPlainTarget, fb::SoftmaxT{}, {Tensor(Shape{})}, {Tensor(Shape{})}),
+           run(kPlainTarget, fb::SoftmaxT{}, {x.transposed({1, 0})}, {x}),
+           run(kPlainTarget, fb::SoftmaxT{}, {x}, {x.transposed({1, 0})}),
+           run(kPlainTarget, fb::SoftmaxT{}, {Tensor({2, 2}, DType::kInt32)}, {x}),
+           run(kPlainTarget, fb::SoftmaxT{}, {Tensor({2, 3})}, {x}),
+           run(kPlainTarget, fb::NormT{}, {x, Tensor({3}), {}}, {x}),
+           run(kPlainTarget, fb::NormT{}, {x, {}, Tensor({1}).broadcast({2})}, {x}),
+           run(kPlainTarget, fb::NormT{}, {{}, {}, {}}, {x}),
        }) {
     EXPECT_NE(message.find("damaged"), std::string::npos) << message;
   }

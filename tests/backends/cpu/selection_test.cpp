@@ -11,7 +11,6 @@ namespace {
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr DType kInt64 = DType::kInt64;
-const Target kOneThread{Isa::kBaseline, 1};
 
 bool is_below(double a, double b) { return a < b || (!std::isnan(a) && std::isnan(b)); }
 
@@ -22,7 +21,7 @@ Index stable_order(int64_t count, const std::function<bool(int64_t, int64_t)>& b
   return order;
 }
 
-Index elements_of(const Tensor& tensor) {
+Index integers_of(const Tensor& tensor) {
   Index elements;
   for_each_index(tensor.shape(), [&](const Index& at) { elements.push_back(std::llround(tensor.get(at))); });
   return elements;
@@ -46,7 +45,7 @@ void check_top_k(const Target& target, const Tensor& x, int64_t wanted) {
       });
       expected.insert(expected.end(), order.begin(), order.begin() + wanted);
     }
-    ASSERT_EQ(elements_of(places), expected);
+    ASSERT_EQ(integers_of(places), expected);
     EXPECT_TRUE(matches(values, [&](const Index& at) {
       return x.get({at[0], std::llround(places.get(at))});
     }));
@@ -57,7 +56,7 @@ TEST(TopK, AgreesWithAStableSort) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kInt8, DType::kUInt16, kInt64}) {
     for (const auto& [extent, wanted] : {std::pair(1, 1), {18, 1}, {19, 1}, {33, 33}, {101, 7}, {5, 0}}) {
       const double least = is_unsigned_integer(dtype) ? 0 : -9;
-      check_top_k(kOneThread, Tensor::random({extent, 2}, dtype, least, 9).transposed({1, 0}), wanted);
+      check_top_k(kPlainTarget, Tensor::random({extent, 2}, dtype, least, 9).transposed({1, 0}), wanted);
     }
   }
   check_top_k({Isa::kBaseline, 3}, Tensor::random({7, 211}), 61);
@@ -66,10 +65,10 @@ TEST(TopK, AgreesWithAStableSort) {
 TEST(TopK, TakesRisingRowsAndSpecialValues) {
   std::vector<double> rising(99);
   std::iota(rising.begin(), rising.end(), -50);
-  check_top_k(kOneThread, Tensor::of({1, 99}, rising), 3);
+  check_top_k(kPlainTarget, Tensor::of({1, 99}, rising), 3);
   const std::vector<double> special{0, kNan, -kInfinity, -0.0, -kNan, kInfinity, 0, -1};
   for (const DType dtype : {DType::kFloat32, DType::kFloat64})
-    check_top_k(kOneThread, Tensor::of({1, 8}, special, dtype), 7);
+    check_top_k(kPlainTarget, Tensor::of({1, 8}, special, dtype), 7);
 }
 
 TEST(SortRows, AgreesWithAStableSort) {
@@ -84,8 +83,8 @@ TEST(SortRows, AgreesWithAStableSort) {
         return elements;
       };
       const Tensor order({rows}, kInt64);
-      ASSERT_EQ(run(kOneThread, fb::SortRowsT(), {x}, {order}), "");
-      EXPECT_EQ(elements_of(order), stable_order(rows, [&](int64_t a, int64_t b) {
+      ASSERT_EQ(run(kPlainTarget, fb::SortRowsT(), {x}, {order}), "");
+      EXPECT_EQ(integers_of(order), stable_order(rows, [&](int64_t a, int64_t b) {
                   return std::ranges::lexicographical_compare(row_of(a), row_of(b), is_below);
                 }));
     }
@@ -98,13 +97,13 @@ TEST(FindTrue, ListsThePlacesAndCountsThem) {
       const Tensor x = Tensor::random({2 * extent}, DType::kBool, low, high).sliced(0, 0, extent, 2);
       const Tensor places({extent}, kInt64);
       const Tensor count({}, kInt64);
-      ASSERT_EQ(run(kOneThread, fb::FindTrueT(), {x}, {places, count}), "");
+      ASSERT_EQ(run(kPlainTarget, fb::FindTrueT(), {x}, {places, count}), "");
       Index expected;
       for (int64_t i = 0; i < extent; ++i) {
         if (x.get({i}) != 0) expected.push_back(i);
       }
       ASSERT_EQ(count.get({}), expected.size());
-      EXPECT_EQ(elements_of(places.sliced(0, 0, std::ssize(expected))), expected);
+      EXPECT_EQ(integers_of(places.sliced(0, 0, std::ssize(expected))), expected);
     }
   }
 }
@@ -155,19 +154,19 @@ TEST(Suppress, AgreesWithAGreedyChoice) {
       step.centred_boxes = centred;
       const Tensor chosen({std::ssize(expected) / 3, 3}, kInt64);
       const Tensor total({}, kInt64);
-      ASSERT_EQ(run(kOneThread, step,
+      ASSERT_EQ(run(kPlainTarget, step,
                     {boxes, scores, Tensor::of({}, {1.0 * most}, kInt64), Tensor::of({}, {0.25}), least},
                     {chosen, total}),
                 "");
       EXPECT_EQ(total.get({}), expected.size() / 3);
-      EXPECT_EQ(elements_of(chosen), expected);
+      EXPECT_EQ(integers_of(chosen), expected);
     }
   }
 }
 
 TEST(Suppress, RefusesTooLittleRoomAndAnImpossibleOverlap) {
   const auto attempt = [](int64_t numbers, double overlap) {
-    return run(kOneThread, fb::SuppressT(),
+    return run(kPlainTarget, fb::SuppressT(),
                {Tensor::random({1, 3, numbers}),
                 Tensor::random({1, 1, 3}),
                 Tensor::of({}, {9}, kInt64),
@@ -181,14 +180,14 @@ TEST(Suppress, RefusesTooLittleRoomAndAnImpossibleOverlap) {
 }
 
 TEST(Selection, RefusesMalformedSteps) {
-  EXPECT_TRUE(is_damage(run(kOneThread, fb::TopKT(), {Tensor({2, 3})}, {Tensor({2, 4}), {}})));
+  EXPECT_TRUE(is_damage(run(kPlainTarget, fb::TopKT(), {Tensor({2, 3})}, {Tensor({2, 4}), {}})));
   EXPECT_TRUE(
-      is_damage(run(kOneThread, fb::TopKT(), {Tensor({2, 3})}, {Tensor({2, 2}), Tensor({2, 1}, kInt64)})));
-  EXPECT_TRUE(is_damage(run(kOneThread, fb::TopKT(), {Tensor(Shape{})}, {Tensor(Shape{}), {}})));
-  EXPECT_TRUE(is_damage(run(kOneThread, fb::SortRowsT(), {Tensor({2, 3})}, {Tensor({3}, kInt64)})));
-  EXPECT_TRUE(
-      is_damage(run(kOneThread, fb::SortRowsT(), {Tensor({2, 3}, DType::kFloat16)}, {Tensor({2}, kInt64)})));
-  EXPECT_TRUE(is_damage(run(kOneThread, fb::FindTrueT(), {Tensor({3}, DType::kBool)},
+      is_damage(run(kPlainTarget, fb::TopKT(), {Tensor({2, 3})}, {Tensor({2, 2}), Tensor({2, 1}, kInt64)})));
+  EXPECT_TRUE(is_damage(run(kPlainTarget, fb::TopKT(), {Tensor(Shape{})}, {Tensor(Shape{}), {}})));
+  EXPECT_TRUE(is_damage(run(kPlainTarget, fb::SortRowsT(), {Tensor({2, 3})}, {Tensor({3}, kInt64)})));
+  EXPECT_TRUE(is_damage(
+      run(kPlainTarget, fb::SortRowsT(), {Tensor({2, 3}, DType::kFloat16)}, {Tensor({2}, kInt64)})));
+  EXPECT_TRUE(is_damage(run(kPlainTarget, fb::FindTrueT(), {Tensor({3}, DType::kBool)},
                             {Tensor({2}, kInt64), Tensor({}, kInt64)})));
 }
 

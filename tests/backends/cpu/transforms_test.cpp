@@ -11,7 +11,6 @@
 namespace ferrule::cpu::test {
 namespace {
 
-const Target kOneThread{Isa::kBaseline, 1};
 const Target kThreeThreads{Isa::kBaseline, 3};
 
 fb::AccumulateT accumulation(ReduceKind kind, bool exclusive) {
@@ -38,10 +37,10 @@ TEST(Accumulate, AgreesWithPlainSumsAndProducts) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kInt16, DType::kInt64}) {
     for (const int64_t rows : {1, 5, 65}) {
       for (const ReduceKind kind : {ReduceKind::kSum, ReduceKind::kProd}) {
-        check_accumulate(kOneThread, kind, false,
+        check_accumulate(kPlainTarget, kind, false,
                          Tensor::random({2, rows, 7}, dtype, -3, 3).sliced(2, 6, 7, -1),
                          Tensor({2, rows, 7}, dtype));
-        check_accumulate(kOneThread, kind, true,
+        check_accumulate(kPlainTarget, kind, true,
                          Tensor::random({2, 3, rows}, dtype, -3, 3).transposed({0, 2, 1}),
                          Tensor({2, 3, rows}, dtype).transposed({0, 2, 1}));
       }
@@ -75,9 +74,9 @@ void check_fourier(const Target& target, int64_t rows, int64_t length, DType dty
 
 TEST(Fourier, AgreesWithTheDefinitionAtEveryKindOfLength) {
   for (int64_t length = 1; length <= 41; ++length)
-    check_fourier(kOneThread, 2, length, DType::kFloat32, length % 3 == 0);
+    check_fourier(kPlainTarget, 2, length, DType::kFloat32, length % 3 == 0);
   for (const int64_t length : {74, 127, 128, 210, 257, 400})
-    check_fourier(kOneThread, 1, length, DType::kFloat64, length % 2 == 1);
+    check_fourier(kPlainTarget, 1, length, DType::kFloat64, length % 2 == 1);
   check_fourier(kThreeThreads, 47, 37, DType::kFloat32, false);
 }
 
@@ -100,7 +99,7 @@ double plain_determinant(const Tensor& x, int64_t matrix) {
 
 void check_determinant(const Tensor& x) {
   const Tensor y({x.shape()[0]}, x.dtype());
-  ASSERT_EQ(run(kOneThread, fb::DeterminantT(), {x}, {y}), "");
+  ASSERT_EQ(run(kPlainTarget, fb::DeterminantT(), {x}, {y}), "");
   EXPECT_TRUE(matches(
       y, [&](const Index& at) { return plain_determinant(x, at[0]); },
       x.dtype() == DType::kFloat32 ? 1e-7 : 1e-13));
@@ -127,9 +126,9 @@ std::vector<double> draws(const Target& target, const std::vector<double>& key, 
 TEST(Random, DependsOnTheKeyAndThePositionAlone) {
   for (const bool normal : {false, true}) {
     std::vector<double> many = draws(kThreeThreads, {1, 2}, 15'001, normal);
-    EXPECT_EQ(many, draws(kOneThread, {1, 2}, 15'001, normal));
+    EXPECT_EQ(many, draws(kPlainTarget, {1, 2}, 15'001, normal));
     many.resize(7);
-    EXPECT_EQ(many, draws(kOneThread, {1, 2}, 7, normal));
+    EXPECT_EQ(many, draws(kPlainTarget, {1, 2}, 7, normal));
   }
 }
 
@@ -138,7 +137,7 @@ TEST(Random, FollowsItsDistributionWithNoTieBetweenNeighboursOrKeys) {
   const double deviation = 1 / std::sqrt(kCount);
   for (const bool normal : {false, true}) {
     const auto centred_shares = [&](const std::vector<double>& key) {
-      std::vector<double> shares = draws(kOneThread, key, kCount, normal);
+      std::vector<double> shares = draws(kPlainTarget, key, kCount, normal);
       for (double& share : shares) share = normal ? std::erf(share / std::numbers::sqrt2) / 2 : share - 0.5;
       return shares;
     };
@@ -158,13 +157,13 @@ TEST(Random, FollowsItsDistributionWithNoTieBetweenNeighboursOrKeys) {
 
 TEST(Transforms, RefuseMalformedSteps) {
   for (const std::string& message : {
-           run(kOneThread, accumulation(ReduceKind::kMax, false), {Tensor({3})}, {Tensor({3})}),
-           run(kOneThread, accumulation(ReduceKind::kSum, false), {Tensor({3})}, {Tensor({4})}),
-           run(kOneThread, fb::FourierT(), {Tensor({4, 1})}, {Tensor({4, 1})}),
-           run(kOneThread, fb::FourierT(), {Tensor({2})}, {Tensor({2})}),
-           run(kOneThread, fb::DeterminantT(), {Tensor({1, 2, 3})}, {Tensor({1})}),
-           run(kOneThread, fb::RandomT(), {Tensor({1})}, {Tensor({3})}),
-           run(kOneThread, fb::RandomT(), {Tensor({1}, DType::kInt64)}, {Tensor({6}).sliced(0, 0, 3, 2)}),
+           run(kPlainTarget, accumulation(ReduceKind::kMax, false), {Tensor({3})}, {Tensor({3})}),
+           run(kPlainTarget, accumulation(ReduceKind::kSum, false), {Tensor({3})}, {Tensor({4})}),
+           run(kPlainTarget, fb::FourierT(), {Tensor({4, 1})}, {Tensor({4, 1})}),
+           run(kPlainTarget, fb::FourierT(), {Tensor({2})}, {Tensor({2})}),
+           run(kPlainTarget, fb::DeterminantT(), {Tensor({1, 2, 3})}, {Tensor({1})}),
+           run(kPlainTarget, fb::RandomT(), {Tensor({1})}, {Tensor({3})}),
+           run(kPlainTarget, fb::RandomT(), {Tensor({1}, DType::kInt64)}, {Tensor({6}).sliced(0, 0, 3, 2)}),
        }) {
     EXPECT_NE(message.find("damaged"), std::string::npos) << message;
   }
