@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <span>
 #include <utility>
 
@@ -26,9 +27,7 @@ struct LoopNest {
   /// loops are first sorted to follow the memory order of view 0. Views past those given, and null ones,
   /// stand still.
   void assign(std::span<const int64_t> shape, std::span<const int64_t* const> strides, bool reorder) {
-    const auto magnitude = [](const Loop& loop) {
-      return loop.strides[0] < 0 ? -loop.strides[0] : loop.strides[0];
-    };
+    const auto magnitude = [](const Loop& loop) { return std::abs(loop.strides[0]); };
     size_t kept = 0;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == 1) continue;

@@ -10,9 +10,10 @@ namespace ferrule::cpu {
 
 inline constexpr int64_t kPanelWidth = 16;
 
-/// Whether `operand` is panels(groups, rows, columns).
-inline bool is_panels(const Operand& operand, int64_t groups, int64_t rows, int64_t columns) {
-  return operand.dtype == DType::kFloat32 && operand.is_dense() &&
+/// Whether `operand` is panels(groups, rows, columns), with elements of `dtype`.
+inline bool is_panels(const Operand& operand, int64_t groups, int64_t rows, int64_t columns,
+                      DType dtype = DType::kFloat32) {
+  return operand.dtype == dtype && operand.is_dense() &&
          operand.has_shape({groups, ceil_div(columns, kPanelWidth), rows, kPanelWidth});
 }
 

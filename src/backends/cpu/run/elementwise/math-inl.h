@@ -1,6 +1,5 @@
-// The functions that activations are made of, on one vector or on a bundle. NaN gives NaN, and the relative
-// error is under 1e-6 unless a function says otherwise. The polynomials are minimax fits on the stated
-// ranges.
+// The functions that activations are made of, on a bundle. NaN gives NaN, and the relative error is under
+// 1e-6 unless a function says otherwise. The polynomials are minimax fits on the stated ranges.
 #if defined(FERRULE_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef FERRULE_MATH_INL_H_
 #undef FERRULE_MATH_INL_H_
@@ -138,11 +137,6 @@ FERRULE_IN_REGISTERS Bundle<N> vector_gelu(const Bundle<N>& x) {
 }
 
 HWY_INLINE Vec vector_exp(Vec x) { return vector_exp(Bundle<1>(x))[0]; }
-HWY_INLINE Vec vector_sigmoid(Vec x) { return vector_sigmoid(Bundle<1>(x))[0]; }
-HWY_INLINE Vec vector_silu(Vec x) { return vector_silu(Bundle<1>(x))[0]; }
-HWY_INLINE Vec vector_tanh(Vec x) { return vector_tanh(Bundle<1>(x))[0]; }
-HWY_INLINE Vec vector_erf(Vec x) { return vector_erf(Bundle<1>(x))[0]; }
-HWY_INLINE Vec vector_gelu(Vec x) { return vector_gelu(Bundle<1>(x))[0]; }
 
 }  // namespace ferrule::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,8 +8,6 @@
 
 namespace ferrule::cpu {
 
-inline int64_t magnitude(int64_t stride) { return stride < 0 ? -stride : stride; }
-
 /// What `visitor(std::integral_constant<size_t, bytes>{})` returns, for elements of 1, 2, 4 or 8 bytes.
 template <class Visitor>
 auto visit_element_size(int64_t bytes, Visitor&& visitor) {

@@ -1,11 +1,11 @@
 #include "backends/cpu/run/movement/resize_rows.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <span>
 #include <utility>
 
-#include "backends/cpu/run/movement/elements.h"
 #include "backends/cpu/run/movement/indexed_runs.h"
 #include "backends/cpu/run/movement/resize_blend.h"
 
@@ -37,7 +37,7 @@ Layout lay_out(const ResizeJob& job) {
   size_t count = 0;
   // An axis of extent 1 in y has stride 0, and belongs outermost.
   const auto distance = [](const Axis& axis) {
-    return axis.y_extent == 1 ? kInt64Max : magnitude(axis.y_stride);
+    return axis.y_extent == 1 ? kInt64Max : std::abs(axis.y_stride);
   };
   for (size_t i = 0; i < job.y.rank; ++i) {
     const ResizeTaps* taps = job.taps[i].width > 0 ? &job.taps[i] : nullptr;

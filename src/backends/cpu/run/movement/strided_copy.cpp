@@ -1,6 +1,7 @@
 #include "backends/cpu/run/movement/strided_copy.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -63,8 +64,8 @@ void copy_elements(const CopyBlock& block, std::byte* to, const std::byte* from)
   const auto [rows, columns] = block;
   // Where rows share cache lines, a band of columns keeps those lines in L1 from one row to the next.
   constexpr int64_t kBand = 128;
-  const bool shares_lines = rows.extent > 1 && (magnitude(rows.from_step) < magnitude(columns.from_step) ||
-                                                magnitude(rows.to_step) < magnitude(columns.to_step));
+  const bool shares_lines = rows.extent > 1 && (std::abs(rows.from_step) < std::abs(columns.from_step) ||
+                                                std::abs(rows.to_step) < std::abs(columns.to_step));
   const int64_t band = shares_lines ? kBand : columns.extent;
   for (int64_t first = 0; first < columns.extent; first += band) {
     const int64_t end = std::min(first + band, columns.extent);
@@ -90,9 +91,9 @@ Axis take_loop(LoopNest<2>& nest, size_t position) {
 size_t choose_rows(const LoopNest<2>& nest, const Axis& columns, int64_t size) {
   constexpr int64_t kSmallBlock = 16;
   size_t best = nest.rank - 1;
-  int64_t least_step = magnitude(columns.from_step);
+  int64_t least_step = std::abs(columns.from_step);
   for (size_t i = 0; least_step > size && i < nest.rank; ++i) {
-    const int64_t step = magnitude(nest.loops[i].strides[1]);
+    const int64_t step = std::abs(nest.loops[i].strides[1]);
     if (step == 0 || step >= least_step) continue;
     best = i;
     least_step = step;
@@ -148,7 +149,7 @@ void StridedCopy::assign(std::span<const int64_t> shape, const int64_t* to_strid
 
   const int64_t blocks = outer_.count();
   const int64_t grains = axis_to_cut(block_).extent / kCopyGrain;
-  const int64_t cycles = magnitude(block_.columns.from_step) <= size ? count * size / 16 : count / 2;
+  const int64_t cycles = std::abs(block_.columns.from_step) <= size ? count * size / 16 : count / 2;
   cuts_blocks_ = grains > blocks && blocks < 8 * static_cast<int64_t>(threads);
   tasks_ = task_count(threads, cuts_blocks_ ? grains : blocks, cycles);
   is_one_call_ = blocks == 1 && tasks_ == 1;

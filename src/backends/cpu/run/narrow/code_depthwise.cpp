@@ -59,7 +59,6 @@ void convolve_rows(const NarrowPlan& plan, const StepCall& call, std::byte* scra
     finish.common = {plan.given_scaling(call, 0).scale, 0};
     finish.columns = finish.sums_stride = plan.groups;
     // Its loops run down the rows, so it gets only as many as L1 holds.
-    constexpr int64_t kStripSums = 4096;
     const int64_t height = std::max<int64_t>(kStripSums / (kTileRows * plan.groups), 1) * kTileRows;
     const int64_t count = (band.end - band.begin) * across.outputs;
     for (int64_t done = 0; done < count; done += height) {

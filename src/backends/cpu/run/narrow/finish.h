@@ -8,6 +8,9 @@
 
 namespace ferrule::cpu::narrow {
 
+/// So many sums stay in L1 until they are finished.
+inline constexpr int64_t kStripSums = 4096;
+
 enum class Sums : uint8_t { kIntegers, kIntegersAsFloats, kFloats };
 
 /// Each pointer is to the first row and column. All but `sums` and `y` may be null.

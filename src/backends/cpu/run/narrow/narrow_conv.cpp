@@ -85,8 +85,7 @@ bool plan_panels(const StepSetup& step, NarrowPlan& plan) {
   panels.block_steps = conv.block() > 0 ? conv.block() / step_rows : panels.steps;
   panels.blocks = has_blocks ? ceil_div(panels.steps, panels.block_steps) : 0;
   const auto is_panels_of = [&](const Operand& operand, DType dtype, int64_t rows) {
-    return operand.dtype == dtype && operand.is_dense() &&
-           operand.has_shape({plan.groups, ceil_div(plan.group_outputs, kPanelWidth), rows, kPanelWidth});
+    return is_panels(operand, plan.groups, rows, plan.group_outputs, dtype);
   };
   return is_panels_of(step.inputs[kWeights], DType::kUInt32, panels.steps) &&
          (!has_blocks || is_panels_of(scales, DType::kFloat32, panels.blocks)) &&

@@ -7,8 +7,6 @@
 namespace ferrule::cpu::narrow {
 namespace {
 
-/// A strip's sums stay in L1 until they are finished.
-constexpr int64_t kStripSums = 4096;
 constexpr int64_t kMostBlockColumns = 256;
 constexpr int64_t kMostBlockRows = 128 * kStripRows;
 constexpr auto kLine = static_cast<int64_t>(kAlignment);

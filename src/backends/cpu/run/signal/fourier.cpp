@@ -26,8 +26,8 @@ struct Plan {
 };
 
 /// What stands in a bin that cancels exactly: a rounding error of the row's. ONNX Runtime leaves one there,
-/// unless the length is a power of two, and exported vocoders rely on it, since they take a phase as atan(im
-/// / re).
+/// unless the length is a power of two, and exported vocoders rely on it, since they take a phase as
+/// atan(im / re).
 double residue(const Complex* row, int64_t length) {
   if (std::has_single_bit(static_cast<uint64_t>(length))) return 0;
   double largest = 0;
