@@ -53,10 +53,7 @@ HWY_INLINE void add_steps(typename Dot::Sum (&sums)[kRows][kVectors], const Stri
   if (terms <= steps) {
     for (uintptr_t ahead = lookahead.at(row, column); terms <= steps - step;
          ahead += lookahead.bytes_per_line) {
-      constexpr int64_t kPanels = ceil_div(kVectors * kLanes, kPanelWidth);
-      FERRULE_UNROLLED(i, kPanels) {
-        prefetch(ahead + static_cast<uintptr_t>(i) * lookahead.bytes_per_panel);
-      }
+      lookahead.fetch<ceil_div(kVectors * kLanes, kPanelWidth)>(ahead);
       for (const int64_t stop = step + terms; step < stop; step = hidden(step + 1)) add(step);
     }
   }

@@ -115,9 +115,7 @@ HWY_INLINE void add_runs(Vec (&sums)[kTurns][kRows][kVectors], const Product& pr
     if constexpr (kRows >= 4 && kTurns == 1 && kLanes > 1) {
       const int64_t terms = product.lookahead.terms_per_line;
       while (terms <= end - k) {
-        FERRULE_UNROLLED(panel, kPanels) {
-          prefetch(ahead + static_cast<uintptr_t>(panel) * product.lookahead.bytes_per_panel);
-        }
+        product.lookahead.fetch<kPanels>(ahead);
         ahead += product.lookahead.bytes_per_line;
         for (const int64_t stop = k + terms; k < stop; k = hidden(k + 1), b += kPanelWidth) {
           add_term(sums[0], a, k, b, panel_stride);

@@ -63,6 +63,14 @@ struct Lookahead {
            static_cast<uintptr_t>(row) * bytes_per_row;
   }
 
+  /// Asks for the line at `line` in each of kPanels panels.
+  template <int64_t kPanels>
+  [[gnu::always_inline]] void fetch(uintptr_t line) const {
+#pragma GCC unroll 16
+    for (int64_t panel = 0; panel < kPanels; ++panel)
+      prefetch(line + static_cast<uintptr_t>(panel) * bytes_per_panel);
+  }
+
   /// Spreads the first `depth` rows of each panel from `panels` over `rows` rows of the product.
   static Lookahead over_panels(const void* panels, int64_t panel_stride, int64_t depth, int64_t rows);
   /// Keeps ahead of rows that lie `stride` apart with few gaps. The panels take turns at their lines.
