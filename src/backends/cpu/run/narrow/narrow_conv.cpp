@@ -21,10 +21,11 @@ bool is_code(DType dtype) { return dtype == DType::kUInt8 || dtype == DType::kIn
 std::optional<int64_t> position_stride(const Operand& operand) {
   std::optional<int64_t> stride;
   int64_t count = 1;
-  for (size_t axis = std::min(operand.rank, kPositionAxes); axis-- > 0; count *= operand.shape[axis]) {
+  for (size_t axis = std::min(operand.rank, kPositionAxes); axis-- > 0;) {
     if (operand.shape[axis] <= 1) continue;
     if (!stride) stride = operand.strides[axis];
     if (operand.strides[axis] != saturating_mul(*stride, count)) return std::nullopt;
+    count = saturating_mul(count, operand.shape[axis]);
   }
   return stride.value_or(0);
 }

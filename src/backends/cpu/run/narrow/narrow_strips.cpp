@@ -50,8 +50,8 @@ class Block {
     if (finish_.zeros == nullptr) return;
     for (int64_t i = 0; i < count(); ++i) {
       const auto* codes = reinterpret_cast<const uint8_t*>(strip_.rows + i * strip_.row_bytes);
-      scalings_[i].sum = plan.conversions->sum(codes, plan.patches.depth, plan.strips.takes_signed_rows) +
-                         scalings_[i].excess;
+      const int64_t sum = plan.conversions->sum(codes, plan.patches.depth, plan.strips.takes_signed_rows);
+      scalings_[i].sum = static_cast<int32_t>(sum + scalings_[i].excess);
     }
   }
 

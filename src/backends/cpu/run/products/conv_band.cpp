@@ -3,6 +3,8 @@
 namespace ferrule::cpu {
 
 Operand dense_image(int64_t height, int64_t width, int64_t channels) {
+  // Nothing bounds the other extents of an empty image, so strides made from them could overflow.
+  if (height == 0 || width == 0) return {DType::kFloat32, kImageRank, {1, 1, height, width, channels}};
   return {DType::kFloat32,
           kImageRank,
           {1, 1, height, width, channels},
