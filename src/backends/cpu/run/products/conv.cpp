@@ -117,8 +117,9 @@ void cut_into_tasks(const StepSetup& step, fb::ConvWeights kind, ConvPlan& plan)
 Execute prepare(const StepSetup& step, void* memory, Status& status) {
   auto& plan = *new (memory) ConvPlan;
   const Execute direct = prepare_direct_conv(step, ConvForm::of(step.as<fb::Conv>()), plan, status);
-  const Execute transformed =
-      direct != nullptr && !platform::kIsBareMetal ? prepare_winograd(step, plan) : nullptr;
+  // Weights are derived from the bounds that a file claims, and the real extents may get no room for tiles.
+  const bool may_transform = direct != nullptr && !platform::kIsBareMetal && winograd_scratch_bytes(step) > 0;
+  const Execute transformed = may_transform ? prepare_winograd(step, plan) : nullptr;
   return transformed != nullptr ? transformed : direct;
 }
 

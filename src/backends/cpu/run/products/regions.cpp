@@ -58,6 +58,8 @@ class RegionWalk {
     } else {
       const ConvAxis& axis = geometry_.axes[kAxis];
       const auto [begin, end] = band_.axis == kAxis ? band_.range : Range{0, axis.outputs};
+      // An inner result of a chain may be empty.
+      if (begin == end) return;
       if (axis.size == 1 && axis.stride == 1 && axis.padding == 0 && end <= axis.inputs) {
         spans_[kAxis] = {end - begin, axis.strides};
         taps_[kAxis] = {1, 0, 0};

@@ -116,7 +116,7 @@ using RegionVisitor = void (*)(const void* context, const Region& region);
 void visit_regions(const ConvGeometry& geometry, const Band& band, RegionVisitor visitor,
                    const void* context);
 
-/// Calls `body(region)` for regions that together cover `band` once.
+/// Calls `body(region)` for regions, none of them empty, that together cover `band` once.
 template <class Body>
 void for_each_region(const ConvGeometry& geometry, const Band& band, const Body& body) {
   visit_regions(
