@@ -1,27 +1,13 @@
 #include "tools/array.h"
 
-#include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "base/checked.h"
 #include "base/limits.h"
+#include "base/strided_copy.h"
 #include "tools/wording.h"
 
 namespace ferrule::tools {
-namespace {
-
-void gather(const ferrule_tensor& tensor, size_t axis, const std::byte* from, std::byte*& to) {
-  if (axis == tensor.rank) {
-    to = std::copy_n(from, ferrule_dtype_size(tensor.dtype), to);
-    return;
-  }
-  for (int64_t i = 0; i < tensor.shape[axis]; ++i) {
-    gather(tensor, axis + 1, from + i * tensor.byte_strides[axis], to);
-  }
-}
-
-}  // namespace
 
 size_t byte_count(ferrule_dtype dtype, std::span<const int64_t> shape) {
   auto bytes = static_cast<int64_t>(ferrule_dtype_size(dtype));
@@ -40,13 +26,8 @@ Array Array::zeros(ferrule_dtype dtype, Shape shape) {
 
 Array Array::copy_of(const ferrule_tensor& tensor) {
   Array array = zeros(tensor.dtype, {tensor.shape, tensor.shape + tensor.rank});
-  if (array.bytes.empty()) return array;
-  std::byte* to = array.bytes.data();
-  if (tensor.byte_strides == nullptr) {
-    std::memcpy(to, tensor.data, array.bytes.size());
-  } else {
-    gather(tensor, 0, static_cast<const std::byte*>(tensor.data), to);
-  }
+  copy_to_row_major(tensor.data, array.shape, tensor.byte_strides, ferrule_dtype_size(tensor.dtype),
+                    array.bytes.data());
   return array;
 }
 

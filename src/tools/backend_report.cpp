@@ -59,10 +59,6 @@ void list_nodes(const fb::Method& method, BackendsSummary& summary) {
   }
 }
 
-std::string counted(size_t count, const char* thing) {
-  return fmt::format("{} {}{}", count, thing, count == 1 ? "" : "s");
-}
-
 std::string examples_text(const std::vector<const ReportedNode*>& nodes) {
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min(nodes.size(), kMostNodesForAReason); ++i) {
@@ -113,10 +109,9 @@ BackendsSummary summarise_backends(const Program& program, std::optional<size_t>
 std::vector<std::vector<std::string>> backend_facts(const BackendsSummary& summary) {
   std::vector<std::vector<std::string>> facts;
   for (const auto& [name, use] : summary.used) {
-    facts.push_back({"backend", fmt::format("{}: {} in {}, {:.0f}% of the FLOPs", name,
-                                            counted(static_cast<size_t>(use.nodes), "node"),
-                                            counted(static_cast<size_t>(use.subgraphs), "subgraph"),
-                                            100 * use.flops_share)});
+    facts.push_back(
+        {"backend", fmt::format("{}: {} in {}, {:.0f}% of the FLOPs", name, counted(use.nodes, "node"),
+                                counted(use.subgraphs, "subgraph"), 100 * use.flops_share)});
   }
   for (const auto& [name, refused] : summary.refused) {
     if (!summary.used.contains(name)) facts.push_back({"backend", name + ": nothing"});

@@ -193,8 +193,8 @@ std::string to_text(const Benchmark& benchmark) {
   const std::string backends =
       joined(benchmark.backends, ", ") + (benchmark.fallback_reason.empty() ? "" : ", as a fallback");
   std::vector<std::vector<std::string>> rows = {
-      {"method", fmt::format("{}, {}, {} thread{}", benchmark.method, benchmark.isa, benchmark.threads,
-                             benchmark.threads == 1 ? "" : "s")},
+      {"method",
+       fmt::format("{}, {}, {}", benchmark.method, benchmark.isa, counted(benchmark.threads, "thread"))},
       {"runs on", backends},
       {"inputs", joined(inputs, " ")},
       {"calls", fmt::format("{}, after {} to warm up", times.calls, benchmark.warmup_calls)}};

@@ -15,8 +15,8 @@ constexpr std::string_view kDirectionWords =
     " in i input inputs out o output outputs n new next present updated final last cur current ";
 constexpr std::string_view kSignalWords =
     " x y data signal audio wav wave waveform pcm samples speech mic ref mix left right sidechain spec mel "
-    "feat "
-    "feats features frame frames image images img rgb depth video mask ids tokens len lens length lengths ";
+    "feat feats features frame frames image images img rgb depth video mask ids tokens len lens length "
+    "lengths ";
 constexpr std::string_view kExporterWords = " x arg args serving default onnx placeholder tensor unknown ";
 
 bool is_among(std::string_view list, const std::string& word) {

@@ -91,10 +91,6 @@ class Clients {
   Outputs first_outputs_;
 };
 
-std::string plural_text(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 double ratio_of(uint64_t part, uint64_t whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
@@ -159,8 +155,8 @@ std::string to_text(const RunnerBenchmark& benchmark) {
   const RunnerStats& stats = benchmark.stats;
   std::vector<std::vector<std::string>> rows = {
       {"runner",
-       fmt::format("{}, {}, {} of {}", runner_name(options.kind), plural_text(options.clients, "client"),
-                   plural_text(options.workers, "worker"), plural_text(options.threads, "thread"))},
+       fmt::format("{}, {}, {} of {}", runner_name(options.kind), counted(options.clients, "client"),
+                   counted(options.workers, "worker"), counted(options.threads, "thread"))},
       {"method", benchmark.method + ", " + benchmark.isa},
       {"requests", fmt::format("{} in {}, {} failed", benchmark.requests,
                                duration_text(benchmark.seconds * 1e6), benchmark.failed)},

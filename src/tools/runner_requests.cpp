@@ -87,10 +87,8 @@ int64_t longest_that_runs(const Samples& samples, std::span<const ferrule_port> 
   for (int64_t length = range.longest; length > range.shortest; length /= 2) {
     set_lengths(ports, length, shapes);
     const RunnerRequest request = noise_request(samples, 0, shapes);
-    std::vector<ferrule_tensor> tensors;
-    for (const Array& array : request) tensors.push_back(array.view());
     try {
-      instance.run(tensors);
+      instance.run(views_of(request));
       return length;
     } catch (const Error&) {
       continue;

@@ -88,7 +88,7 @@ std::string ports_text(const MethodSummary& method) {
 }
 
 std::string samples_text(int64_t samples, uint32_t sample_rate) {
-  const std::string text = fmt::format("{} sample{}", samples, samples == 1 ? "" : "s");
+  const std::string text = counted(samples, "sample");
   if (sample_rate == 0 || samples == 0) return text;
   return fmt::format("{} ({:.2f} ms)", text, milliseconds(samples, sample_rate));
 }

@@ -1,6 +1,7 @@
 // Names, shapes, quantities and tables as people read them.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -19,6 +20,11 @@ std::string joined(std::span<const std::string> parts, std::string_view separato
 /// A flag and its value, printable, and quoted if a shell needs that.
 std::string flag_text(std::string_view flag, std::string_view value);
 
+/// "1 node", "2 nodes".
+template <std::integral Count>
+std::string counted(Count count, std::string_view noun) {
+  return std::to_string(count) + ' ' + std::string(noun) + (count == 1 ? "" : "s");
+}
 /// "1x3x224x224", or "scalar".
 std::string shape_text(std::span<const int64_t> shape);
 /// Three digits and a decimal prefix: "1.50 MB".

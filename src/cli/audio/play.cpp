@@ -100,9 +100,7 @@ std::string report(const Playback& playback, const SoundReader& reader, const Fi
   const double length = static_cast<double>(playback.samples) / rate;
   const double block = static_cast<double>(info.frame) / rate;
   const auto time = [](double seconds) { return tools::duration_text(seconds * 1e6); };
-  const auto channels = [](size_t count) {
-    return fmt::format("{} channel{}", count, count == 1 ? "" : "s");
-  };
+  const auto channels = [](size_t count) { return tools::counted(count, "channel"); };
   std::vector<std::vector<std::string>> rows{
       {"input", fmt::format("{} at {} Hz, {}", time(length), reader.rate(), channels(reader.channels()))},
       {"blocks", fmt::format("{} of {} samples, {} each", playback.blocks, info.frame, time(block))},
