@@ -23,37 +23,22 @@ Formula flops_of(const fb::Step& step, const std::vector<Formula>& sizes) {
   return step.flops() < 0 ? Formula() : sizes.at(step.flops());
 }
 
-/// Visits each segment after all that lead to it, and keeps the costlier way in.
+/// Keeps the costlier way into each segment. A loop counts for one pass, so every way leads forward.
 Formula costliest_path(const fb::Method& method, const std::vector<Formula>& sizes) {
   const auto segments = items(method.segments());
   const auto steps = items(method.steps());
-  const auto successors = [&](size_t index) {
-    std::vector<int> result = {segments[index]->next()};
-    if (segments[index]->condition() >= 0) result.push_back(segments[index]->otherwise());
-    std::erase_if(result, [](int successor) { return successor < 0; });
-    return result;
-  };
-  std::vector<size_t> ways_in(segments.size());
-  for (size_t i = 0; i < segments.size(); ++i) {
-    for (const int successor : successors(i)) ++ways_in.at(successor);
-  }
-  std::vector<size_t> ready;
-  for (size_t i = 0; i < segments.size(); ++i) {
-    if (ways_in[i] == 0) ready.push_back(i);
-  }
   std::vector<Formula> reaching(segments.size());
   Formula costliest;
-  while (!ready.empty()) {
-    const size_t index = ready.back();
-    ready.pop_back();
-    Formula cost = reaching[index];
-    for (int i = 0; i < segments[index]->step_count(); ++i) {
-      cost += flops_of(*steps.at(segments[index]->first_step() + i), sizes);
-    }
+  for (int index = 0; index < std::ssize(segments); ++index) {
+    const fb::Segment& segment = *segments[index];
+    Formula cost = std::move(reaching[index]);
+    for (int i = 0; i < segment.step_count(); ++i)
+      cost += flops_of(*steps.at(segment.first_step() + i), sizes);
     if (cost.typical() >= costliest.typical()) costliest = cost;
-    for (const int successor : successors(index)) {
-      if (cost.typical() >= reaching[successor].typical()) reaching[successor] = cost;
-      if (--ways_in[successor] == 0) ready.push_back(successor);
+    for (int successor : {segment.next(), segment.condition() >= 0 ? segment.otherwise() : -1}) {
+      // The only way back is to a loop's test, whose other way leaves the loop.
+      if (successor >= 0 && successor < index) successor = segments[successor]->otherwise();
+      if (successor > index && cost.typical() >= reaching[successor].typical()) reaching[successor] = cost;
     }
   }
   return costliest;

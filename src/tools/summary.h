@@ -83,7 +83,7 @@ struct MethodSummary {
   std::vector<DimensionSummary> dimensions;
   size_t steps = 0;
   std::map<std::string, size_t> steps_by_kernel;
-  /// Along the costliest path, where there are branches.
+  /// Along the costliest path, where there are branches, and with one pass of each loop.
   Cost flops;
   Cost arena_bytes;
   /// What the buffers in use at the busiest step take, if sizes are fixed. No arena can be smaller.
