@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <random>
+#include <set>
+#include <tuple>
 
 #include "format/file.h"
 #include "runtime/calls/nested_program.h"
@@ -46,7 +48,12 @@ bool read_a_line(int descriptor) {
   return true;
 }
 
-size_t depth_of(std::span<const std::byte> bytes, size_t method, size_t above) {
+/// A program's place, its method and the workers above it. A file may give all its delegates one blob, at
+/// every level, and each way down must not be walked anew.
+using Visited = std::set<std::tuple<const std::byte*, size_t, size_t>>;
+
+size_t depth_of(std::span<const std::byte> bytes, size_t method, size_t above, Visited& visited) {
+  if (!visited.emplace(bytes.data(), method, above).second) return above;
   if (above > kMostLocalWorkers)
     throw Error(fmt::format("the program needs more than {} workers in a row: start them yourself",
                             kMostLocalWorkers));
@@ -59,12 +66,12 @@ size_t depth_of(std::span<const std::byte> bytes, size_t method, size_t above) {
   for (const fb::DelegateInfo* delegate :
        *at(file.metadata->methods(), static_cast<int64_t>(method))->delegates()) {
     if (text(delegate->backend()) == "remote")
-      depth = std::max(depth, depth_of(file.weight(delegate->blob()), 0, above + 1));
+      depth = std::max(depth, depth_of(file.weight(delegate->blob()), 0, above + 1, visited));
     if (text(delegate->backend()) != kNestedProgram) continue;
     NestedPart part;
     if (!open_nested(file.weight(delegate->blob()), part, status))
       throw Error(std::string(status.message()), status.code());
-    depth = std::max(depth, depth_of(part.bytes, part.method, above));
+    depth = std::max(depth, depth_of(part.bytes, part.method, above, visited));
   }
   return depth;
 }
@@ -72,9 +79,8 @@ size_t depth_of(std::span<const std::byte> bytes, size_t method, size_t above) {
 }  // namespace
 
 size_t remote_depth(const Program& program, size_t method) {
-  size_t bytes = 0;
-  const void* data = ferrule_program_bytes(program.get(), &bytes);
-  return depth_of({static_cast<const std::byte*>(data), bytes}, method, 0);
+  Visited visited;
+  return depth_of(program.bytes(), method, 0, visited);
 }
 
 LocalWorker::Process::~Process() {
