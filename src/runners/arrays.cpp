@@ -6,6 +6,8 @@
 namespace ferrule::runners {
 namespace {
 
+constexpr size_t kMostBytes = SIZE_MAX / 4;
+
 /// The first axis from which on the elements lie row-major with no gaps.
 size_t first_dense_axis(const ferrule_tensor& tensor) {
   if (tensor.byte_strides == nullptr) return 0;
@@ -24,8 +26,19 @@ std::byte* copy_runs(const ferrule_tensor& tensor, const std::byte* from, size_t
   return to;
 }
 
+/// For a shape that a file has a say in. What passes can be added to another such size.
+size_t bytes_to_allocate(ferrule_dtype dtype, std::span<const int64_t> shape) {
+  size_t bytes = ferrule_dtype_size(dtype);
+  for (const int64_t extent : shape) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
+  }
+  if (bytes > kMostBytes) throw std::bad_alloc();
+  return bytes;
+}
+
 size_t aligned_bytes(const ferrule_tensor& tensor) {
-  return (byte_count(tensor) + InputBlock::kAlignment - 1) / InputBlock::kAlignment * InputBlock::kAlignment;
+  const size_t bytes = bytes_to_allocate(tensor.dtype, shape_of(tensor));
+  return (bytes + InputBlock::kAlignment - 1) / InputBlock::kAlignment * InputBlock::kAlignment;
 }
 
 }  // namespace
@@ -59,10 +72,7 @@ void copy_along(int axis, const ferrule_tensor& from, int64_t from_first, const 
 }
 
 Output make_output(const ferrule_port& port, std::span<const int64_t> shape) {
-  size_t bytes = ferrule_dtype_size(port.dtype);
-  for (const int64_t extent : shape) {
-    if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
-  }
+  const size_t bytes = bytes_to_allocate(port.dtype, shape);
   return {port.name,
           port.dtype,
           {shape.begin(), shape.end()},
@@ -92,7 +102,10 @@ int64_t* InputBlock::own(const ferrule_tensor& tensor) {
 
 void InputBlock::allocate() {
   size_t bytes = 0;
-  for (size_t i = 0; i < tensors_.size(); ++i) bytes += owns(i) ? aligned_bytes(tensors_[i]) : 0;
+  for (size_t i = 0; i < tensors_.size(); ++i) {
+    bytes += owns(i) ? aligned_bytes(tensors_[i]) : 0;
+    if (bytes > kMostBytes) throw std::bad_alloc();
+  }
   if (bytes > capacity_) {
     capacity_ = 0;
     block_.reset();

@@ -41,6 +41,7 @@ class InputBlock {
   void borrow(const ferrule_tensor& tensor);
   /// Adds a row-major input like `tensor`, and returns its shape, which may change until allocate().
   int64_t* own(const ferrule_tensor& tensor);
+  /// Throws std::bad_alloc, also for a size that overflows.
   void allocate();
 
   bool owns(size_t index) const { return entries_[index].is_owned; }

@@ -26,6 +26,9 @@ bool has_fixed_shape(const ferrule_port& port) {
   return std::all_of(port.shape, port.shape + port.rank, [](int64_t extent) { return extent >= 0; });
 }
 
+/// It is read as [rows, length], and a further axis could be empty.
+bool is_mask(const ferrule_port& port) { return port.rank == 2 && port.length_axis == 1; }
+
 [[noreturn]] void refuse_input(const ferrule_port& port, const std::string& fault) {
   throw Error("input " + in_quotes(port.name) + " " + fault);
 }
@@ -86,7 +89,7 @@ Method::Method(const Program& program, size_t method_index)
       is_batched(batching.why_not_batched == nullptr && !has_state && rows.input >= 0),
       is_packed(batching.why_not_packed == nullptr && !has_state && length.input >= 0),
       has_mask(batching.mask >= 0 && length.input >= 0 &&
-               inputs[static_cast<size_t>(batching.mask)].length_axis >= 0),
+               is_mask(inputs[static_cast<size_t>(batching.mask)])),
       ignores_padding(has_mask && !has_state && batching.why_padding_matters == nullptr) {
   name = program.method_name(index);
   for (size_t i = 0; i < inputs.size(); ++i) positions_.emplace(inputs[i].name, i);
