@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ferrule import _native
 from ferrule._arguments import Array, quoted
 from ferrule._comparison import Comparison, difference
 from ferrule._native import Error
@@ -196,6 +195,6 @@ class Stream:
 
 def _fixed_window(trial: Trial, name: str, axis: int) -> int | None:
     """The one length that the source model takes, if it takes only one."""
-    declared = _native.read_declarations(trial.model)[0] if trial.model is not None else []
-    lengths = [shape[axis] for each, _, shape in declared if each == name and shape]
-    return lengths[0] if lengths and isinstance(lengths[0], int) else None
+    declared = None if trial.model is None else trial.source.inputs.get(name)
+    length = declared[1][axis] if declared and declared[1] else None
+    return length if isinstance(length, int) else None
