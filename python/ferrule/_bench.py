@@ -33,7 +33,7 @@ from ferrule._native import Error, duration_text, table_text
 from ferrule._peers import peer_named
 from ferrule._program import Program
 from ferrule._streamed import Stream
-from ferrule._trial import TOLERANCE, Inputs, Trial, open_trial
+from ferrule._trial import Inputs, Trial, open_trial
 
 _ROUNDS = 20
 _COMPARED_CALLS = 3
@@ -204,7 +204,8 @@ def _side_by_side(
         if contestant is not ours:
             low, median, high = np.percentile(contestant.medians() / ours.medians(), [10, 50, 90]).tolist()
             engines[name] |= {"speedup": median, "speedup_spread": [low, high]}
-    return {"engines": engines, "skipped": skipped}, f"{histograms}\n{engines_text(engines, trial.tolerance)}"
+    table = _engines_text(engines, trial.tolerance)
+    return {"engines": engines, "skipped": skipped}, f"{histograms}\n{table}"
 
 
 def _first_difference(trial: Trial, threads: int) -> tuple[dict[str, Any], str]:
@@ -217,7 +218,7 @@ def _first_difference(trial: Trial, threads: int) -> tuple[dict[str, Any], str]:
     return {"first_difference": {"node": found.node, "op": found.op, "backend": found.backend}}, f"{found}\n"
 
 
-def engines_text(engines: dict[str, dict[str, Any]], tolerance: float = TOLERANCE) -> str:
+def _engines_text(engines: dict[str, dict[str, Any]], tolerance: float) -> str:
     rows = [
         [
             "from Python",

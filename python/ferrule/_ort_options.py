@@ -49,7 +49,7 @@ class _CommonOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
-    _entries: dict[str, str] = field(default_factory=dict)
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def _entry(self, key: str) -> str:
         if key not in self._entries:
@@ -86,7 +86,7 @@ class SessionOptions(_CommonOptions):
     optimized_model_filepath: str = ""
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
-    _dimensions: dict[str, int] = field(default_factory=dict)
+    _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value

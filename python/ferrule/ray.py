@@ -20,14 +20,14 @@ from ferrule._columns import Port, as_column, as_input, from_json, to_json
 from ferrule._native import Error, QueueFullError, RunnerClosedError
 from ferrule._program import Program, load
 from ferrule.runners import (
-    Feeds,
     FusionRunner,
     HostConcatRunner,
     LightRunner,
     ModelRunner,
     PackRunner,
-    ProgramSource,
     Runner,
+    _Feeds,
+    _ProgramSource,
 )
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Replica:
     """What each replica of a `deployment` runs. A subclass can add steps before and after the model."""
 
     def __init__(
-        self, program: ProgramSource, threads: int = 1, *, runner: type[Runner] | None = None, **options: Any
+        self, program: _ProgramSource, threads: int = 1, *, runner: type[Runner] | None = None, **options: Any
     ) -> None:
         program = program if isinstance(program, Program) else load(program)
         if runner is None and len(program.methods) > 1 and "method" not in options:
@@ -68,7 +68,7 @@ class Replica:
         self._method = program._method_index(options.get("method", 0))
         self._inputs: list[list[Port]] = [each["inputs"] for each in program.summary()["methods"]]
 
-    async def run(self, feeds: Feeds, index: int | str | None = None) -> dict[str, Array]:
+    async def run(self, feeds: _Feeds, index: int | str | None = None) -> dict[str, Array]:
         if isinstance(self.runner, LightRunner | HostConcatRunner):
             # These run on the calling thread, which must not be the event loop's.
             return await asyncio.to_thread(self.runner.run, feeds, index=index)
@@ -78,7 +78,7 @@ class Replica:
         """Of the one replica that gets this call."""
         return self.runner.stats()
 
-    async def __call__(self, request: Request | Feeds, index: int | str | None = None) -> Any:
+    async def __call__(self, request: Request | _Feeds, index: int | str | None = None) -> Any:
         """Takes arrays from a handle, or a request from Serve's HTTP proxy."""
         if not hasattr(request, "stream"):
             return await self.run(request, index)
@@ -128,7 +128,7 @@ class Replica:
 
 
 def deployment(
-    program: ProgramSource,
+    program: _ProgramSource,
     threads: int = 1,
     *,
     runner: type[Runner] | None = None,
@@ -180,7 +180,7 @@ class Predictor:
 
     def __init__(
         self,
-        program: ProgramSource,
+        program: _ProgramSource,
         threads: int = 1,
         *,
         keep: bool | str | Sequence[str] = False,

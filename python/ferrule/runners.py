@@ -33,8 +33,8 @@ __all__ = [
     "RunnerSequence",
 ]
 
-Feeds: TypeAlias = Mapping[str, Any] | Sequence[Any]
-ProgramSource: TypeAlias = Program | Path | bytes | bytearray | memoryview
+_Feeds: TypeAlias = Mapping[str, Any] | Sequence[Any]
+_ProgramSource: TypeAlias = Program | Path | bytes | bytearray | memoryview
 
 _Runner = TypeVar("_Runner", bound="Runner")
 # A clock that counts nanoseconds must be able to add it.
@@ -69,7 +69,7 @@ class Runner:
 
     def __init__(
         self,
-        program: ProgramSource,
+        program: _ProgramSource,
         threads: int = 1,
         *,
         method: int | str = 0,
@@ -126,7 +126,7 @@ class Runner:
         weakref.finalize(self, self._native.end_mail)
 
     def run(
-        self, feeds: Feeds, *, index: int | str | None = None, sequence: RunnerSequence | None = None
+        self, feeds: _Feeds, *, index: int | str | None = None, sequence: RunnerSequence | None = None
     ) -> dict[str, Array]:
         """Waits for the outputs. `feeds` is as for `Instance.run`, and `index` picks a fused model."""
         method = self._checked_index(index, sequence)
@@ -139,7 +139,7 @@ class Runner:
         return self._native.submit(feeds, method, sequence).take()
 
     def submit(
-        self, feeds: Feeds, *, index: int | str | None = None, sequence: RunnerSequence | None = None
+        self, feeds: _Feeds, *, index: int | str | None = None, sequence: RunnerSequence | None = None
     ) -> Future[dict[str, Array]]:
         """Like `run`, but the outputs, or any failure, come through a future. The arrays are free at once."""
         try:
