@@ -4,8 +4,8 @@
 >>> outputs = instance.run({"x": x})
 """
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+from types import ModuleType as _ModuleType
 
 from ferrule import custom
 from ferrule._aten_program import AtenProgram, InputKind, OutputKind
@@ -45,9 +45,11 @@ __all__ = [
     "to_exported_program",
 ]
 
+# These are imported on first use, since some need other packages.
+_LAZY_MODULES = ("onnx_backend", "ort", "ray", "runners")
 
-def __getattr__(name: str) -> ModuleType:
-    """These are imported on first use, since the backend needs the onnx package."""
-    if name in ("onnx_backend", "ort", "ray", "runners"):
-        return importlib.import_module(f"{__name__}.{name}")
+
+def __getattr__(name: str) -> _ModuleType:
+    if name in _LAZY_MODULES:
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,8 +1,8 @@
 """The verbs that the native command hands over, because they need another engine.
 
 The command has parsed the flags and read the arrays. Its arguments are the paths of the model, of what is
-made from it, and of a trace or a record to write; the last two may be empty. Standard input has a line of JSON, then the
-arrays.
+made from it, and of a trace or a record to write; the last two may be empty. Standard input has a line of
+JSON, then the arrays.
 """
 
 from __future__ import annotations

@@ -147,7 +147,11 @@ class Program:
         names = self.methods
         if method in names:
             return names.index(method)
-        is_index = method.isdecimal() if isinstance(method, str) else as_int(method, "method") >= 0
+        is_index = (
+            method.isdecimal() and len(method) < 20
+            if isinstance(method, str)
+            else as_int(method, "method") >= 0
+        )
         if is_index and int(method) < len(names):
             return int(method)
         wanted = quoted(method) if isinstance(method, str) else method
@@ -164,7 +168,7 @@ class Program:
 
 
 def _unpickle(data: bytes, limits: str) -> Program:
-    """A process that only passes a program on need not have its backends."""
+    """A process that only passes a program on need not have its backends. Users' pickles name this function."""
     return Program(_native.load_bytes(data, False, True, limits), limits)
 
 

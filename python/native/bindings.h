@@ -41,6 +41,9 @@ void bind_program(nb::module_& module);
 void set_delegate_options(nb::handle settings, InstanceOptions& options);
 
 void bind_builder(nb::module_& module);
+void bind_edge(nb::module_& module);
+void bind_export(nb::module_& module);
+void bind_exported(nb::module_& module);
 void bind_instance(nb::module_& module);
 void bind_runners(nb::module_& module);
 void bind_source(nb::module_& module);

@@ -10,7 +10,4 @@ CompileOptions options_of(nb::handle given);
 /// It may be a view of the model's bytes.
 Source source_of(nb::handle model, nb::handle options);
 
-void bind_edge(nb::module_& module);
-void bind_export(nb::module_& module);
-
 }  // namespace ferrule::python

@@ -1,5 +1,5 @@
-#include "exported.h"
-
+// An ExportedProgram that is in memory.
+#include "bindings.h"
 #include "ferrule/program_builder.hpp"
 #include "import/aten/operators.h"
 #include "import/pt2/program.h"

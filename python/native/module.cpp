@@ -4,9 +4,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
-#include "compile_arguments.h"
 #include "custom.h"
-#include "exported.h"
 
 namespace ferrule::python {
 namespace {

@@ -6,7 +6,6 @@
 #include "base/meter.h"
 
 namespace ferrule {
-namespace {
 
 bool fail_to_allocate([[maybe_unused]] const Allocator& allocator, uint64_t bytes, Status& status) {
   status.fail(FERRULE_OUT_OF_MEMORY, "out of memory: cannot allocate ", bytes, " bytes");
@@ -15,8 +14,6 @@ bool fail_to_allocate([[maybe_unused]] const Allocator& allocator, uint64_t byte
 #endif
   return false;
 }
-
-}  // namespace
 
 bool Bytes::allocate(const Allocator& allocator, uint64_t size, Status& status) {
   Bytes fresh;

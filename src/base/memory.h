@@ -15,6 +15,9 @@ namespace ferrule {
 
 using Allocator = ferrule_allocator;
 
+/// Always false.
+bool fail_to_allocate(const Allocator& allocator, uint64_t bytes, Status& status);
+
 /// Uninitialised bytes, aligned to kAlignment.
 class Bytes {
  public:

@@ -11,7 +11,7 @@
 #include "batching/refusal.h"
 #include "batching/uniform.h"
 #include "ir/ops/transforms.h"
-#include "passes/queries.h"
+#include "ir/queries.h"
 
 namespace ferrule::batching {
 
@@ -111,7 +111,7 @@ class PaddingTracer {
       const bool picks = reduce->kind == ReduceKind::kMax || reduce->kind == ReduceKind::kMin;
       return {picks ? real(node.input(0)) : Filler()};
     }
-    const bool is_elementwise = passes::is_elementwise(node);
+    const bool is_elementwise = is_elementwise(node);
     if (!is_elementwise && (node.inputs.size() != 1 || !node.op->only_moves(0))) return {};
 
     // An axis of -1 stands for the real positions.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "batching/indices.h"
-#include "passes/queries.h"
+#include "ir/queries.h"
 
 namespace ferrule::batching {
 
@@ -87,7 +87,7 @@ Value fold_elementwise(const Node& node) {
 
 /// A value that broadcasts to the node's output.
 Value fold_to_smaller(const Node& node) {
-  if (passes::is_elementwise(node)) return fold_elementwise(node);
+  if (is_elementwise(node)) return fold_elementwise(node);
   if (const auto* gather = node.as<Gather>()) return fold_indexing(node, gather->axis, {node.input(1)});
   if (node.as<Index>() != nullptr)
     return fold_indexing(node, 0, {node.inputs.begin() + 1, node.inputs.end()});

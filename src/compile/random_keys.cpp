@@ -5,13 +5,13 @@
 
 #include "ir/ops.h"
 #include "ir/ops/random.h"
-#include "passes/queries.h"
+#include "ir/queries.h"
 
 namespace ferrule {
 namespace {
 
 bool has_draws(const ir::Block& block) {
-  return passes::any_node(block, [](const ir::Node& node) { return node.as<ir::Draw>() != nullptr; });
+  return any_node(block, [](const ir::Node& node) { return node.as<ir::Draw>() != nullptr; });
 }
 
 class DrawKeyer {

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "ir/ops.h"
+#include "ir/queries.h"
 #include "partition/delegated.h"
-#include "passes/queries.h"
 #include "platform/platform.h"
 #include "runtime/calls/nested_program.h"
 
@@ -176,7 +176,7 @@ ir::Values call_program(ir::Builder& builder, const ir::Tensor& file, int64_t me
 }
 
 bool has_nested_state(const ir::Graph& graph) {
-  return passes::any_node(graph.body, [](const ir::Node& node) {
+  return any_node(graph.body, [](const ir::Node& node) {
     return node.as<Delegated>() != nullptr && !node.as<Delegated>()->states.empty();
   });
 }

@@ -235,8 +235,7 @@ bool can_stand_in(const fb::Method& fallback, const fb::Method& method) {
              }) == 1;
     });
   };
-  return fallback.fallback() == nullptr && fallback.delegates()->size() == 0 &&
-         have_like_ports(fallback.inputs(), method.inputs()) &&
+  return fallback.delegates()->size() == 0 && have_like_ports(fallback.inputs(), method.inputs()) &&
          have_like_ports(fallback.outputs(), method.outputs()) && has_each_once(fallback, method) &&
          has_each_once(method, fallback);
 }
@@ -246,7 +245,8 @@ bool has_sound_batching(const fb::Method& method) {
   const fb::Method* packed = method.packed();
   if (batching == nullptr) return packed == nullptr;
   const int mask = batching->mask();
-  if (mask != -1 && (!is_in(mask, method.inputs()) || at(method.inputs(), mask)->length_axis() != 1))
+  if (mask != -1 && (!is_in(mask, method.inputs()) || at(method.inputs(), mask)->length_axis() != 1 ||
+                     at(method.inputs(), mask)->shape()->size() != 2))
     return false;
   if (packed == nullptr) return batching->why_not_packed() != nullptr;
   return method.states()->size() + packed->states()->size() + packed->delegates()->size() == 0 &&
@@ -282,8 +282,10 @@ const char* find_fault(const fb::Program& program, uint64_t weights_bytes) {
   if (program.methods()->size() == 0) return "it has no method";
   for (const fb::Method* method : *program.methods()) {
     for (const fb::Method* form : {method, method->fallback(), method->packed()}) {
-      if (const char* fault = form != nullptr ? MethodCheck(program, *form).find_fault() : nullptr)
-        return fault;
+      if (form == nullptr) continue;
+      if (form != method && (form->fallback() != nullptr || form->packed() != nullptr))
+        return "a form of a method has forms of its own";
+      if (const char* fault = MethodCheck(program, *form).find_fault()) return fault;
     }
     if (method->fallback() != nullptr && !can_stand_in(*method->fallback(), *method))
       return "a fallback differs from its method";

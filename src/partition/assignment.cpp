@@ -4,9 +4,9 @@
 #include <set>
 
 #include "ir/ops.h"
+#include "ir/queries.h"
 #include "partition/delegated.h"
 #include "partition/subgraph.h"
-#include "passes/queries.h"
 
 namespace ferrule {
 namespace {
@@ -93,7 +93,7 @@ void Assignment::find_takers(Entry& entry, const Placement& placement) {
 void Assignment::link(const ir::Graph& graph) {
   readers_.resize(graph.value_count());
   for (size_t i = 0; i < entries_.size(); ++i) {
-    for (const ir::Value value : passes::values_used_by(*entries_[i].node)) readers_[value.id()].push_back(i);
+    for (const ir::Value value : values_used_by(*entries_[i].node)) readers_[value.id()].push_back(i);
   }
   for (size_t i = 0; i < entries_.size(); ++i) {
     for (const ir::Value output : entries_[i].node->outputs) {

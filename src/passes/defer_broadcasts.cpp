@@ -2,9 +2,9 @@
 // row.
 #include <algorithm>
 
+#include "ir/queries.h"
 #include "passes/match.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 
 namespace ferrule::passes {
 

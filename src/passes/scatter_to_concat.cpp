@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "ir/queries.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 
 namespace ferrule::passes {
 

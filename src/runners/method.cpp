@@ -71,6 +71,9 @@ void check_input(const ferrule_port& port, const ferrule_tensor& tensor, Leeway 
         bytes > kMostInputBytes)
       refuse_shape(port, tensor, "which is too large");
   }
+  // Such a request costs its sender nothing.
+  if (constexpr uint64_t kMostEmptyBytes = 1 << 24; element_count(tensor) == 0 && bytes > kMostEmptyBytes)
+    refuse_shape(port, tensor, "which is too large");
   if (tensor.data == nullptr && element_count(tensor) > 0) refuse_input(port, "has no data");
 }
 

@@ -122,6 +122,9 @@ bool Buffers::resolve(int tensor, cpu::Operand& operand, int64_t& byte_offset, S
                                                                 : sizes[buffer.bytes()];
   const auto element = static_cast<int64_t>(size_of(operand.dtype));
   if (lowest < 0 || highest >= bytes / element) return damaged(status, "a tensor lies outside its buffer");
+  // Kernels multiply strides as they prepare, which is before the arena would fail to grow.
+  if (bytes > kMaxElements)
+    return fail_to_allocate(arena_->allocator(), static_cast<uint64_t>(bytes), status);
   if (is_in_arena(buffer.kind())) want(view.buffer(), bytes);
   byte_offset = offset * element;
   return true;

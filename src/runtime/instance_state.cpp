@@ -20,6 +20,8 @@ bool InstanceCore::init_states(Status& status) {
     }
     if (state.stored->delegate() >= 0) continue;
     state.slot = state_->find(text(state.stored->current()->name()));
+    if (std::any_of(states_.begin(), &state, [&](const State& other) { return other.slot == state.slot; }))
+      return damaged(status, "two states have one name");
     const int64_t current = sizes_.formula(bytes_of(*state.stored->current())).max();
     const int64_t next = sizes_.formula(bytes_of(*state.stored->next())).max();
     if (current == kInt64Max || next == kInt64Max) continue;
@@ -87,7 +89,8 @@ bool InstanceCore::place_state(State& state, Status& status) {
   std::byte* place = nullptr;
   if (state.stored->update() == fb::StateUpdate::Swap) {
     place = slot.begin_swap(room, status);
-  } else if (room < slot.bytes() || room > kMaxElements) {
+  } else if (room < slot.bytes() ||
+             room > (state.stored->update() == fb::StateUpdate::Append ? kMaxElements : slot.bytes())) {
     return damaged(status, "a state does not fit the buffer of its next value");
   } else if (state.stored->update() == fb::StateUpdate::Append) {
     place = slot.begin_append(room, slides(state), state.stored->order(), status);

@@ -1,6 +1,6 @@
 #include "stream/lead_in.h"
 
-#include "passes/queries.h"
+#include "ir/queries.h"
 #include "passes/rewriter.h"
 #include "stream/steady.h"
 
@@ -78,7 +78,7 @@ class LeadIn final : public Emitter {
     // Apart from a broadcast, only these are sure to treat a batch's entries alike.
     const auto* cut = node->as<Slice>();
     const bool keeps_batches = (cut != nullptr && node->input(0).extent(cut->axis).is_constant()) ||
-                               node->as<Transpose>() != nullptr || passes::is_elementwise(*node);
+                               node->as<Transpose>() != nullptr || is_elementwise(*node);
     for (const Value input : node->inputs) {
       if (input && !keeps_batches && !constant_extents(input.shape())) return {};
     }

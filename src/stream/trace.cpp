@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "passes/queries.h"
+#include "ir/queries.h"
 #include "stream/steady.h"
 
 namespace ferrule::stream {
@@ -88,7 +88,7 @@ int Trace::stage_of(Value value) const {
 }
 
 void Trace::visit(Node& node) {
-  const Values used = passes::values_used_by(node);
+  const Values used = values_used_by(node);
   if (std::ranges::none_of(used, [&](Value value) { return stage_of(value) != kNoStage; })) {
     visit_unstreamed(node, used);
     return;
@@ -114,7 +114,7 @@ void Trace::visit_unstreamed(Node& node, const Values& used) {
     if (summary != used.end()) summaries_[output.id()] = summaries_.at(summary->id());
   }
   if (follows_length || summary != used.end()) {
-    for (const Size& dimension : passes::dimensions_bound_by(node)) length_.add_dependent(dimension);
+    for (const Size& dimension : dimensions_bound_by(node)) length_.add_dependent(dimension);
   }
   // Such a node is dropped. So is a check on the length, since the stages make their own.
   if (follows_length) return;
@@ -172,7 +172,7 @@ bool Trace::follow_kept(const Node& node, const AxisMap& links) {
       value = steady_value(value, link.input_axis, length_, [this](Value x) { return varies(x); });
       if (!value)
         unsupported("an operand changes along time, but does not come from an input that --stream names");
-      if (!passes::is_elementwise(node)) repeated[input] = link.input_axis;
+      if (!is_elementwise(node)) repeated[input] = link.input_axis;
     }
     stage.operands.push_back(plain(value));
   }

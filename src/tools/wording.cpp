@@ -42,14 +42,6 @@ std::string shell_word(std::string_view text) {
 
 }  // namespace
 
-std::string printable(std::string_view text) {
-  std::string result;
-  write_printable(text, [&](std::string_view piece) { result += piece; });
-  return result;
-}
-
-std::string in_quotes(std::string_view text) { return '"' + printable(text) + '"'; }
-
 std::string shortened(std::string_view text, size_t longest) {
   if (text.size() <= longest) return std::string(text);
   size_t end = longest;

@@ -8,12 +8,13 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/error.h"
+
 namespace ferrule::tools {
 
-/// Safe to print on a terminal, and on one line.
-std::string printable(std::string_view text);
-/// Printable, between double quotes.
-std::string in_quotes(std::string_view text);
+using ferrule::in_quotes;
+using ferrule::printable;
+
 /// Cut between two characters, with dots, if it has more bytes than `longest`.
 std::string shortened(std::string_view text, size_t longest);
 std::string joined(std::span<const std::string> parts, std::string_view separator);

@@ -4,8 +4,8 @@
 
 #include "import/onnx/element_types.h"
 #include "ir/error.h"
-#include "ir/ops/movement.h"
 #include "ir/ops/quantize.h"
+#include "ir/queries.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -35,7 +35,7 @@ std::optional<NarrowType> narrow_type(int64_t element_type) {
 
 std::optional<NarrowType> narrow_type(ir::Value x) {
   if (!x || (x.dtype() != DType::kInt8 && x.dtype() != DType::kUInt8)) return std::nullopt;
-  while (x.made_by<ir::Reshape>() != nullptr || x.made_by<ir::Transpose>() != nullptr) x = x.node()->input(0);
+  x = before_rearranging(x);
   int bits = 0;
   if (const auto* unpack = x.made_by<ir::Unpack>()) bits = unpack->bits;
   if (const auto* quantize = x.made_by<ir::Quantize>()) bits = quantize->bits;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "import/source_file.h"
+#include "ir/budget.h"
 #include "ir/error.h"
 #include "ir/tensor.h"
 
@@ -52,9 +53,14 @@ const Root* verified_root(Bytes& bytes, std::string_view what) {
   return flatbuffers::GetRoot<Root>(data);
 }
 
-// A verified FlatBuffer may still lack any string, vector or table.
+// A verified FlatBuffer may still lack any string, vector or table. It may also point at one from any number
+// of places, so each copy counts against the compile's limit.
 
-inline std::string text_of(const flatbuffers::String* text) { return text != nullptr ? text->str() : ""; }
+inline std::string text_of(const flatbuffers::String* text) {
+  if (text == nullptr) return "";
+  charge_folding(text->size());
+  return text->str();
+}
 
 template <class T>
 size_t count_of(const flatbuffers::Vector<T>* vector) {
@@ -85,6 +91,7 @@ T number_at(const flatbuffers::Vector<T>* numbers, uint64_t index, std::string_v
 
 template <class To = int64_t, class T>
 std::vector<To> numbers_of(const flatbuffers::Vector<T>* numbers) {
+  charge_folding(count_of(numbers) * sizeof(To));
   std::vector<To> result(count_of(numbers));
   for (size_t i = 0; i < result.size(); ++i) result[i] = static_cast<To>(number_at(numbers, i, "number"));
   return result;

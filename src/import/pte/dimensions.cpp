@@ -61,7 +61,8 @@ class DimensionFinder {
       bool is_built = true;
       try {
         trial_(builder, add_inputs(graph), goes_on);
-      } catch (const Error&) {
+      } catch (const Error& error) {
+        if (error.code() == FERRULE_CANCELLED || error.code() == FERRULE_PAST_LIMIT) throw;
         is_built = false;
       }
       if (goes_on()) return is_built;

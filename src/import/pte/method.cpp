@@ -53,6 +53,9 @@ class MethodReader {
     method_.outputs = ids(source_.outputs());
     for (const SlotId input : method_.inputs) slot(input).is_input = true;
     for_each_instruction(source_, [&](const fb::Instruction& instruction, size_t first, size_t last) {
+      require_within(&ferrule_limits::nodes, method_.instructions.size() + 1,
+                     "a method has at least {} instructions");
+      throw_if_cancelled();
       try {
         method_.instructions.push_back(decode(instruction, first, last));
         note_writes(method_.instructions.back());

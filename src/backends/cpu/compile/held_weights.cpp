@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "ir/ops/quantize.h"
-#include "passes/queries.h"
+#include "ir/queries.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::cpu {
@@ -74,7 +74,7 @@ class WeightDelay {
 }  // namespace
 
 void release_held_weights(Graph& graph) {
-  if (!passes::any_node(graph.body, [](const Node& node) { return node.as<Hold>() != nullptr; })) return;
+  if (!any_node(graph.body, [](const Node& node) { return node.as<Hold>() != nullptr; })) return;
   WeightDelay::apply(graph.body);
   passes::rewrite(graph, nullptr, [](passes::Rewriter& /*rewriter*/, const Node& node) {
     return node.as<Hold>() != nullptr ? node.input(0) : Value();

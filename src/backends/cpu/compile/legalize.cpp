@@ -1,9 +1,9 @@
 #include "backends/cpu/compile/cpu_backend.h"
 #include "backends/cpu/compile/held_weights.h"
 #include "ir/ops/quantize.h"
+#include "ir/queries.h"
 #include "partition/delegated.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 #include "passes/widen_halves.h"
 
 namespace ferrule::cpu {
@@ -18,7 +18,7 @@ bool lacks_kernel(const Node& node) {
 
 }  // namespace
 
-bool has_quantised_nodes(const Graph& graph) { return passes::any_node(graph.body, is_quantised); }
+bool has_quantised_nodes(const Graph& graph) { return any_node(graph.body, is_quantised); }
 
 void legalize(Graph& graph, const Evaluator& evaluator) {
   if (has_quantised_nodes(graph)) passes::decompose(graph, evaluator, is_quantised);

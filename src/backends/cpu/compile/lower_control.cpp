@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/compile/lowering.h"
-#include "passes/queries.h"
+#include "ir/queries.h"
 
 namespace ferrule::cpu {
 
@@ -170,7 +170,7 @@ std::vector<const Node*> with_checks_first(const Block& block) {
       size_t stage = 0;
       for (const Dimension& each : dimensions) stage = std::max(stage, stage_of_dimension[each.id]);
       stages[stage].first.push_back(node);
-    } else if (const Shape bound = passes::dimensions_bound_by(*node); !bound.empty()) {
+    } else if (const Shape bound = dimensions_bound_by(*node); !bound.empty()) {
       for (const Size& each : bound) stage_of_dimension[each.as_dimension()->id] = stages.size();
       stages.push_back({{node}, {}});
     } else {

@@ -5,7 +5,7 @@
 #include "backends/cpu/compile/lowering.h"
 #include "ir/given_dimensions.h"
 #include "ir/ops/bit_cast.h"
-#include "passes/queries.h"
+#include "ir/queries.h"
 
 namespace ferrule::cpu {
 
@@ -75,7 +75,7 @@ std::optional<View> rearranged_view(Value value, Value source, const View& view)
 /// The scatters that lead to `last`, each into what the one before gave, the earliest first.
 Values scatters_up_to(Value last) {
   Values scatters;
-  for (; last.made_by<Scatter>() != nullptr; last = passes::before_rearranging(last.node()->input(0)))
+  for (; last.made_by<Scatter>() != nullptr; last = before_rearranging(last.node()->input(0)))
     scatters.push_back(last);
   std::ranges::reverse(scatters);
   return scatters;
@@ -85,7 +85,7 @@ Values scatters_up_to(Value last) {
 bool may_defer_reading(const Node& node) {
   return node.op->only_moves(0)
              ? node.as<Scatter>() == nullptr
-             : !node.regions.empty() || node.as<BitCast>() != nullptr || passes::is_elementwise(node);
+             : !node.regions.empty() || node.as<BitCast>() != nullptr || is_elementwise(node);
 }
 
 /// Whether each scatter can overwrite the result of the one before, since nothing reads that any more.
@@ -100,7 +100,7 @@ bool can_share_a_buffer(const Graph& graph, const Values& scatters) {
   };
   for (const Node* node : graph.body.nodes) {
     const bool is_next = done < scatters.size() && node == scatters[done].node();
-    const Values used = passes::values_used_by(*node);
+    const Values used = values_used_by(*node);
     const size_t source = earliest(std::span(used).subspan(is_next ? 1 : 0));
     if (is_next) sources[node->output().id()] = done++;
     if (source + 1 < done) return false;
@@ -124,12 +124,12 @@ std::vector<View> scatter_targets(const Values& scatters, Value state, View view
 
 std::optional<StateUpdate> find_patch(const Graph& graph, Value current, Value next) {
   if (next.is(current)) return StateUpdate{fb::StateUpdate::Patch};
-  const Values scatters = scatters_up_to(passes::before_rearranging(next));
+  const Values scatters = scatters_up_to(before_rearranging(next));
   const auto is_laid_out_early = [&](Value scattered) {
     return follows_from_parameters(graph, scattered.shape());
   };
   if (scatters.empty() || current.type() != next.type() ||
-      !passes::before_rearranging(scatters[0].node()->input(0)).is(current) ||
+      !before_rearranging(scatters[0].node()->input(0)).is(current) ||
       !std::ranges::all_of(scatters, is_laid_out_early) ||
       (scatters.size() > 1 && !can_share_a_buffer(graph, scatters)))
     return std::nullopt;

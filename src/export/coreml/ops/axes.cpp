@@ -5,6 +5,7 @@
 #include "export/coreml/table.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/transforms.h"
+#include "ir/queries.h"
 
 namespace ferrule::coreml {
 namespace {
@@ -119,7 +120,7 @@ Values with_fewer_axes(const Site& s) {
   const auto has_too_many = [](Value x) { return x && x.rank() > kMostAxes; };
   if (std::ranges::none_of(node.inputs, has_too_many) && std::ranges::none_of(node.outputs, has_too_many))
     return {};
-  if (dynamic_cast<const ir::Elementwise*>(node.op.get()) != nullptr) return on_flat_batch(s, 0);
+  if (is_elementwise(node)) return on_flat_batch(s, 0);
   if (node.as<ir::Norm>() != nullptr) return on_flat_batch(s, 1);
   if (node.as<ir::MatMul>() != nullptr) return on_flat_batch(s, 2);
   if (node.as<ir::Concat>() != nullptr) return on_middle_axis<ir::Concat>(s, node.inputs.size());

@@ -191,7 +191,8 @@ Execute prepare(const StepSetup& step, void* memory, Status& status) {
   plan.depths = y.shape[1];
   plan.rows = y.shape[0] * y.shape[1] * y.shape[kRowAxis];
   plan.band_rows = 1;
-  while (plan.band_rows < y.shape[kRowAxis] &&
+  constexpr int64_t kMostBandRows = 4096;
+  while (plan.band_rows < std::min(y.shape[kRowAxis], kMostBandRows) &&
          inner.measure(plan.band_rows + 1, plan.inner_floats) <= band_budget(step.core)) {
     ++plan.band_rows;
   }

@@ -33,6 +33,8 @@ void attend_share(const PackedPlan& plan, const StepCall& call, std::span<const 
   void* data[kViews] = {};
   int64_t start = 0;
   for (const int64_t length : lengths) {
+    // They were checked, but a damaged file may lay the output over them.
+    if (length < 0 || length > std::min(plan.longest, plan.whole.queries - start)) return;
     one.queries = one.keys = length;
     for (const View view : {kQ, kK, kV, kY})
       data[view] = call.operand<float>(view) + start * one.strides[view][kRow];

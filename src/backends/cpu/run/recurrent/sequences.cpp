@@ -73,7 +73,9 @@ class Group {
  private:
   int64_t length(int64_t row) const {
     const auto* lengths = call_.operand<const int32_t>(kLengths);
-    return lengths != nullptr ? lengths[(first_ + row) * layer_.lengths_stride] : layer_.steps;
+    if (lengths == nullptr) return layer_.steps;
+    // They were checked, but a damaged file may lay an output over them.
+    return std::clamp<int64_t>(lengths[(first_ + row) * layer_.lengths_stride], 0, layer_.steps);
   }
 
   int64_t time_of(int64_t step, int64_t row) const {

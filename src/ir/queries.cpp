@@ -1,10 +1,8 @@
-#include "passes/queries.h"
+#include "ir/queries.h"
 
 #include "ir/ops.h"
 
-namespace ferrule::passes {
-
-using namespace ir;
+namespace ferrule::ir {
 
 bool is_elementwise(const Node& node) { return dynamic_cast<const Elementwise*>(node.op.get()) != nullptr; }
 
@@ -33,4 +31,4 @@ Value before_rearranging(Value value) {
   return value;
 }
 
-}  // namespace ferrule::passes
+}  // namespace ferrule::ir

@@ -3,25 +3,25 @@
 
 #include "ir/graph.h"
 
-namespace ferrule::passes {
+namespace ferrule::ir {
 
 /// Whether `test(const Node&)` holds for a node of the block, or of a region in it.
 template <class Test>
-bool any_node(const ir::Block& block, const Test& test) {
+bool any_node(const Block& block, const Test& test) {
   bool found = false;
-  ir::for_each_node(block, [&](const ir::Node& node) { found = found || test(node); });
+  for_each_node(block, [&](const Node& node) { found = found || test(node); });
   return found;
 }
 
-bool is_elementwise(const ir::Node& node);
+bool is_elementwise(const Node& node);
 
 /// Its inputs, and then all that its regions use. None is absent, and one may come several times.
-ir::Values values_used_by(const ir::Node& node);
+Values values_used_by(const Node& node);
 
 /// The dimensions that get their values when a node runs.
-ir::Shape dimensions_bound_by(const ir::Node& node);
+Shape dimensions_bound_by(const Node& node);
 
 /// `value` without the reshapes and transposes at its end.
-ir::Value before_rearranging(ir::Value value);
+Value before_rearranging(Value value);
 
-}  // namespace ferrule::passes
+}  // namespace ferrule::ir
