@@ -27,12 +27,19 @@ constexpr Allocator kHeap{[](void* /*context*/, size_t bytes, size_t /*alignment
                           nullptr};
 
 thread_local const Allocator* current_allocator = &kHeap;
+thread_local bool has_borrowed = false;
 
-void* allocate_block(void* /*context*/, size_t bytes) {
+void* allocate_block(const Allocator& allocator, size_t bytes) {
   if (bytes > SIZE_MAX - sizeof(BlockHeader)) return nullptr;
-  void* memory =
-      current_allocator->allocate(current_allocator->context, sizeof(BlockHeader) + bytes, kAlignment);
-  return memory != nullptr ? new (memory) BlockHeader{*current_allocator, bytes} + 1 : nullptr;
+  void* memory = allocator.allocate(allocator.context, sizeof(BlockHeader) + bytes, kAlignment);
+  return memory != nullptr ? new (memory) BlockHeader{allocator, bytes} + 1 : nullptr;
+}
+
+/// For the library's own records, which are small. Its memory planner uses them without a check for null.
+void* allocate_or_borrow(void* /*context*/, size_t bytes) {
+  if (void* block = allocate_block(*current_allocator, bytes)) return block;
+  has_borrowed = true;
+  return allocate_block(kHeap, bytes);
 }
 
 void release_block(void* /*context*/, void* block) {
@@ -42,7 +49,7 @@ void release_block(void* /*context*/, void* block) {
 }
 
 void* resize_block(void* context, void* block, size_t bytes) {
-  void* resized = allocate_block(context, bytes);
+  void* resized = allocate_block(*current_allocator, bytes);
   if (resized == nullptr || block == nullptr) return resized;
   std::memcpy(resized, block, std::min(bytes, (static_cast<BlockHeader*>(block) - 1)->bytes));
   release_block(context, block);
@@ -50,12 +57,12 @@ void* resize_block(void* context, void* block, size_t bytes) {
 }
 
 constexpr xnn_allocator kLibraryAllocator{
-    .allocate = allocate_block,
+    .allocate = allocate_or_borrow,
     .reallocate = resize_block,
     .deallocate = release_block,
     .aligned_allocate =
-        [](void* context, size_t alignment, size_t bytes) {
-          return alignment <= kAlignment ? allocate_block(context, bytes) : nullptr;
+        [](void* /*context*/, size_t alignment, size_t bytes) {
+          return alignment <= kAlignment ? allocate_block(*current_allocator, bytes) : nullptr;
         },
     .aligned_deallocate = release_block};
 
@@ -80,8 +87,16 @@ bool succeeded(xnn_status result, const char* what, Status& status) {
                      static_cast<int>(result));
 }
 
-AllocatorScope::AllocatorScope(const Allocator& allocator) { current_allocator = &allocator; }
+AllocatorScope::AllocatorScope(const Allocator& allocator) {
+  current_allocator = &allocator;
+  has_borrowed = false;
+}
+
 AllocatorScope::~AllocatorScope() { current_allocator = &kHeap; }
+
+bool AllocatorScope::has_sufficed(Status& status) const {
+  return !has_borrowed || succeeded(xnn_status_out_of_memory, "make a runtime", status);
+}
 
 bool Threads::start(const ferrule_instance_options& options, Status& status) {
   const size_t threads = options.threads > 1 ? std::min(options.threads, ferrule_usable_cores()) : 1;

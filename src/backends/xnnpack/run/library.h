@@ -22,6 +22,9 @@ class AllocatorScope {
   AllocatorScope(const AllocatorScope&) = delete;
   AllocatorScope& operator=(const AllocatorScope&) = delete;
   ~AllocatorScope();
+
+  /// Fails if the allocator has refused a block that the heap then lent. The caller must free what it made.
+  [[nodiscard]] bool has_sufficed(Status& status) const;
 };
 
 /// XNNPACK runs only on threads of its own. Subgraphs that share a pool of ours share these too.

@@ -198,6 +198,12 @@ bool Stage::build(const StageSetup& setup, int index, Status& status) {
     return true;
   }
   const AllocatorScope scope(setup.allocator);
+  if (make_runtime(setup, index, status) && scope.has_sufficed(status)) return true;
+  clear();
+  return false;
+}
+
+bool Stage::make_runtime(const StageSetup& setup, int index, Status& status) {
   Definition definition(setup, index);
   if (!definition.define(status)) return false;
   // The stage has only reshapes that need no copy.
@@ -205,9 +211,10 @@ bool Stage::build(const StageSetup& setup, int index, Status& status) {
   xnn_runtime_t runtime = nullptr;
   // Workers that went on spinning would take the cores from the CPU's steps.
   const uint32_t flags = setup.threads != nullptr ? XNN_FLAG_YIELD_WORKERS : 0;
-  if (!succeeded(xnn_create_runtime_v2(definition.graph(), setup.threads, flags, &runtime), "make a runtime",
-                 status))
-    return false;
+  xnn_status result = xnn_create_runtime_v2(definition.graph(), setup.threads, flags, &runtime);
+  // With no memory for the inner values, Debian 12's XNNPACK gives no runtime, but reports success.
+  if (result == xnn_status_success && runtime == nullptr) result = xnn_status_out_of_memory;
+  if (!succeeded(result, "make a runtime", status)) return false;
   runtime_.reset(runtime);
   return succeeded(xnn_setup_runtime(runtime, definition.externals().size(), definition.externals().data()),
                    "set up a runtime", status);

@@ -31,6 +31,7 @@ class Stage {
     void operator()(xnn_runtime_t runtime) const { xnn_delete_runtime(runtime); }
   };
 
+  bool make_runtime(const StageSetup& setup, int index, Status& status);
   void plan_transpose(const StageSetup& setup, const blob::Node& node);
 
   std::unique_ptr<xnn_runtime, DeleteRuntime> runtime_;
