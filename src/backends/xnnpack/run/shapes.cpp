@@ -7,8 +7,10 @@
 namespace ferrule::xnnpack {
 namespace {
 
-/// XNNPACK holds windows and padding in 32 bits, and a resized extent in a float.
+/// XNNPACK holds windows and padding in 32 bits.
 constexpr int64_t kLongestAxis = (int64_t{1} << 24) - 1;
+/// It finds a pixel's place in a float, which along a longer axis can round up to one past the last.
+constexpr int64_t kLongestResize = int64_t{1} << 22;
 /// It makes a table with a pointer for each tap of each window.
 constexpr int64_t kMostTaps = int64_t{1} << 28;
 
@@ -84,8 +86,8 @@ Verdict Shapes::judge(const blob::Node& node) {
     const int64_t taps = int64_t{node.windows()->Get(0)->size()} * node.windows()->Get(1)->size();
     suits = suits_window(node, 0) && suits_window(node, 1) && saturating_mul(taps, y[1] * y[2]) <= kMostTaps;
   } else if (node.kind() >= blob::Kind::ResizeHalfPixel && node.kind() <= blob::Kind::ResizeAsymmetric) {
-    suits = std::max({x[1], x[2], y[1], y[2]}) <= kLongestAxis && resizes_closely(node.kind(), x[1], y[1]) &&
-            resizes_closely(node.kind(), x[2], y[2]);
+    suits = std::max({x[1], x[2], y[1], y[2]}) <= kLongestResize &&
+            resizes_closely(node.kind(), x[1], y[1]) && resizes_closely(node.kind(), x[2], y[2]);
   }
   return suits ? Verdict::kFits : Verdict::kNeedsCpu;
 }
