@@ -1,6 +1,7 @@
 #include "backends/vulkan/run/device_state.h"
 
 #include <numeric>
+#include <utility>
 
 #include "backends/vulkan/run/elements.h"
 #include "base/limits.h"
@@ -13,7 +14,8 @@ namespace {
 std::vector<int64_t> strides_in(const std::vector<size_t>& order, const std::vector<int64_t>& shape,
                                 int64_t width) {
   std::vector<int64_t> strides(shape.size());
-  for (auto axis = order.rbegin(); axis != order.rend(); width *= shape[*axis++]) strides[*axis] = width;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis)
+    strides[*axis] = std::exchange(width, saturating_mul(width, shape[*axis]));
   return strides;
 }
 

@@ -8,6 +8,12 @@ namespace ferrule::vulkan {
 
 View View::of_words(int buffer, int64_t count) { return {{DType::kUInt32, 1, {count}, {1}}, buffer}; }
 
+int64_t count_of(const std::vector<Axis>& axes) {
+  int64_t count = 1;
+  for (const Axis& axis : axes) count = saturating_mul(count, axis.extent);
+  return count;
+}
+
 Dispatch::Dispatch(Variant shader, const View& output, std::span<const View> inputs)
     : variant(shader), operands{output} {
   std::ranges::copy(inputs, operands.begin() + 1);
@@ -39,6 +45,10 @@ int Dispatch::add_axes(const std::vector<Axis>& all) {
       joined.push_back(inner);
     }
   }
+  if (axis_count_ + joined.size() > std::size(parameters.axes)) {
+    overflows_ = true;
+    return 0;
+  }
   for (const Axis& each : joined) {
     int32_t* stored = parameters.axes[axis_count_++];
     for (const int64_t stride : each.strides) *stored++ = word(stride);
@@ -50,9 +60,7 @@ int Dispatch::add_axes(const std::vector<Axis>& all) {
 void Dispatch::spread_over(std::vector<Axis> all) {
   std::ranges::stable_sort(all, std::greater(), [](const Axis& each) { return std::abs(each.strides[0]); });
   parameters.rank = add_axes(all);
-  int64_t count = 1;
-  for (const Axis& each : all) count = saturating_mul(count, each.extent);
-  set_threads(count);
+  set_threads(count_of(all));
 }
 
 void Dispatch::set_threads(int64_t count) { set_groups(count, ceil_div(count, kThreadsPerGroup)); }

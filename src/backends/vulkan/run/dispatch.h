@@ -35,6 +35,9 @@ struct Axis {
   std::array<int64_t, kTracks> strides{};
 };
 
+/// Saturates.
+int64_t count_of(const std::vector<Axis>& axes);
+
 class Dispatch {
  public:
   /// The tracks that no operand but a chain's last has, which shaders use for coordinates.
@@ -78,7 +81,7 @@ class Dispatch {
   int64_t groups = 0;
 
  private:
-  int axis_count_ = 0;
+  size_t axis_count_ = 0;
   bool overflows_ = false;
 };
 

@@ -12,8 +12,7 @@ namespace {
 
 constexpr std::string_view kInstallDriver =
     "install your GPU's Vulkan driver (on Debian or Ubuntu, mesa-vulkan-drivers has those for AMD and Intel, "
-    "and "
-    "one that runs on the CPU; on macOS, MoltenVK)";
+    "and one that runs on the CPU; on macOS, MoltenVK)";
 
 /// Makes the two calls with which Vulkan fills a list.
 template <class T, class Fill>

@@ -71,7 +71,7 @@ Dispatch plan_packing(const Step& step) {
   Dispatch dispatch({Shader::kMove, {static_cast<uint32_t>(Move::kPackPanels)}}, y, step.inputs);
   const int64_t column_stride = x.strides[x.rank - 1];
   const auto columns = [&](int64_t extent, int64_t y_stride, int64_t step_size) {
-    Axis axis{extent, {y_stride, step_size * column_stride}};
+    Axis axis{extent, {y_stride, saturating_mul(step_size, column_stride)}};
     axis.strides[Dispatch::kCoordinates] = step_size;
     return axis;
   };
@@ -115,6 +115,8 @@ Dispatch plan_pad(const Step& step) {
 
 bool plan_resize(const Step& step, Dispatches& dispatches, Status& status) {
   constexpr size_t kFirstTapTrack = 3;
+  // More would not fit a binding, and the table is made on the host before anything is bound.
+  constexpr int64_t kMostTaps = int64_t{1} << 28;
   const auto& attributes = step.as<fb::Resize>();
   const cpu::ResizeRule rule{ResizeKind{attributes.kind()},    Coordinates{attributes.coordinates()},
                              Rounding{attributes.rounding()},  attributes.exclude_outside(),
@@ -133,8 +135,12 @@ bool plan_resize(const Step& step, Dispatches& dispatches, Status& status) {
                          "a resize's scales must be positive and finite, and its region finite");
     if (cpu::leaves_unchanged(rule, axis)) continue;
     const int64_t width = cpu::tap_width(rule, axis);
-    if (saturating_mul(width, axis.y_extent) > cpu::most_taps(rule, axis.x_extent, axis.y_extent))
+    const int64_t axis_taps = saturating_mul(width, axis.y_extent);
+    if (axis_taps > cpu::most_taps(rule, axis.x_extent, axis.y_extent))
       return status.fail(FERRULE_INVALID_ARGUMENT, "a resize's scale is far too small for its extents");
+    if (axis_taps > kMostTaps - std::ssize(dispatch.table) / 2)
+      return status.fail(FERRULE_UNSUPPORTED,
+                         "a resize has too many taps for the 32-bit indices of a shader");
     dispatch.parameters.starts[kFirstTapTrack + changed] = dispatch.word(std::ssize(dispatch.table) / 2);
     append_taps(rule, axis, std::exchange(axes[index].strides[1], 0), dispatch.table);
     axes[index].strides[kFirstTapTrack + changed] = width;

@@ -1,4 +1,5 @@
 // Products, and the pools that share their windows.
+#include "backends/cpu/run/panels.h"
 #include "backends/vulkan/run/dispatch.h"
 
 namespace ferrule::vulkan {
@@ -19,7 +20,7 @@ struct Product {
   int64_t taps = 1;
   int64_t channels = 0;
   int64_t a_stride = 1;
-  int64_t b_stride = 16;
+  int64_t b_stride = cpu::kPanelWidth;
   int64_t b_column_stride = 1;
   int64_t b_panel_stride = 0;
   /// Each column reads its own channel of A.
@@ -27,12 +28,6 @@ struct Product {
   Windows windows = Windows::kNone;
   fb::Activation activation;
 };
-
-int64_t count_of(const std::vector<Axis>& axes) {
-  int64_t count = 1;
-  for (const Axis& axis : axes) count = saturating_mul(count, axis.extent);
-  return count;
-}
 
 /// The outputs that one thread of the direct shader computes, or one group of the tiled one.
 struct Block {
@@ -137,7 +132,7 @@ Dispatch plan_matmul(const Step& step) {
             .a_stride = a.strides[last],
             .b_stride = b.strides[last - 1],
             .b_column_stride = b.strides[last],
-            .b_panel_stride = 16 * b.strides[last]},
+            .b_panel_stride = saturating_mul(cpu::kPanelWidth, b.strides[last])},
            dispatch);
   return dispatch;
 }

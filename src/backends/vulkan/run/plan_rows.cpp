@@ -42,13 +42,12 @@ Dispatch plan_pass(const Reduction& reduction, const View& from, const View& to)
 Dispatches plan_reduce(const Step& step) {
   const View& x = step.inputs[0];
   const View& y = step.output;
-  Reduction whole{step.as<fb::Reduce>().kind(), {}, {}, 1};
+  Reduction whole{step.as<fb::Reduce>().kind(), {}, {}};
   for (size_t axis = 0; axis < x.rank; ++axis) {
     (axis < y.rank ? whole.kept : whole.reduced)
         .push_back({x.shape[axis], {axis < y.rank ? y.strides[axis] : 0, x.strides[axis]}});
-    whole.total *= axis < y.rank ? 1 : x.shape[axis];
   }
-  whole.share = whole.total;
+  whole.share = whole.total = count_of(whole.reduced);
   whole.divisor =
       ReduceKind{step.as<fb::Reduce>().kind()} == ReduceKind::kMean ? static_cast<float>(whole.total) : 1;
 

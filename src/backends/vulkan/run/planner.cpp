@@ -8,11 +8,13 @@ namespace {
 
 /// The CPU's kernel has the same contract, and checks it.
 bool keeps_contract(fb::Kernel type, const Step& step, std::span<const View> outputs, Status& status) {
-  const cpu::Kernel& kernel = *cpu::find_kernel(type);
+  const cpu::Kernel* kernel = cpu::find_kernel(type);
+  if (kernel == nullptr)
+    return status.fail(FERRULE_UNSUPPORTED, "this build leaves out the kernel ", fb::EnumNameKernel(type));
   const std::vector<cpu::Operand> input_operands(step.inputs.begin(), step.inputs.end());
   const std::vector<cpu::Operand> output_operands(outputs.begin(), outputs.end());
-  std::vector<std::max_align_t> unused(kernel.plan_bytes / sizeof(std::max_align_t) + 1);
-  return cpu::prepare_step(kernel, {step.attributes, input_operands, output_operands, step.sizes},
+  std::vector<std::max_align_t> unused(kernel->plan_bytes / sizeof(std::max_align_t) + 1);
+  return cpu::prepare_step(*kernel, {step.attributes, input_operands, output_operands, step.sizes},
                            unused.data(), status) != nullptr;
 }
 
@@ -33,6 +35,10 @@ bool Planner::plan(std::span<const ferrule_tensor> inputs, CallPlan& plan, Statu
   if (!passes_checks(status)) return false;
   for (const fb::Port* port : *method_.inputs()) {
     if (std::vector<int64_t> shape; !measure(*port, shape, status)) return false;
+  }
+  // A state's memory is made once, but its buffer's size is a formula like any other.
+  for (const fb::State* state : *method_.states()) {
+    if (std::vector<int64_t> shape; !measure(*state->current(), shape, status)) return false;
   }
   for (const fb::Port* port : *method_.outputs()) {
     if (!measure(*port, plan.output_shapes.emplace_back(), status)) return false;

@@ -1,4 +1,4 @@
-// What every shader is given. dispatch.h has the host's side. A shader first defines ARGUMENTS.
+// What every shader is given. shaders.h has the host's side. A shader first defines ARGUMENTS.
 //
 // An element of up to 32 bits fills one word, with zeros above it. One of 64 bits fills two, the low one first.
 
