@@ -13,14 +13,6 @@
 namespace ferrule::edge {
 namespace {
 
-const Row* find_row(const ir::Node& node, std::initializer_list<std::span<const Row>> families) {
-  for (const std::span<const Row> rows : families) {
-    const auto found = std::ranges::find(rows, node.op->name(), &Row::op);
-    if (found != rows.end()) return &*found;
-  }
-  return nullptr;
-}
-
 bool is_finished(const ir::Node& node) {
   return !node.regions.empty() || node.as<AtenCall>() != nullptr || node.as<ir::ReadSize>() != nullptr ||
          node.as<ir::Check>() != nullptr;
@@ -77,15 +69,16 @@ class Lowering {
 
   Values build(const Site& site) const {
     if (Values own = options_.own_row ? options_.own_row(site) : Values(); !own.empty()) return own;
-    if (const Row* row = find_row(site.node(), {kLastRows})) return row->build(site);
-    if (const Row* row = find_row(
-            site.node(), {kConvolutionRows, kElementwiseRows, kIndexingRows, kLayerRows, kMovementRows,
-                          kPoolingRows, kRecurrentRows, kReductionRows, kSelectionRows, kTransformRows})) {
+    const std::string_view name = site.node().op->name();
+    if (const Row* row = find_row(name, {kLastRows})) return row->build(site);
+    if (const Row* row =
+            find_row(name, {kConvolutionRows, kElementwiseRows, kIndexingRows, kLayerRows, kMovementRows,
+                            kPoolingRows, kRecurrentRows, kReductionRows, kSelectionRows, kTransformRows})) {
       const Values signed_form = in_signed_types(site);
       return signed_form.empty() ? row->build(site) : signed_form;
     }
     Values parts = site.node().outputs.empty() ? Values() : site.decomposed();
-    if (parts.empty()) unsupported("no core operator does what {} does", in_quotes(site.node().op->name()));
+    if (parts.empty()) unsupported("no core operator does what {} does", in_quotes(name));
     return parts;
   }
 
@@ -111,7 +104,7 @@ std::vector<std::string> try_to_lower(ir::Graph& graph, const Options& options) 
   passes::widen_halves(graph, evaluate_constants, [](const ir::Node& node) {
     return node.as<AtenCall>() != nullptr || node.as<Delegated>() != nullptr;
   });
-  lowering.run([](const ir::Node& node) { return find_row(node, {kLastRows}) == nullptr; });
+  lowering.run([](const ir::Node& node) { return find_row(node.op->name(), {kLastRows}) == nullptr; });
   lowering.run([](const ir::Node& /*node*/) { return true; });
   if (options.portable_only) lowering.refuse_wide_unsigned_types();
   return lowering.refusals();

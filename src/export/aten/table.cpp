@@ -61,6 +61,13 @@ Values Site::computed_as(DType dtype) const {
       own, [&](Value x) { return cast(x, dtype); }, [&](Value y) { return cast(y, own); });
 }
 
+const Row* find_row(std::string_view name, std::initializer_list<std::span<const Row>> families) {
+  for (const std::span<const Row> rows : families) {
+    if (const auto found = std::ranges::find(rows, name, &Row::op); found != rows.end()) return &*found;
+  }
+  return nullptr;
+}
+
 Value int64_scalar(ir::Builder& builder, int64_t value) {
   return builder.constant(ir::Tensor::from_integers({value}, {}));
 }

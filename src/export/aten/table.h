@@ -128,6 +128,9 @@ extern const std::span<const Row> kConvolutionRows, kElementwiseRows, kIndexingR
 /// These wait for all the others, which read what such nodes say of their outputs.
 extern const std::span<const Row> kLastRows;
 
+/// Null if no family has one of that name.
+const Row* find_row(std::string_view name, std::initializer_list<std::span<const Row>> families);
+
 /// uint16, uint32 and uint64, which torch can hold and convert, but not compute with.
 inline bool is_wide_unsigned(DType dtype) { return is_unsigned_integer(dtype) && size_of(dtype) > 1; }
 /// The node in signed types. Nothing if it has no need of that.

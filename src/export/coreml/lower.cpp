@@ -12,13 +12,6 @@
 namespace ferrule::coreml {
 namespace {
 
-const Row* row_named(std::string_view name, std::initializer_list<std::span<const Row>> families) {
-  for (const std::span<const Row> rows : families) {
-    if (const auto found = std::ranges::find(rows, name, &Row::op); found != rows.end()) return &*found;
-  }
-  return nullptr;
-}
-
 size_t erase_nodes(ir::Block& block, const std::function<bool(const ir::Node*)>& picks) {
   size_t count = std::erase_if(block.nodes, picks);
   for (ir::Node* node : block.nodes) {
@@ -65,8 +58,9 @@ Values build(const Site& s) {
   if (s.node().outputs.empty() || ir::is_quantised(s.node())) return {};
   if (may_wrap(s.node())) return s.computed_as(DType::kInt32);
   if (Values folded = with_fewer_axes(s); !folded.empty()) return folded;
-  const Row* row = row_named(s.node().op->name(), {kElementwiseRows, kIndexingRows, kLayerRows, kMovementRows,
-                                                   kRecurrentRows, kReductionRows, kSourceRows, kWindowRows});
+  const Row* row =
+      edge::find_row(s.node().op->name(), {kElementwiseRows, kIndexingRows, kLayerRows, kMovementRows,
+                                           kRecurrentRows, kReductionRows, kSourceRows, kWindowRows});
   return row != nullptr ? row->build(s) : Values();
 }
 
@@ -76,7 +70,7 @@ bool replace_borrowed_calls(ir::Graph& graph, const edge::Options& options) {
   bool changed = false;
   passes::rewrite(graph, evaluate_constants, [&](passes::Rewriter& rewriter, const ir::Node& node) {
     const auto* made = node.as<edge::AtenCall>();
-    if (const Row* row = made != nullptr ? row_named(made->target, {kBorrowedRows}) : nullptr) {
+    if (const Row* row = made != nullptr ? edge::find_row(made->target, {kBorrowedRows}) : nullptr) {
       const Values outputs = row->build({node, rewriter.builder(), options, uses});
       for (size_t i = 0; i < outputs.size(); ++i) rewriter.replace(node.outputs[i], outputs[i]);
       changed = true;
