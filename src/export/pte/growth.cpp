@@ -84,13 +84,24 @@ class GrowthFinder {
     }
   }
 
-  /// From a condition that needs a counter to be under a limit.
+  /// From a condition that needs a counter to be under a limit. A chain of conjunctions may be as long as the
+  /// model, so this does not recurse.
   int64_t most_passes(const ir::Node& loop, ir::Value condition) {
-    if (const auto* both = condition.made_by<ir::Binary>();
-        both != nullptr && both->kind == BinaryKind::kAnd) {
-      const ir::Values& parts = condition.node()->inputs;
-      return --patience_ < 0 ? kInt64Max : std::min(most_passes(loop, parts[0]), most_passes(loop, parts[1]));
+    int64_t passes = kInt64Max;
+    for (ir::Values needed{condition}; !needed.empty();) {
+      const ir::Value part = needed.back();
+      needed.pop_back();
+      const auto* both = part.made_by<ir::Binary>();
+      if (both == nullptr || both->kind != BinaryKind::kAnd) {
+        passes = std::min(passes, counter_limit(loop, part));
+      } else if (--patience_ >= 0) {
+        needed.insert(needed.end(), part.node()->inputs.begin(), part.node()->inputs.end());
+      }
     }
+    return passes;
+  }
+
+  int64_t counter_limit(const ir::Node& loop, ir::Value condition) {
     const auto* test = condition.made_by<ir::Compare>();
     if (test == nullptr || test->kind != CompareKind::kLess) return kInt64Max;
     const std::optional<ir::Shape> limit = known_sizes(condition.node()->input(1));

@@ -29,7 +29,8 @@ bool takes_function(const Function& f) {
 
 bool takes_windows(const Node& node, const std::vector<Window>& windows) {
   const auto has_fixed_padding = [](const Window& window) {
-    return is_fixed({window.pad_before, window.pad_after});
+    return is_fixed({window.pad_before, window.pad_after}) &&
+           std::max(window.pad_before.constant(), window.pad_after.constant()) <= INT32_MAX;
   };
   return !xnnpack::refusal_of(node) && std::ranges::all_of(windows, has_fixed_padding) &&
          (windows.size() == 2 ||

@@ -28,9 +28,13 @@ edge::GivenKeywords convolution_arguments(const ir::Conv& op, Value x, Value wei
 
 /// The same taps, with zeros in the gaps between them.
 Value without_dilation(const Site& s, ir::Conv op) {
+  constexpr int64_t kLongestSpan = 1 << 20;
   Value weights = s.input(1);
   for (size_t i = 0; i < op.windows.size(); ++i) {
     ir::Window& window = op.windows[i];
+    if (window.span() > kLongestSpan)
+      unsupported("Core ML dilates only constant weights, and these would spread over {} taps",
+                  window.span());
     Integers taps(static_cast<size_t>(window.span()), window.size);
     for (int64_t tap = 0; tap < window.size; ++tap) taps[static_cast<size_t>(tap * window.dilation)] = tap;
     Shape after(weights.shape().size());
