@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ferrule VERSION 1.0.0 LANGUAGES C CXX)
 
 include(CMakeDependentOption)
-option(FERRULE_RUNTIME_ONLY "Build no compiler, command or Python package" OFF)
+cmake_dependent_option(FERRULE_RUNTIME_ONLY "Build no compiler, command or Python package" OFF UNIX ON)
 option(FERRULE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(FERRULE_PYTHON "Build the Python package" OFF)
 cmake_dependent_option(FERRULE_INSTALL "Build the shared libraries, and the rules that install them"
@@ -16,11 +16,11 @@ set(FERRULE_KERNELS "" CACHE STRING "With FERRULE_RUNTIME_ONLY: the only kernels
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/firmware.cmake)
+include(cmake/licences.cmake)
 
 add_subdirectory(src)
 
-# The command's servers rest on fork and on signals.
-if(NOT FERRULE_RUNTIME_ONLY AND UNIX)
+if(NOT FERRULE_RUNTIME_ONLY)
   add_subdirectory(src/tools)
   add_subdirectory(src/worker)
   add_subdirectory(src/serve)
@@ -31,8 +31,10 @@ if(NOT FERRULE_RUNTIME_ONLY AND UNIX)
   if(FERRULE_TESTS)
     enable_testing()
     add_subdirectory(tests)
-    add_subdirectory(bench)
     add_subdirectory(examples)
+    if(NOT CMAKE_CROSSCOMPILING)
+      add_subdirectory(bench)
+    endif()
   endif()
 endif()
 

@@ -1,10 +1,10 @@
 # Each of these sets up what it needs on Debian or Ubuntu:
 #
-#   make demo      compiles a real model, and shows its error and speed beside ONNX Runtime's
-#   make test      runs every test that needs no torch
-#   make test-all  installs torch and ExecuTorch, and runs the rest
-#   make bench     times real models beside their peers, the kernels and the compiler; takes ARGS="--threads 2 yolox"
-#   make lint      checks the code's format and types, and looks for faults
+#   make demo    compiles a real model, and shows its error and speed beside ONNX Runtime's
+#   make test    runs the tests that need no torch
+#   make bench   times real models beside their peers, the kernels and the compiler; takes ARGS="--threads 2 yolox"
+#
+# CONTRIBUTING.md lists the other checks.
 
 BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev libflatbuffers-dev \
   flatbuffers-compiler libprotozero-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libzip-dev libcli11-dev \
@@ -12,17 +12,23 @@ BUILD_PACKAGES := build-essential cmake ninja-build ccache pkg-config libhwy-dev
   libcpp-httplib-dev zlib1g-dev python3-dev python3-venv ca-certificates
 TEST_PACKAGES := libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
 CROSS_PACKAGES := gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib qemu-system-arm
+PORT_PACKAGES := g++-aarch64-linux-gnu qemu-user g++-mingw-w64-x86-64-posix wine wine64
+CLANG_PACKAGES := clang libclang-rt-dev llvm
+PARSERS := onnx fer pte pt2 npy state description worker server
 
 CMAKE_FLAGS ?=
 ARGS ?=
+FUZZ_SECONDS ?= 600
 # On a shared machine a neighbour can slow one whole round, so each shape gets several, spread over the run.
 KERNEL_ROUNDS := --benchmark_filter='dense/(bert|resnet)/' --benchmark_repetitions=9 \
   --benchmark_enable_random_interleaving=true
 BIN := $(CURDIR)/.venv/bin
 TORCH := $(CURDIR)/build/torch
+PYTEST := -m pytest --numprocesses 2 --dist loadfile
 CPP_FILES = $(shell find include src tests bench examples python -regex '.*\.\(c\|cpp\|h\|hpp\)')
 
-.PHONY: demo test test-all bench lint test-packages setup configure wheel torch clean
+.PHONY: demo test test-all test-installs test-ports test-sanitized test-fresh fuzz bench lint test-packages setup \
+  configure sanitized wheel torch clean
 .NOTPARALLEL:
 
 demo: wheel
@@ -38,12 +44,37 @@ test: test-packages configure
 	cmake --build --preset thread --target runner_tests
 	ctest --test-dir build/thread --output-on-failure --no-tests=error --tests-regex '^runner_tests'
 	$(MAKE) wheel
-	"$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile
+	"$(BIN)/python" $(PYTEST)
 
 test-all: configure torch
 	cmake --build --preset release
-	OMP_NUM_THREADS=1 HF_HUB_DISABLE_TELEMETRY=1 "$(TORCH)/bin/python" -m pytest tests/torch \
-	  --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 HF_HUB_DISABLE_TELEMETRY=1 "$(TORCH)/bin/python" $(PYTEST) tests/torch
+
+test-installs: test-packages configure wheel
+	scripts/install-packages.sh git
+	"$(BIN)/python" -m pytest tests/ship/test_library_installs.py tests/ship/test_python_installs.py
+
+test-ports: configure wheel
+	scripts/install-packages.sh $(PORT_PACKAGES)
+	"$(BIN)/python" -m pytest tests/ship/test_windows.py tests/ship/test_arm.py
+
+test-sanitized: sanitized torch
+	ctest --test-dir build/fuzz --output-on-failure --no-tests=error --parallel $$(nproc)
+	scripts/sanitized.sh "$(BIN)/python" $(PYTEST)
+	OMP_NUM_THREADS=1 HF_HUB_DISABLE_TELEMETRY=1 scripts/sanitized.sh "$(TORCH)/bin/python" $(PYTEST) tests/torch
+
+test-fresh:
+	scripts/install-packages.sh debootstrap git
+	scripts/test-fresh-root.sh
+
+fuzz: sanitized build/corpus/seeded
+	printf '%s\n' $(PARSERS) | xargs -P $$(nproc) -I @ scripts/fuzz.sh @ $(FUZZ_SECONDS)
+
+build/corpus/seeded: | torch
+	PYTHONPATH=tests/fuzz "$(BIN)/python" $(PYTEST) -p harvest
+	PYTHONPATH=tests/fuzz OMP_NUM_THREADS=1 "$(TORCH)/bin/python" $(PYTEST) -p harvest tests/torch
+	"$(BIN)/python" -m pytest tests/fuzz/seeds.py
+	touch $@
 
 bench: configure torch
 	"$(TORCH)/bin/python" -m pip install --quiet $$(grep '^openvino' scripts/requirements.txt)
@@ -92,6 +123,11 @@ test-packages:
 configure: setup
 	scripts/install-packages.sh $(TEST_PACKAGES)
 	cmake --preset release -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(BIN)/python" $(CMAKE_FLAGS)
+
+sanitized: test-packages setup
+	scripts/install-packages.sh $(CLANG_PACKAGES)
+	cmake --preset fuzz -DFERRULE_PYTHON=ON -DPython_EXECUTABLE="$(BIN)/python" $(CMAKE_FLAGS)
+	cmake --build --preset fuzz
 
 # The wheel is built beside the release preset, with the same flags and the same name for the compiler, so
 # ccache shares every object between them.

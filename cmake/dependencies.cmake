@@ -46,20 +46,15 @@ endif()
 
 ferrule_headers(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp protozero mapbox/protozero v1.7.1 include)
 ferrule_headers(JSON_INCLUDE_DIR nlohmann/json.hpp json nlohmann/json v3.11.2 include)
-find_package(ZLIB QUIET GLOBAL)
-ferrule_require(ZLIB_FOUND zlib zlib1g-dev)
-
-# The rest are the command's.
-if(NOT UNIX)
-  return()
-endif()
-
 ferrule_headers(CLI11_INCLUDE_DIR CLI/CLI.hpp cli11 CLIUtils/CLI11 v2.1.2 include)
+
 # libzip must be installed, since it has dependencies of its own. Debian's CMake files for it name programs that
 # its package lacks.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBZIP QUIET IMPORTED_TARGET libzip)
 ferrule_require(LIBZIP_FOUND libzip libzip-dev)
+find_package(ZLIB QUIET GLOBAL)
+ferrule_require(ZLIB_FOUND zlib zlib1g-dev)
 pkg_check_modules(SNDFILE QUIET IMPORTED_TARGET sndfile)
 ferrule_require(SNDFILE_FOUND libsndfile libsndfile1-dev)
 

@@ -60,13 +60,16 @@ target_link_libraries(ferrule_runtime_shared PRIVATE $<TARGET_PROPERTY:ferrule_r
 
 set_target_properties(ferrule_runtime PROPERTIES EXPORT_NAME runtime_static OUTPUT_NAME ferrule_runtime_static)
 install(TARGETS ferrule_runtime EXPORT ferrule INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(system_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER system_libraries INCLUDE REGEX "^(stdc|c)\\+\\+$")
 if(WIN32)
-  set(system_libraries "-lsynchronization -lws2_32")
+  list(APPEND system_libraries synchronization ws2_32)
 else()
-  set(system_libraries "-pthread -lm")
+  list(APPEND system_libraries pthread m)
 endif()
+list(JOIN system_libraries " -l" system_libraries)
 ferrule_pkg_config(ferrule-static "Runs .fer files, as a part of the caller's own binary" ""
-                   "-lferrule_runtime_static ${system_libraries}")
+                   "-lferrule_runtime_static -l${system_libraries}")
 
 # These take the private helpers that they share with the runtime from its static library.
 ferrule_shared_library(backends "Ferrule's XNNPACK, Vulkan and remote backends")
@@ -78,13 +81,14 @@ foreach(backend ferrule_xnnpack ferrule_vulkan)
 endforeach()
 target_link_libraries(ferrule_backends_shared PRIVATE $<BUILD_INTERFACE:ferrule_backends>)
 
+# A DLL would need its C++ classes marked for export, and a caller with the same C++ library.
 if(NOT WIN32)
   ferrule_shared_library(runners "Batches and packs requests to a .fer file" $<TARGET_OBJECTS:ferrule_runners>)
   target_compile_features(ferrule_runners_shared PUBLIC cxx_std_20)
   target_link_libraries(ferrule_runners_shared PRIVATE Threads::Threads)
 endif()
 
-if(NOT FERRULE_RUNTIME_ONLY AND NOT WIN32)
+if(NOT FERRULE_RUNTIME_ONLY)
   get_target_property(objects ferrule_compiler SOURCES)
   ferrule_shared_library(compiler "Compiles ONNX, .pt2 and .pte models to .fer files" ${objects})
   target_compile_features(ferrule_compiler_shared PUBLIC cxx_std_20)
@@ -95,6 +99,7 @@ endif()
 
 install(DIRECTORY include/ferrule TYPE INCLUDE)
 install(FILES LICENSE NOTICE.md TYPE DOC)
+ferrule_install_licences(${CMAKE_INSTALL_DOCDIR}/licenses ferrule)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/ferrule)
 install(EXPORT ferrule NAMESPACE ferrule:: FILE ferrule-targets.cmake DESTINATION ${package})

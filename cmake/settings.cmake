@@ -49,9 +49,13 @@ if(FERRULE_SANITIZE)
   # The runtime's core has no RTTI, and its objects reach code that has.
   add_compile_options(-fno-sanitize=vptr)
 endif()
+if(FERRULE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # Python has to preload the sanitizers' library, and the commands that it starts must then use the same one.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+  add_link_options(-shared-libasan LINKER:-rpath,${folder})
+endif()
 if(FERRULE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
-  add_link_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # One folder's worth of sources, which sees the project's private headers.

@@ -25,12 +25,20 @@ function(ferrule_bundle target destination library_destination relative_library_
   target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
   install(TARGETS ${target} RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${destination} COMPONENT wheel)
   install(RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${library_destination} COMPONENT wheel
-          PRE_INCLUDE_REGEXES "^lib(fmt|zip|sndfile|FLAC|ogg|vorbis|vorbisenc|opus|mpg123|mp3lame|XNNPACK|pthreadpool|cpuinfo)\\."
-                              "^lib(cpp-httplib|brotlicommon|brotlidec|brotlienc)\\."
-          PRE_EXCLUDE_REGEXES ".*")
+          PRE_EXCLUDE_REGEXES "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|z)\\.so" "^ld-linux" "^/usr/lib/.*dylib$")
 endfunction()
 
 if(SKBUILD)
   ferrule_bundle(ferrule_python ferrule ferrule/lib lib)
   ferrule_bundle(ferrule_command ${SKBUILD_SCRIPTS_DIR} ${SKBUILD_DATA_DIR}/lib/ferrule ../lib/ferrule)
+
+  set(licences ${SKBUILD_METADATA_DIR}/licenses/bundled)
+  ferrule_install_licences(${licences} wheel libbrotli-dev libbz2-1.0 libcpp-httplib-dev libcpuinfo0 libflac-dev
+                           libmp3lame0 libmpg123-dev libogg-dev libopus-dev libpthreadpool-dev libsndfile1-dev libssl-dev
+                           libvorbis-dev libxnnpack-dev libzip-dev)
+  # Debian's texts only point to these.
+  install(FILES /usr/share/common-licenses/LGPL-2 /usr/share/common-licenses/LGPL-2.1 DESTINATION ${licences}
+          COMPONENT wheel OPTIONAL)
+  file(GLOB nanobind_licence ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${nanobind_licence} DESTINATION ${licences} RENAME nanobind.txt COMPONENT wheel)
 endif()

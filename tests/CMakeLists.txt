@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 
+set(format_files FERRULE_FORMAT_FILES="${CMAKE_CURRENT_SOURCE_DIR}/format1")
+
 # A test program made of every source in the given folders.
 function(ferrule_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "FOLDERS;LIBRARIES")
@@ -16,6 +18,7 @@ endfunction()
 ferrule_test(kernel_tests FOLDERS backends/cpu LIBRARIES ferrule::runtime)
 ferrule_test(library_tests FOLDERS support ir compile custom runtime LIBRARIES ferrule::compiler fmt::fmt)
 target_include_directories(library_tests SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
+target_compile_definitions(library_tests PRIVATE ${format_files})
 # It defines functions of the C library, which other headers may declare differently.
 set_source_files_properties(support/real_time.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(library_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
@@ -45,6 +48,8 @@ foreach(folder runners runtime)
            -DPUBLIC_ONLY=ON -P ${CMAKE_CURRENT_SOURCE_DIR}/runtime/includes_test.cmake)
 endforeach()
 set_tests_properties(runtime_and_private_headers PROPERTIES PASS_REGULAR_EXPRESSION "reaches +outside")
+
+add_subdirectory(fuzz)
 
 if(TARGET ferrule_vulkan)
   add_library(vulkan_fault_layer MODULE backends/vulkan/fault_layer.cpp)

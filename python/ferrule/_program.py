@@ -168,7 +168,7 @@ class Program:
 
 
 def _unpickle(data: bytes, limits: str) -> Program:
-    """A process that only passes a program on need not have its backends. Users' pickles name this function."""
+    """Pickles name this function. A process that only passes a program on need not have its backends."""
     return Program(_native.load_bytes(data, False, True, limits), limits)
 
 

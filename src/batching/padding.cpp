@@ -111,8 +111,7 @@ class PaddingTracer {
       const bool picks = reduce->kind == ReduceKind::kMax || reduce->kind == ReduceKind::kMin;
       return {picks ? real(node.input(0)) : Filler()};
     }
-    const bool is_elementwise = is_elementwise(node);
-    if (!is_elementwise && (node.inputs.size() != 1 || !node.op->only_moves(0))) return {};
+    if (!is_elementwise(node) && (node.inputs.size() != 1 || !node.op->only_moves(0))) return {};
 
     // An axis of -1 stands for the real positions.
     const auto along = [&](int axis) {
@@ -123,7 +122,7 @@ class PaddingTracer {
         if (link.output_axis == axis && node.inputs[input].extent(link.input_axis) != 1)
           operands[input] = padding(node.inputs[input], link.input_axis);
       }
-      return is_elementwise ? apply(node, operands, evaluator_) : operands[0];
+      return is_elementwise(node) ? apply(node, operands, evaluator_) : operands[0];
     };
     Contents contents{along(-1)};
     for (int axis = 0; axis < node.output().rank(); ++axis) {

@@ -16,8 +16,6 @@ namespace {
 const std::vector<ExportTarget>& export_targets() {
   static const std::vector<ExportTarget> all = {
       {".pte", pte_export::write},
-
-      // Core ML
       {".mlpackage", coreml::write},
   };
   return all;

@@ -1,4 +1,4 @@
-// What the compiler asks of an operating system, beyond platform.h.
+// What the compiler asks of an operating system, beyond platform.h. Only posix/ gives it.
 #pragma once
 
 #include <cstddef>
@@ -27,7 +27,7 @@ class Replacement {
   std::filesystem::path target_;
   /// Empty while the file has no name of its own.
   std::filesystem::path temporary_;
-  intptr_t handle_ = -1;
+  int descriptor_ = -1;
 };
 
 /// For a hidden file or folder of this process's: a different name for each `attempt`.

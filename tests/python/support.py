@@ -24,7 +24,7 @@ from real_models import UnavailableError
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FERRULE_BUILD", ROOT / "build" / "release"))
-"""Where the examples are, and the command if the package is not installed."""
+"""Where the examples are, and the command if the package is not installed or FERRULE_BUILD is set."""
 
 HOSTILE_NAME = 'a"b\\N<i>&lt;{0}%s\n\x1b[31m\x07\x9b\u202e\u00e9'
 
@@ -153,7 +153,10 @@ def assert_safe_on_a_terminal(text):
 
 
 def command_path():
-    return Path(shutil.which("ferrule", path=Path(sys.executable).parent) or BUILD / "bin" / "ferrule")
+    installed = "FERRULE_BUILD" not in os.environ and shutil.which(
+        "ferrule", path=Path(sys.executable).parent
+    )
+    return Path(installed or BUILD / "bin" / "ferrule")
 
 
 def run_program(*arguments, status=0, environment=None, **settings):

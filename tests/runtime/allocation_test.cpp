@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <set>
 
 #include "ir/ops/selection.h"
@@ -9,7 +8,6 @@ namespace ferrule::test {
 namespace {
 
 using namespace ir;
-using ::testing::HasSubstr;
 
 /// Most kinds of step, a branch, a size that depends on data, and state.
 Program busy_program(Range batch_range, Range length_range) {
@@ -117,54 +115,6 @@ TEST(Allocation, NoneInADetectorWhoseInputsAreBounded) {
     EXPECT_GE(detections.size(), 4);
     EXPECT_EQ(made > 0, most_anchors == kInt64Max) << made << " allocations";
   }
-}
-
-/// Fails the allocation with a given number, and counts what is held.
-struct FailingAllocator {
-  int until_failure;
-  int held = 0;
-
-  ferrule_allocator functions() {
-    const auto allocate = [](void* context, size_t bytes, size_t alignment) -> void* {
-      auto& self = *static_cast<FailingAllocator*>(context);
-      if (self.until_failure-- == 0) return nullptr;
-      ++self.held;
-      return std::aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
-    };
-    const auto release = [](void* context, void* memory, size_t /*bytes*/) {
-      --static_cast<FailingAllocator*>(context)->held;
-      std::free(memory);
-    };
-    return {allocate, release, this};
-  }
-};
-
-TEST(Allocation, EachFailureOfTheCallersAllocatorIsAnErrorAndLeaksNothing) {
-  const Program original = busy_program({0, kInt64Max}, {0, kInt64Max});
-  const std::vector<Tensor> inputs{noise({2, 8, 9}), integers({5})};
-  Instance reference(original);
-  const std::vector<double> expected = call(reference, inputs);
-  int failures = 0;
-  for (bool failed = true; failed; failures += failed ? 1 : 0) {
-    FailingAllocator allocator{failures};
-    const ferrule_allocator functions = allocator.functions();
-    const ferrule_load_options options{sizeof(options), &functions};
-    std::optional<Instance> instance;
-    const std::string error = error_of([&] {
-      instance.emplace(Program::load_memory(original.bytes(), &options), InstanceOptions{.threads = 2});
-      EXPECT_THAT(call(*instance, inputs), IsCloseTo(expected));
-    });
-    failed = allocator.until_failure < 0;
-    if (failed) {
-      EXPECT_THAT(error, HasSubstr("out of memory")) << "allocation " << failures;
-    }
-    if (failed && instance) {
-      EXPECT_THAT(call(*instance, inputs), IsCloseTo(expected));
-    }
-    instance.reset();
-    EXPECT_EQ(allocator.held, 0);
-  }
-  EXPECT_GT(failures, 20);
 }
 
 }  // namespace

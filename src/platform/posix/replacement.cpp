@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <string>
 #include <system_error>
-#include <utility>
 
 namespace ferrule::platform {
 namespace {
@@ -47,42 +46,42 @@ void Replacement::open(const std::filesystem::path& path) {
   struct stat old {};
   const bool exists = stat(path.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) {
-    handle_ = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
-    if (handle_ < 0) throw_errno();
+    descriptor_ = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor_ < 0) throw_errno();
     return;
   }
   std::error_code error;
   target_ = std::filesystem::weakly_canonical(path, error);
   if (error) target_ = path;
-  handle_ = open_nameless(target_.parent_path());
-  if (handle_ < 0) {
+  descriptor_ = open_nameless(target_.parent_path());
+  if (descriptor_ < 0) {
     temporary_ = claim_name(target_, [&](const char* name) {
-      handle_ = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-      return handle_ >= 0;
+      descriptor_ = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      return descriptor_ >= 0;
     });
   }
-  if (exists) fchmod(static_cast<int>(handle_), old.st_mode & 0777);
+  if (exists) fchmod(descriptor_, old.st_mode & 0777);
 }
 
 Replacement::~Replacement() {
-  if (handle_ >= 0) close(static_cast<int>(handle_));
+  if (descriptor_ >= 0) close(descriptor_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
 void Replacement::append(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = write(static_cast<int>(handle_), bytes.data(), bytes.size());
+    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) throw_errno();
     if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
   }
 }
 
 void Replacement::seek(uint64_t offset) {
-  if (lseek(static_cast<int>(handle_), static_cast<off_t>(offset), SEEK_SET) < 0) throw_errno();
+  if (lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) throw_errno();
 }
 
 void Replacement::commit() {
-  const auto descriptor = static_cast<int>(handle_);
+  const int descriptor = descriptor_;
   // Some file systems report a full disk only now.
   if (!target_.empty() && fsync(descriptor) != 0 && errno != EINVAL) throw_errno();
   if (!target_.empty() && temporary_.empty()) {
@@ -90,7 +89,7 @@ void Replacement::commit() {
       return linkat(AT_FDCWD, path_of_descriptor(descriptor).c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
     });
   }
-  handle_ = -1;
+  descriptor_ = -1;
   if (close(descriptor) != 0) throw_errno();
   if (!target_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0) throw_errno();
   temporary_.clear();

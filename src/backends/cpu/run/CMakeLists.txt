@@ -9,6 +9,11 @@ if(FERRULE_KERNELS)
   set_source_files_properties(kernel_table.cpp PROPERTIES COMPILE_DEFINITIONS "FERRULE_KERNELS=${kernels}")
 endif()
 
+if(FERRULE_FUZZ)
+  # Reporting each comparison of an inner loop would take far longer than the loop.
+  target_compile_options(ferrule_cpu_kernels PRIVATE -fno-sanitize-coverage=trace-cmp)
+endif()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Highway then compiles exactly the three tiers of isa.h, and assumes no more of them than isa.cpp checks.
   target_compile_options(ferrule_cpu_kernels PUBLIC -mssse3)

@@ -1,0 +1,12 @@
+#!/bin/sh
+# Runs a Python with the package and the command of the preset `fuzz`: sanitized.sh PYTHON ARGUMENT...
+set -eu
+build=$(cd "$(dirname "$0")/../build/fuzz" && pwd)
+
+export FERRULE_BUILD="$build" PYTHONPATH="$build/python"
+# The sanitizers must come first, and catch exceptions only if the C++ library is there from the start.
+LD_PRELOAD="$(clang++ -print-runtime-dir)/libclang_rt.asan-$(uname -m).so libstdc++.so.6"
+export LD_PRELOAD
+# Python frees little at its exit. The C++ tests and the fuzzers look for leaks.
+export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+exec "$@"

@@ -1,0 +1,26 @@
+# A program for each parser. With FERRULE_FUZZ it is libFuzzer's; otherwise it only replays the files that it is given.
+
+add_library(fuzz_support STATIC support/mutators.cpp support/trial.cpp)
+target_include_directories(fuzz_support PUBLIC .)
+target_link_libraries(fuzz_support PUBLIC ferrule_tools)
+target_compile_definitions(fuzz_support PUBLIC ${format_files})
+if(FERRULE_FUZZ)
+  target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
+  # Coverage of the harness would only mislead the search.
+  target_compile_options(fuzz_support PUBLIC -fno-sanitize=fuzzer-no-link)
+else()
+  target_sources(fuzz_support PRIVATE support/replay.cpp)
+  target_compile_options(fuzz_support PUBLIC -O0)
+endif()
+
+add_custom_target(fuzzers)
+foreach(parser description fer npy onnx pt2 pte server state worker)
+  add_executable(fuzz_${parser} ${parser}.cpp)
+  target_link_libraries(fuzz_${parser} PRIVATE fuzz_support)
+  add_dependencies(fuzzers fuzz_${parser})
+  file(GLOB finds CONFIGURE_DEPENDS finds/${parser}/*)
+  if(finds)
+    add_test(NAME finds_${parser} COMMAND fuzz_${parser} ${finds})
+  endif()
+endforeach()
+target_link_libraries(fuzz_server PRIVATE ferrule_serve)
