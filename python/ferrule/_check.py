@@ -169,6 +169,15 @@ def check(
     def opener(options: dict[str, Any], compiled: object = None) -> AbstractContextManager[Trial]:
         return open_trial(source, compiled, method, inputs, seed, options, delegates, threads)
 
+    given = [*(source if isinstance(source, list | tuple) else [source]), program]
+    for path in (each for each in given if isinstance(each, str | os.PathLike)):
+        if (
+            record_path
+            and all(map(os.path.exists, (path, record_path)))
+            and os.path.samefile(path, record_path)
+        ):
+            raise Error("the record is the model itself, and would replace it")
+
     if not isinstance(program, str | os.PathLike) or not is_export(program):
         with opener(compile_options, program) as trial:
             report = _check_trial(trial, against, calls, threads, tolerance, record_path)

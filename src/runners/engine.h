@@ -16,7 +16,8 @@ std::unique_ptr<Runner::Engine> make_queued_engine(Kind kind, const Program& pro
 
 }  // namespace runners
 
-class Runner::Engine {
+// A nested class would be exported with its owner.
+class [[gnu::visibility("hidden")]] Runner::Engine {
  public:
   Engine(runners::Kind kind, const Program& program, const RunnerOptions& options);
   virtual ~Engine() = default;

@@ -12,7 +12,7 @@ namespace ferrule {
 template <class Body, class... Pointers>
 [[gnu::always_inline]] inline ferrule_code guarded(ferrule_status* out, Body body, Pointers*... pointers) {
   Status status;
-  if (((pointers == nullptr) || ...)) {
+  if ((!pointers || ...)) {
     status.fail(FERRULE_INVALID_ARGUMENT, "an argument is NULL");
   } else {
     static_cast<void>(body(status));

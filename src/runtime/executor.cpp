@@ -103,6 +103,9 @@ bool Executor::prepare_step(size_t index, Status& status) {
   for (const int size : *stored.sizes()) *value++ = sizes_[size];
 
   const cpu::StepSetup step_setup = setup(stored);
+  if (!platform::kIsBareMetal && step.work == kWorkBetweenPolls &&
+      !check_repeats(stored.kernel_type(), step_setup, status))
+    return false;
   if (const cpu::Kernel* kernel = cpu::find_kernel(stored.kernel_type())) {
     step.execute = cpu::prepare_step(*kernel, step_setup, step.plan, status);
     buffers_.want_scratch(cpu::scratch_bytes(*kernel, step_setup));
@@ -110,6 +113,28 @@ bool Executor::prepare_step(size_t index, Status& status) {
     step.execute = static_cast<Delegate*>(step.plan)->prepare(stored, step_setup, status);
   }
   return step.execute != nullptr;
+}
+
+/// A view that repeats its elements takes no room, so nothing else would bound a step that walks all of one
+/// and cannot be cancelled.
+bool Executor::check_repeats(fb::Kernel type, const cpu::StepSetup& step, Status& status) const {
+  constexpr uint64_t kBytesOfAMoment = uint64_t{1} << 30;
+  const uint64_t most =
+      std::max({program_->most_memory(), kBytesOfAMoment, uint64_t{program_->bytes().size()}});
+  const auto fits = [&](const cpu::Operand& operand) {
+    uint64_t bytes = static_cast<uint64_t>(operand.count()) * size_of(operand.dtype);
+    // A product can be cancelled between the matrices of its batch.
+    for (size_t axis = 0; type == fb::Kernel::MatMul && bytes > 0 && axis + 2 < operand.rank; ++axis)
+      bytes /= static_cast<uint64_t>(operand.shape[axis]);
+    if (bytes <= most) return true;
+    status.fail(FERRULE_OUT_OF_MEMORY, "out of memory: a tensor would take ", bytes, " bytes");
+    return name_limit(&ferrule_limits::memory_bytes, program_->most_memory(), status);
+  };
+  // Gather and Scatter visit only what their indices name, and attention can be cancelled between its
+  // queries.
+  const auto inputs = step.inputs.subspan(type == fb::Kernel::Gather && !step.inputs.empty() ? 1 : 0);
+  return (type == fb::Kernel::Attention || std::ranges::all_of(inputs, fits)) &&
+         (type == fb::Kernel::Scatter || std::ranges::all_of(step.outputs, fits));
 }
 
 void Executor::point_operands(Segment& segment) {

@@ -89,6 +89,7 @@ class Executor {
   bool goes_on_after(uint32_t work, Stop* stop, Status& status);
   bool prepare(size_t segment, int time, Status& status);
   bool prepare_step(size_t index, Status& status);
+  bool check_repeats(fb::Kernel type, const cpu::StepSetup& step, Status& status) const;
   cpu::StepSetup setup(const fb::Step& step) const;
   void point_operands(Segment& segment);
 

@@ -67,6 +67,7 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
   if (!is_within(bytes.size(), "the file", " bytes", &ferrule_limits::file_bytes, options.limits, status))
     return false;
   most_loop_trips_ = options.limits.loop_trips;
+  most_memory_ = options.limits.memory_bytes;
   bytes_ = bytes;
   if (reinterpret_cast<uintptr_t>(bytes.data()) % ferrule::kAlignment != 0) {
     if (!aligned_copy_.allocate(allocator_, bytes.size(), status)) return false;

@@ -32,6 +32,7 @@ struct ferrule_program {
   const ferrule::Allocator& instance_allocator() const { return instance_allocator_; }
   ferrule_paging paging() const { return paging_; }
   uint64_t most_loop_trips() const { return most_loop_trips_; }
+  uint64_t most_memory() const { return most_memory_; }
   void touch_weights() const;
   std::span<const std::byte> bytes() const { return bytes_; }
   const ferrule::File& file() const { return file_; }
@@ -66,6 +67,7 @@ struct ferrule_program {
   ferrule::Allocator instance_allocator_;
   ferrule_paging paging_ = FERRULE_TOUCH_PAGES;
   uint64_t most_loop_trips_ = 0;
+  uint64_t most_memory_ = 0;
   mutable std::atomic<bool> is_touched_{false};
   ferrule::platform::Mapping mapping_;
   ferrule::Bytes aligned_copy_;

@@ -120,13 +120,14 @@ def test_constants_that_double():
         ferrule.compile(model, limits={"folded_bytes": "1MB"})
 
 
-def test_a_sum_of_a_vast_constant_is_not_computed_by_the_compiler():
+def test_a_sum_of_a_vast_constant_that_takes_no_room():
     text = """g (float x) => (float y) <int64[1] size = {1000000000000}> {
         ones = ConstantOfShape <value = float[1] {1}> (size)
         total = ReduceSum <keepdims = 0> (ones)
         y = Add(x, total)
     }"""
-    assert "memory_bytes=" in refusal("run", save_model("m.onnx", text))
+    run_command("compile", save_model("m.onnx", text), "-o", "m.fer")
+    assert "a tensor would take 4000000000000 bytes, past the limit memory_bytes=" in refusal("run", "m.fer")
 
 
 def test_an_endless_loop():

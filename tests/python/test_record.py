@@ -60,6 +60,13 @@ def fails(*flags):
     return [" ".join(row.split()) for row in rows if "FAILED" in row]
 
 
+def test_a_record_never_replaces_its_model():
+    model = save_model("m.onnx", "g (float[1] x) => (float[1] y) { y = Neg(x) }")
+    with pytest.raises(ferrule.Error, match="the model itself"):
+        ferrule.check(model, record="./m.onnx")
+    assert "the model itself" in command_error("check", model, "--record", model, status=2)
+
+
 def test_from_the_command_to_a_device_with_no_python(folder):
     save_model("m.onnx", AFFINE)
     run_command("compile", "m.onnx", "-o", "m.fer")

@@ -15,6 +15,10 @@ namespace {
 /// A few functions that each call the next twice would otherwise fill the memory.
 constexpr size_t kMostInlinedBytes = size_t{1} << 29;
 
+void require_few(uint64_t nodes) {
+  require_within(&ferrule_limits::nodes, nodes, "the model's functions expand to at least {} nodes");
+}
+
 /// The names of a model's values, and the room for new ones.
 class ValueNames {
  public:
@@ -171,8 +175,9 @@ class Inliner {
     require_shallow(depth);
     std::vector<NodeDef> expanded;
     for (NodeDef& node : nodes) {
-      require_within(&ferrule_limits::nodes, ++nodes_seen_,
-                     "the model's functions expand to at least {} nodes");
+      // A graph that is handed to a function is copied for each use, which count() does not see.
+      require_few(++nodes_seen_);
+      throw_if_cancelled();
       // Before the call, since a graph that is handed to a function may call that function.
       for (const AttributeDef& attribute : node.attributes) {
         if (attribute.graph) expand(attribute.graph->nodes, depth + 1);
@@ -192,6 +197,23 @@ class Inliner {
     nodes = std::move(expanded);
   }
 
+  /// At least how many nodes expand() would see, in far less time.
+  int64_t count(const std::vector<NodeDef>& nodes, int depth) {
+    require_shallow(depth);
+    int64_t total = std::ssize(nodes);
+    for (const NodeDef& node : nodes) {
+      for (const AttributeDef& attribute : node.attributes) {
+        if (attribute.graph) total = saturating_add(total, count(attribute.graph->nodes, depth + 1));
+      }
+      const auto found = functions_.find({node.domain, node.op, node.overload});
+      if (found == functions_.end()) continue;
+      const auto [known, is_new] = counts_.try_emplace(found->second, 0);
+      if (is_new) known->second = count(found->second->body.nodes, depth + 1);
+      total = saturating_add(total, known->second);
+    }
+    return total;
+  }
+
  private:
   using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
 
@@ -199,12 +221,16 @@ class Inliner {
   uint64_t nodes_seen_ = 0;
   std::map<Key, const FunctionDef*> functions_;
   std::unordered_set<const FunctionDef*> active_;
+  std::map<const FunctionDef*, int64_t> counts_;
 };
 
 }  // namespace
 
 void inline_functions(ModelDef& model) {
-  if (!model.functions.empty()) Inliner(model).expand(model.graph.nodes, 0);
+  if (model.functions.empty()) return;
+  Inliner inliner(model);
+  require_few(static_cast<uint64_t>(inliner.count(model.graph.nodes, 0)));
+  inliner.expand(model.graph.nodes, 0);
 }
 
 }  // namespace ferrule::onnx
