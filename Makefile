@@ -117,8 +117,8 @@ setup:
 	touch $@
 
 test-packages:
-	scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES) graphviz pocketsphinx-testdata \
-	  mesa-vulkan-drivers vulkan-validationlayers
+	scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(CROSS_PACKAGES) curl graphviz \
+	  pocketsphinx-testdata mesa-vulkan-drivers vulkan-validationlayers
 
 configure: setup
 	scripts/install-packages.sh $(TEST_PACKAGES)

@@ -1,9 +1,9 @@
 // The small languages of the flags' values.
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <filesystem>
 
+#include "base/parse_number.h"
 #include "cli/array_files.h"
 #include "cli/request.h"
 #include "ferrule/description.hpp"
@@ -13,13 +13,6 @@ namespace ferrule::cli {
 namespace {
 
 using tools::Array;
-
-template <class T>
-std::optional<T> parse_number(std::string_view text) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
-}
 
 std::vector<std::string> split(const std::string& text, char separator) {
   std::vector<std::string> parts(1);

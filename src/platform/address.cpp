@@ -1,7 +1,8 @@
 #include "platform/address.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "base/parse_number.h"
 
 namespace ferrule::platform {
 namespace {
@@ -12,11 +13,10 @@ constexpr uint32_t kDefaultBaud = 115200;
 bool take_number(std::string_view& text, uint32_t& number) {
   const size_t colon = text.rfind(':');
   if (colon == std::string_view::npos) return false;
-  const char* const end = text.data() + text.size();
-  uint32_t parsed = 0;
-  const auto [stop, error] = std::from_chars(text.data() + colon + 1, end, parsed);
-  if (error != std::errc() || stop != end) return false;
-  number = parsed;
+  const std::optional<uint32_t> parsed =
+      parse_number<uint32_t>({text.data() + colon + 1, text.size() - colon - 1});
+  if (!parsed) return false;
+  number = *parsed;
   text.remove_suffix(text.size() - colon);
   return true;
 }

@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 #include <httplib.h>
 
-#include <charconv>
-
+#include "base/parse_number.h"
 #include "serve/wording.h"
 
 namespace ferrule::serve {
@@ -104,10 +103,8 @@ std::string lower_case_header(const httplib::Request& request, const char* name)
 std::optional<size_t> length_header(const httplib::Request& request, const char* name) {
   if (!request.has_header(name)) return std::nullopt;
   const std::string text = request.get_header_value(name);
-  size_t length = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), length);
-  if (error == std::errc() && end == text.data() + text.size() && request.get_header_value_count(name) == 1)
-    return length;
+  const std::optional<size_t> length = parse_number<size_t>(text);
+  if (length && request.get_header_value_count(name) == 1) return length;
   throw Refusal(400, fmt::format("{} must be one whole number, not {}", name, cited(text)));
 }
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
 #include "base/checked.h"
 #include "base/limits.h"
+#include "base/parse_number.h"
 #include "ferrule/runtime.hpp"
 #include "serve/datatypes.h"
 #include "serve/json_elements.h"
@@ -28,9 +28,7 @@ void read_fields(JsonReader& json, const Field& field) {
 
 uint64_t read_count(JsonReader& json, std::string_view what) {
   const std::string_view text = json.number();
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error == std::errc() && end == text.data() + text.size()) return count;
+  if (const std::optional<uint64_t> count = parse_number<uint64_t>(text)) return *count;
   throw Error(fmt::format("{} must be a whole number from 0 to 2^64 - 1, not {}", what, cited(text)));
 }
 

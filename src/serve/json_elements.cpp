@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/dtype.h"
+#include "base/parse_number.h"
 #include "ferrule/runtime.hpp"
 #include "serve/datatypes.h"
 #include "serve/wording.h"
@@ -20,8 +21,9 @@ namespace {
 
 template <class T>
 bool parse_whole(std::string_view text, T& value) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size();
+  const std::optional<T> number = parse_number<T>(text);
+  if (number) value = *number;
+  return number.has_value();
 }
 
 /// A number too small for the type is zero, and one too large is refused.

@@ -9,6 +9,7 @@
 #include "executorch/names.h"
 #include "executorch/program_generated.h"
 #include "export/pte/segments.h"
+#include "import/aten/scalar_types.h"
 #include "ir/error.h"
 
 namespace ferrule::pte_export {
@@ -244,13 +245,8 @@ class FileWriter {
 }  // namespace
 
 int8_t scalar_type_of(DType dtype) {
-  constexpr std::pair<DType, int8_t> kTypes[] = {
-      {DType::kUInt8, 0},  {DType::kInt8, 1},      {DType::kInt16, 2},   {DType::kInt32, 3},
-      {DType::kInt64, 4},  {DType::kFloat16, 5},   {DType::kFloat32, 6}, {DType::kFloat64, 7},
-      {DType::kBool, 11},  {DType::kBFloat16, 15}, {DType::kUInt16, 27}, {DType::kUInt32, 28},
-      {DType::kUInt64, 29}};
-  for (const auto& [known, number] : kTypes) {
-    if (known == dtype) return number;
+  for (const aten::ScalarTypes& row : aten::kScalarTypes) {
+    if (row.foreign == nullptr && row.dtype == dtype) return static_cast<int8_t>(row.first);
   }
   unsupported("ExecuTorch has no element type {}", name_of(dtype));
 }

@@ -1,5 +1,7 @@
 #include "import/aten/item.h"
 
+#include "import/aten/scalar_types.h"
+
 namespace ferrule::aten {
 
 Number Number::read(Value x) {
@@ -58,30 +60,7 @@ std::string Item::describe() const {
 }
 
 DType dtype_of_scalar_type(int64_t scalar_type) {
-  struct Row {
-    int64_t first, last;
-    DType dtype;
-    const char* foreign = nullptr;
-  };
-  constexpr Row kRows[] = {
-      {0, 0, DType::kUInt8},
-      {1, 1, DType::kInt8},
-      {2, 2, DType::kInt16},
-      {3, 3, DType::kInt32},
-      {4, 4, DType::kInt64},
-      {5, 5, DType::kFloat16},
-      {6, 6, DType::kFloat32},
-      {7, 7, DType::kFloat64},
-      {8, 10, DType::kNone, "complex"},
-      {11, 11, DType::kBool},
-      {12, 14, DType::kNone, "torch.qint"},
-      {15, 15, DType::kBFloat16},
-      {23, 26, DType::kNone, "float8"},
-      {27, 27, DType::kUInt16},
-      {28, 28, DType::kUInt32},
-      {29, 29, DType::kUInt64},
-  };
-  for (const Row& row : kRows) {
+  for (const ScalarTypes& row : kScalarTypes) {
     if (scalar_type < row.first || scalar_type > row.last) continue;
     if (row.foreign != nullptr) unsupported("{} element types are not supported", row.foreign);
     return row.dtype;

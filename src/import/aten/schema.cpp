@@ -1,8 +1,8 @@
 #include "import/aten/schema.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "base/parse_number.h"
 #include "import/aten/item.h"
 
 namespace ferrule::aten {
@@ -29,13 +29,6 @@ std::vector<std::string_view> split_list(std::string_view text) {
     start = i + 1;
   }
   fail("a bracket is not closed");
-}
-
-template <class T>
-std::optional<T> parse_number(std::string_view text) {
-  T number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
 Argument parse_default(std::string_view text) {

@@ -1,9 +1,9 @@
 // The field numbers are those of onnx.proto.
 #include "import/onnx/tensors.h"
 
-#include <charconv>
 #include <cstring>
 
+#include "base/parse_number.h"
 #include "import/onnx/element_types.h"
 #include "import/onnx/narrow_integers.h"
 #include "import/onnx/wire.h"
@@ -90,12 +90,8 @@ uint64_t external_number(const StoredTensor& stored, std::string_view key, uint6
   const auto entry = stored.external_entries.find(key);
   if (entry == stored.external_entries.end()) return fallback;
   const std::string_view text = entry->second;
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    invalid_file("the {} of its external weights is {}, which is not a count of bytes", key, in_quotes(text));
-  }
-  return number;
+  if (const std::optional<uint64_t> number = parse_number<uint64_t>(text)) return *number;
+  invalid_file("the {} of its external weights is {}, which is not a count of bytes", key, in_quotes(text));
 }
 
 uint64_t byte_count(DType dtype, const std::vector<int64_t>& shape) {

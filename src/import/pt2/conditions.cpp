@@ -1,10 +1,10 @@
 #include "import/pt2/conditions.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/checked.h"
 #include "base/limits.h"
+#include "base/parse_number.h"
 
 namespace ferrule::pt2 {
 namespace {
@@ -63,13 +63,6 @@ bool is_call_of(const Expression& expression, std::string_view function) {
   return expression.kind == Expression::Kind::kCall && expression.operands[0].text == function;
 }
 
-template <class T>
-std::optional<T> number_in(const std::string& text) {
-  T number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
 /// scale * symbol + offset, which is all that torch.export.Dim can derive.
 struct Line {
   std::string symbol;
@@ -92,7 +85,7 @@ std::optional<Line> as_line(const Expression& formula) {
   if (is_call_of(formula, "Integer") && operands.size() == 2) {
     const bool is_negative = operands[1].kind == Expression::Kind::kOperator && operands[1].text == "neg";
     const auto number =
-        number_in<int32_t>(is_negative ? "-" + operands[1].operands[0].text : operands[1].text);
+        parse_number<int32_t>(is_negative ? "-" + operands[1].operands[0].text : operands[1].text);
     return number ? std::optional(Line{"", 0, *number}) : std::nullopt;
   }
   if ((!is_call_of(formula, "Add") && !is_call_of(formula, "Mul")) || operands.size() != 3)
@@ -229,8 +222,8 @@ std::optional<Argument> Conditions::compute(const Expression& expression) {
     return operands.size() == 1 ? compute(operands[0]) : std::nullopt;
   if (expression.kind == Kind::kPart) return compute_part(expression);
   if (expression.kind == Kind::kNumber) {
-    if (const auto integer = number_in<int64_t>(expression.text)) return Argument{*integer};
-    const auto real = number_in<double>(expression.text);
+    if (const auto integer = parse_number<int64_t>(expression.text)) return Argument{*integer};
+    const auto real = parse_number<double>(expression.text);
     return real ? std::optional(Argument{*real}) : std::nullopt;
   }
   if (expression.kind == Kind::kName || expression.kind == Kind::kString) {
@@ -258,7 +251,7 @@ std::optional<Argument> Conditions::compute_part(const Expression& part) {
   const Expression& whole = part.operands[0];
   const bool is_size = is_call_of(whole, "size") && whole.operands[0].kind == Expression::Kind::kPart;
   const std::string* value = input_at(is_size ? whole.operands[0].operands[0] : part);
-  const std::optional<int64_t> axis = is_size ? number_in<int64_t>(part.text) : std::nullopt;
+  const std::optional<int64_t> axis = is_size ? parse_number<int64_t>(part.text) : std::nullopt;
   if (value == nullptr || (is_size && !axis)) return std::nullopt;
   return size_at({"", *value, axis});
 }

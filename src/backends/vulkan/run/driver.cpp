@@ -1,11 +1,11 @@
 #include "backends/vulkan/run/driver.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <mutex>
 
 #include "backends/vulkan/run/shaders.h"
+#include "base/parse_number.h"
 
 namespace ferrule::vulkan {
 namespace {
@@ -111,12 +111,9 @@ int merit_of(const PhysicalDevice& device) {
 }
 
 bool is_named(const PhysicalDevice& device, size_t number, std::string_view wanted, size_t device_count) {
-  size_t wanted_number = 0;
-  const auto [end, error] = std::from_chars(wanted.data(), wanted.data() + wanted.size(), wanted_number);
+  const std::optional<size_t> wanted_number = parse_number<size_t>(wanted);
   // A model number, such as 4090, is part of a name.
-  if (error == std::errc() && end == wanted.data() + wanted.size() &&
-      wanted_number < std::max<size_t>(device_count, 100))
-    return wanted_number == number;
+  if (wanted_number && *wanted_number < std::max<size_t>(device_count, 100)) return wanted_number == number;
   const std::string_view name = device.properties.deviceName;
   const auto are_alike = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
   return std::search(name.begin(), name.end(), wanted.begin(), wanted.end(), are_alike) != name.end();
