@@ -54,9 +54,10 @@ test-installs: test-packages configure wheel
 	scripts/install-packages.sh git
 	"$(BIN)/python" -m pytest tests/ship/test_library_installs.py tests/ship/test_python_installs.py
 
-test-ports: configure wheel
+test-ports: test-packages configure wheel
 	scripts/install-packages.sh $(PORT_PACKAGES)
 	"$(BIN)/python" -m pytest tests/ship/test_windows.py tests/ship/test_arm.py
+	FERRULE_BUILDS_FIRMWARE=1 "$(BIN)/python" -m pytest tests/python/docs/test_pages.py -k microcontrollers
 
 test-sanitized: sanitized torch
 	ctest --test-dir build/fuzz --output-on-failure --no-tests=error --parallel $$(nproc)

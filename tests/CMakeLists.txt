@@ -55,4 +55,6 @@ if(TARGET ferrule_vulkan)
   add_library(vulkan_fault_layer MODULE backends/vulkan/fault_layer.cpp)
   target_include_directories(vulkan_fault_layer SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
   target_compile_options(vulkan_fault_layer PRIVATE -O0)
+  # Tests set its variables.
+  set_target_properties(vulkan_fault_layer PROPERTIES CXX_VISIBILITY_PRESET default)
 endif()

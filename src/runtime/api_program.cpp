@@ -13,19 +13,22 @@ template <class Open>
 bool load(const ferrule_load_options* given, ferrule_program** out, Status& status, Open open) {
   *out = nullptr;
   ferrule_load_options options;
-  if (!read_options(given, options, status) ||
-      !settle_limits(options.limits, platform::environment_variable("FERRULE_LIMITS"),
-                     platform::memory_bytes(), status))
-    return false;
+  if (!read_options(given, options, status)) return false;
   const auto init = [&](ferrule_program& program) {
     std::span<const std::byte> bytes;
     return open(program.mapping(), bytes) &&
            program.load(bytes.empty() ? program.mapping().bytes() : bytes, options, status);
   };
   const Allocator& source = options.allocator != nullptr ? *options.allocator : platform::default_allocator();
-  // There the allocator's own buffer is the limit.
-  if constexpr (platform::kIsBareMetal) return hand_out(out, source, status, init);
-  if (!is_usable(source, status)) return false;
+  // There the allocator's own buffer bounds all but time, and code is dear. A board has a watchdog for that.
+  if constexpr (platform::kIsBareMetal) {
+    if (options.limits.loop_trips == 0) options.limits.loop_trips = FERRULE_NO_LIMIT;
+    return hand_out(out, source, status, init);
+  }
+  if (!is_usable(source, status) ||
+      !settle_limits(options.limits, platform::environment_variable("FERRULE_LIMITS"),
+                     platform::memory_bytes(), status))
+    return false;
   const std::unique_ptr<Meter, Release> meter(create<Meter>(source, status, options.limits.memory_bytes));
   return meter != nullptr && hand_out(out, meter->counted(), status, init);
 }

@@ -37,6 +37,7 @@ bool Executor::run_from(int first_segment, Stop* stop, Status& status) {
 bool Executor::count_trip(uint64_t& trips, const Segment& segment, Status& status) const {
   if (++trips <= program_->most_loop_trips()) return true;
   status.fail(FERRULE_PAST_LIMIT, "the call's loops have made ", trips, " trips");
+  if constexpr (platform::kIsBareMetal) return status.add(", past the limit loop_trips");
   name_limit(&ferrule_limits::loop_trips, program_->most_loop_trips(), status);
   return segment.end_step > segment.first_step && blame(segment.end_step - 1, status);
 }

@@ -64,7 +64,8 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
   const char* isa =
       options.isa != nullptr ? options.isa : ferrule::platform::environment_variable("FERRULE_ISA");
   if (!ferrule::platform::kIsBareMetal && !ferrule::cpu::choose_isa(isa, isa_, core_, status)) return false;
-  if (!is_within(bytes.size(), "the file", " bytes", &ferrule_limits::file_bytes, options.limits, status))
+  if (!ferrule::platform::kIsBareMetal &&
+      !is_within(bytes.size(), "the file", " bytes", &ferrule_limits::file_bytes, options.limits, status))
     return false;
   most_loop_trips_ = options.limits.loop_trips;
   most_memory_ = options.limits.memory_bytes;
@@ -75,8 +76,9 @@ bool ferrule_program::load(std::span<const std::byte> bytes, const ferrule_load_
     bytes_ = {aligned_copy_.data(), bytes.size()};
   }
   paging_ = options.paging;
-  return open_file(bytes_, options.weight_check, file_, status) && check_limits(options.limits, status) &&
-         check_kernels(status) && (paging_ != FERRULE_LOCK_PAGES || lock(status)) && widen_weights(status) &&
+  return open_file(bytes_, options.weight_check, file_, status) &&
+         (ferrule::platform::kIsBareMetal || check_limits(options.limits, status)) && check_kernels(status) &&
+         (paging_ != FERRULE_LOCK_PAGES || lock(status)) && widen_weights(status) &&
          (ferrule::platform::kIsBareMetal || derived_.derive(file_, isa_, instance_allocator_, status)) &&
          load_delegates(options, status);
 }

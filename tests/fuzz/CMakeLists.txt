@@ -5,7 +5,7 @@ target_include_directories(fuzz_support PUBLIC .)
 target_link_libraries(fuzz_support PUBLIC ferrule_tools)
 target_compile_definitions(fuzz_support PUBLIC ${format_files})
 if(FERRULE_FUZZ)
-  target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
+  target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer -static-libsan)
   # Coverage of the harness would only mislead the search.
   target_compile_options(fuzz_support PUBLIC -fno-sanitize=fuzzer-no-link)
 else()

@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import shutil
+import stat
 import subprocess
 import sys
 import time
@@ -182,6 +183,19 @@ def on_a_terminal(arguments):
     os.close(reader)
     assert process.returncode == 0, written
     return written.decode(), time.monotonic() - start
+
+
+def is_writing(process, folder):
+    """Whether it has a file in the folder open for writing, with something in it. It may have no name."""
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{process.pid}/fd").iterdir():
+            if (
+                link.readlink().parent == folder
+                and link.lstat().st_mode & stat.S_IWUSR
+                and link.stat().st_size
+            ):
+                return True
+    return False
 
 
 def run_command(*arguments, **settings):

@@ -23,6 +23,7 @@ from support import (
     available,
     command_error,
     command_path,
+    is_writing,
     on_a_terminal,
     parse_model,
     reference_session,
@@ -292,7 +293,7 @@ def test_an_interrupt_leaves_nothing():
     with subprocess.Popen([command_path(), *arguments(SHAPER, audio="-")], stdin=subprocess.PIPE) as process:
         process.stdin.write(sound[:200_000])
         process.stdin.flush()
-        wait_until(lambda: len(os.listdir()) >= 3 or process.poll() is not None)
+        wait_until(lambda: is_writing(process, Path.cwd()) or process.poll() is not None)
         process.terminate()
         process.communicate(sound[200_000:])
     assert process.returncode == -signal.SIGTERM

@@ -25,9 +25,14 @@ OPTIONS = {"state": {"h_out": "h_in"}, "limits": {"loop_trips": None}}
 
 def interrupt(work):
     timer = threading.Timer(0.2, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        work()
+    # A process that a script has put in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            work()
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_ctrl_c_ends_a_call_and_leaves_the_state():
@@ -90,13 +95,19 @@ def test_ctrl_c_in_a_nested_program():
 
 def test_ctrl_c_while_a_worker_runs():
     program = ferrule.compile(COUNT, backend="remote", **OPTIONS)
-    with worker("--limit", "loop_trips=none") as running:
+    with worker() as running:
         instance = program.instance(remote=running.address, timeout=600)
         interrupt(lambda: instance.run(FOR_EVER))
         with pytest.raises(ferrule.Error, match="reset it or set it"):
             instance.run(TWICE)
         instance.reset()
         assert instance.run(TWICE)["y"] == -2
+
+
+def test_a_worker_has_limits_of_its_own():
+    program = ferrule.compile(COUNT, backend="remote", **OPTIONS)
+    with worker("--limit", "loop_trips=5") as running, pytest.raises(ferrule.Error, match="loop_trips=5"):
+        program.instance(remote=running.address).run(FOR_EVER)
 
 
 @pytest.mark.parametrize("output", [None, "m.pte"])

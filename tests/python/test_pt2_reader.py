@@ -178,7 +178,7 @@ REFUSED = {
     'lacks "data/weights/other"': files(weight=payload("other")),
     "complex": files(weight=payload(dtype=9)),
     r"unsupported operator: mine::blend \(1 node\)": files(model(operator="mine.blend.default")),
-    "nests more than": nested(100_000),
+    "past the limit nesting=64": nested(100_000),
 }
 
 

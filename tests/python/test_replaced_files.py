@@ -4,13 +4,12 @@ import contextlib
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ferrule
-from support import command_path, run_command, save_model, with_weights
+from support import command_path, is_writing, run_command, save_model, with_weights
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -18,15 +17,6 @@ pytestmark = pytest.mark.usefixtures("folder")
 def dense(columns, op="Neg"):
     text = f"g (float[1, 1024] x) => (float[1, {columns}] y) {{ product = MatMul(x, w) y = {op}(product) }}"
     return with_weights(text, w=(1024, columns))
-
-
-def is_writing(process, folder):
-    """Whether it has a file in the folder open, with something in it."""
-    with contextlib.suppress(OSError):
-        for link in Path(f"/proc/{process.pid}/fd").iterdir():
-            if link.readlink().parent == folder and link.stat().st_size > 0:
-                return True
-    return False
 
 
 def test_a_compile_that_is_killed_as_it_writes_leaves_the_old_output(folder):

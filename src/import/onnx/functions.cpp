@@ -12,7 +12,7 @@
 namespace ferrule::onnx {
 namespace {
 
-/// A few functions that each call the next twice would otherwise fill the memory.
+/// Each value in a function is named after all the calls that lead to it.
 constexpr size_t kMostInlinedBytes = size_t{1} << 29;
 
 void require_few(uint64_t nodes) {
@@ -37,7 +37,8 @@ class ValueNames {
 
   void charge(size_t bytes) {
     spent_ += bytes;
-    if (spent_ > kMostInlinedBytes) unsupported("the model's functions expand to too many nodes");
+    if (spent_ > kMostInlinedBytes)
+      unsupported("once expanded, the names of the model's functions' values are too long");
   }
 
  private:

@@ -46,7 +46,9 @@ def worker(*flags, listen=None, environment=None):
             *map(str, flags),
         ]
         settings = {"stdout": subprocess.PIPE, "stderr": log, "text": True}
-        with subprocess.Popen(arguments, env=os.environ | (environment or {}), **settings) as process:
+        # Tests of its timeouts need loops that do not end.
+        environment = os.environ | {"FERRULE_LIMITS": "loop_trips=none"} | (environment or {})
+        with subprocess.Popen(arguments, env=environment, **settings) as process:
             try:
                 line = process.stdout.readline()
                 assert line.startswith("listening on "), Path(log.name).read_text()

@@ -17,7 +17,7 @@ NOT_RUN_HERE = [
     ("install", "", "`make test-installs` and `make test-ports` run them."),
     ("README", "make ", "They run these very tests, so `make test-fresh` runs them. The targets must exist."),
     ("operators", "make wheel", "`make test` builds the wheel, and test_operators_page.py runs the script."),
-    ("microcontrollers", "ferrule compile", "Minutes to build: only configured. test_firmware.py builds it."),
+    ("microcontrollers", "ferrule compile", "Only configured here. `make test-ports` builds it too."),
     ("microcontrollers", "cmake --preset", "Likewise."),
     ("serving", "apiVersion", "It needs a cluster. Its server's arguments and its probe run on loopback."),
 ]

@@ -2,6 +2,7 @@
 files and variables that it takes for granted."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -199,6 +200,8 @@ def microcontrollers(page):
         assert all(f"\n{file}: " in targets for file in files)
 
     no_build = 'cmake() { if [ "$1" != --build ]; then command cmake "$@"; fi; }\n'
+    if os.environ.get("FERRULE_BUILDS_FIRMWARE"):
+        no_build = ""
     board = page.shell(no_build + page.take("sh", "board=") + 'echo "$board"').splitlines()[-1]
     assert board.split() == qemu("image", "stdio", "line")[:-4]
     assert_builds("build/firmware", "run_model.elf", "worker.elf")

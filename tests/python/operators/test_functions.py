@@ -104,5 +104,7 @@ def test_expansion_is_bounded() -> None:
     doubling = [f"F{i} (a) => (b) {{ t = own.F{i + 1}(a) b = own.F{i + 1}(t) }}" for i in range(40)]
     model = with_functions("(float[2] x) => (y) { y = own.F0(x) }", *doubling)
     model.graph.node[0].name = "long" * 5000
-    with pytest.raises(ferrule.Error, match="expand to too many nodes"):
+    with pytest.raises(ferrule.Error, match="past the limit nodes="):
         ferrule.compile(model)
+    with pytest.raises(ferrule.Error, match="names of the model's functions' values are too long"):
+        ferrule.compile(model, limits={"nodes": None})

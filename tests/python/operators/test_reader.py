@@ -227,5 +227,5 @@ def test_nesting_is_bounded() -> None:
     graph = b""
     for _ in range(5000):
         graph = wrap(1, wrap(5, wrap(6, graph)))
-    with pytest.raises(ferrule.Error, match="nested more than"):
+    with pytest.raises(ferrule.Error, match="past the limit nesting=64"):
         ferrule.compile(RICH_MODEL.SerializeToString() + wrap(7, graph))
