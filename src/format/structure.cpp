@@ -162,6 +162,11 @@ class MethodCheck {
         (port.length_axis() != -1 &&
          (port.length_axis() != 1 || port.batch_axis() != 0 || port.shape()->size() < 2)))
       return false;
+    const auto is_possible = [this](int size) {
+      const fb::Size& extent = *at(method_.sizes(), size);
+      return extent.op() != fb::SizeOp::Constant || (extent.min() >= 0 && extent.min() <= kMaxElements);
+    };
+    if (!all(port.shape(), is_possible)) return false;
     const bool is_given = kind == fb::BufferKind::Input || kind == fb::BufferKind::State;
     if (is_given && !all(port.shape(), [this](int size) {
           return at(method_.sizes(), size)->op() <= fb::SizeOp::Dimension;

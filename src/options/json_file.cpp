@@ -23,8 +23,10 @@ bool continues_a_character(char byte) { return (byte & 0xC0) == 0x80; }
 std::string read_small_file(const std::filesystem::path& path) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.string().c_str(), "rb"), std::fclose);
   if (!file) throw Error(std::strerror(errno), FERRULE_IO_ERROR);
-  std::string bytes(kLargestJsonBytes + 1, '\0');
-  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
+  std::string bytes;
+  char piece[4096];
+  for (size_t got = 1; got > 0 && bytes.size() <= kLargestJsonBytes; bytes.append(piece, got))
+    got = std::fread(piece, 1, sizeof(piece), file.get());
   if (std::ferror(file.get()) != 0) throw Error(std::strerror(errno), FERRULE_IO_ERROR);
   if (bytes.size() > kLargestJsonBytes) {
     invalid_file("it is larger than {} MiB, the most for a description: a large constant belongs in a .npy",

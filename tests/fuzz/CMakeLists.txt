@@ -3,11 +3,12 @@
 add_library(fuzz_support STATIC support/mutators.cpp support/trial.cpp)
 target_include_directories(fuzz_support PUBLIC .)
 target_link_libraries(fuzz_support PUBLIC ferrule_tools)
-target_compile_definitions(fuzz_support PUBLIC ${format_files})
+target_compile_definitions(fuzz_support PUBLIC ${format_files} FERRULE_REPLAYS=$<NOT:$<BOOL:${FERRULE_FUZZ}>>)
 if(FERRULE_FUZZ)
   target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer -static-libsan)
   # Coverage of the harness would only mislead the search.
   target_compile_options(fuzz_support PUBLIC -fno-sanitize=fuzzer-no-link)
+  set_source_files_properties(support/mutators.cpp pt2.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 else()
   target_sources(fuzz_support PRIVATE support/replay.cpp)
   target_compile_options(fuzz_support PUBLIC -O0)

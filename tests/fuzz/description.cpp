@@ -32,6 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string text(data, data + size);
   // It may name files, which must stay inside the folder.
   if (text.find_first_of("/\\") != std::string::npos && text.find("constants") != std::string::npos) return 0;
+  // Some file systems flush a file that was truncated.
+  std::filesystem::remove(folder.path / "model.json");
   std::ofstream(folder.path / "model.json", std::ios::binary) << text;
   try {
     keywords_json(read_description(folder.path / "model.json"));

@@ -1,4 +1,4 @@
-// A .fer file with the right checksums: loaded, described as `inspect` does, prepared and executed.
+// A .fer file with the right checksums: loaded, prepared, executed, given to a runner, and described.
 #include "base/limits.h"
 #include "format/header.h"
 #include "support/mutators.h"
@@ -18,10 +18,13 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   size_t isas = 0;
   while (ferrule_available_isa(isas) != nullptr) ++isas;
   ferrule_load_options options = fuzz::load_options();
-  options.isa = ferrule_available_isa(checksum(file) % isas);
+  const uint64_t dice = checksum(file);
+  options.isa = ferrule_available_isa(dice % isas);
   try {
     const Program program = Program::load_memory(file, &options);
     fuzz::exercise(program);
+    if (fuzz::is_turn(dice / 8, 8)) fuzz::exercise_runner(program);
+    if (!fuzz::is_turn(dice / 64, 6)) return 0;
     const tools::Summary summary = tools::summarise(program);
     to_text(summary);
     to_json(summary);

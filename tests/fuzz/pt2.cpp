@@ -14,7 +14,7 @@ void put(std::string& to, size_t number, int bytes) {
 }
 
 /// Stored, and with no checksums, as torch may write it.
-std::string zipped(const nlohmann::json& entries) {
+std::string zipped(const nlohmann::ordered_json& entries) {
   constexpr size_t kMostBytes = 1 << 16;
   std::string body;
   std::string directory;
@@ -52,7 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Writing JSON recurses.
   constexpr int kDeepest = 500;
   const auto is_shallow = [](int depth, auto /*event*/, auto& /*value*/) { return depth < kDeepest; };
-  const auto entries = nlohmann::json::parse(data, data + size, is_shallow, false);
+  const auto entries = nlohmann::ordered_json::parse(data, data + size, is_shallow, false);
   const std::string archive = entries.is_object() ? zipped(entries) : std::string(data, data + size);
   fuzz::compile_and_exercise(std::as_bytes(std::span(archive)));
   return 0;

@@ -13,7 +13,8 @@ namespace {
 std::vector<Program> programs_with_state() {
   std::vector<Program> programs;
   for (const auto& file : std::filesystem::directory_iterator(FERRULE_FORMAT_FILES)) {
-    if (file.path().extension() == ".state") programs.push_back(fuzz::kept_program(file.path().stem()));
+    if (file.path().extension() == ".state" && !file.path().stem().has_extension())
+      programs.push_back(fuzz::kept_program(file.path().stem()));
   }
   fuzz::require(!programs.empty(), "there is no saved state to start from");
   return programs;

@@ -15,7 +15,8 @@ namespace {
 
 using remote::Header;
 
-/// Hands the stream out message by message. An answer gets the number of the last request.
+/// Hands the stream out message by message. An answer gets the number of the last request, and a request
+/// those of the session and the instance that the worker last gave, in the place of 1 and 2.
 class Peer {
  public:
   explicit Peer(fuzz::ByteSpan stream) : rest_(stream) {}
@@ -26,7 +27,7 @@ class Peer {
       Header header;
       std::memcpy(&header, read.data(), std::min(bytes, sizeof(header)));
       if (bytes >= sizeof(header) && header.magic == remote::kMessageMagic)
-        static_cast<Peer*>(self)->sequence_ = header.sequence;
+        static_cast<Peer*>(self)->note(header);
       return static_cast<ptrdiff_t>(bytes);
     };
     const auto receive = [](void* self, void* data, size_t bytes, uint32_t /*timeout_ms*/) {
@@ -36,6 +37,12 @@ class Peer {
   }
 
  private:
+  void note(const Header& sent) {
+    sequence_ = sent.sequence;
+    if (sent.session != 0) session_ = sent.session;
+    if (sent.instance != 0) instance_ = sent.instance;
+  }
+
   ptrdiff_t receive(std::byte* data, size_t most) {
     if (taken_ == message_.size()) take_message();
     const size_t count = std::min(most, message_.size() - taken_);
@@ -58,6 +65,8 @@ class Peer {
     const std::span payload = std::span(message_).subspan(sizeof(header));
     fuzz::mend_programs(payload, 64);
     if (header.is_from_worker()) header.sequence = sequence_;
+    if (!header.is_from_worker() && header.session == 1) header.session = session_;
+    if (!header.is_from_worker() && header.instance == 2) header.instance = instance_;
     header.payload_checksum = static_cast<uint32_t>(checksum(payload));
     header.header_checksum = static_cast<uint32_t>(
         checksum(remote::bytes_of_value(header).first(offsetof(Header, header_checksum))));
@@ -68,6 +77,8 @@ class Peer {
   std::vector<std::byte> message_;
   size_t taken_ = 0;
   uint32_t sequence_ = 0;
+  uint32_t session_ = 0;
+  uint32_t instance_ = 0;
 };
 
 void be_worker(fuzz::ByteSpan stream, bool is_connection) {

@@ -15,7 +15,8 @@
 namespace ferrule::fuzz {
 namespace {
 
-using Json = nlohmann::json;
+/// Not the product's type, whose instrumented code the linker would put in the place of this file's.
+using Json = nlohmann::ordered_json;
 
 class Dice {
  public:

@@ -11,6 +11,7 @@
 #include "ferrule/backends.h"
 #include "ferrule/kernel.h"
 #include "ferrule/remote.h"
+#include "ferrule/runners.hpp"
 #include "format/header.h"
 #include "tools/array.h"
 
@@ -77,7 +78,17 @@ std::optional<tools::Array> input_for(const ferrule_port& port, int64_t size) {
   return array;
 }
 
-void call(Instance& instance, std::vector<tools::Array> inputs) {
+std::optional<std::vector<tools::Array>> inputs_for(const Program& program, size_t method, int64_t size) {
+  std::vector<tools::Array> inputs;
+  for (const ferrule_port& port : program.ports(FERRULE_INPUT, method)) {
+    std::optional<tools::Array> input = input_for(port, size);
+    if (!input) return std::nullopt;
+    inputs.push_back(std::move(*input));
+  }
+  return inputs;
+}
+
+void call(Instance& instance, const std::vector<tools::Array>& inputs) {
   const Program& program = instance.program();
   const std::vector<ferrule_tensor> views = views_of(inputs);
   instance.prepare(views);
@@ -107,11 +118,16 @@ void exercise_packed(Instance& instance) {
     inputs.push_back(*input);
   }
   inputs.push_back(*input_for({.dtype = FERRULE_INT64, .rank = 1, .shape = {2}}, 0));
-  call(instance, std::move(inputs));
+  call(instance, inputs);
 }
 
-ptrdiff_t closed_line(void* /*context*/, const void* /*data*/, size_t /*bytes*/, uint32_t /*timeout_ms*/) {
-  return -1;
+constexpr ferrule_transport kNoWorker{[](void*, const void*, size_t, uint32_t) -> ptrdiff_t { return -1; },
+                                      [](void*, void*, size_t, uint32_t) -> ptrdiff_t { return -1; }};
+
+/// Starting a driver takes longer than thousands of inputs do.
+bool names_vulkan(const Program& program) {
+  const std::string_view text(reinterpret_cast<const char*>(program.bytes().data()), program.bytes().size());
+  return text.find("vulkan") != std::string_view::npos;
 }
 
 }  // namespace
@@ -121,6 +137,8 @@ void require(bool holds, std::string_view what) {
   std::cerr << "found: " << what << '\n';
   std::abort();
 }
+
+bool is_turn(uint64_t dice, uint64_t count) { return FERRULE_REPLAYS || dice % count == 0; }
 
 ferrule_limits small_limits() {
   return {.nodes = 20'000, .folded_bytes = 16'000'000, .loop_trips = 100, .memory_bytes = 32'000'000};
@@ -163,13 +181,8 @@ void mend_programs(std::span<std::byte> bytes, size_t alignment) {
 void exercise(Instance& instance) {
   for (const int64_t size : {3, 8, 8, 1, 0}) {
     attempt([&] {
-      std::vector<tools::Array> inputs;
-      for (const ferrule_port& port : instance.program().ports(FERRULE_INPUT, instance.method())) {
-        const std::optional<tools::Array> input = input_for(port, size);
-        if (!input) return;
-        inputs.push_back(*input);
-      }
-      call(instance, std::move(inputs));
+      if (const auto inputs = inputs_for(instance.program(), instance.method(), size))
+        call(instance, *inputs);
     });
   }
   attempt([&] { instance.reset(); });
@@ -177,13 +190,7 @@ void exercise(Instance& instance) {
 
 void exercise(const Program& program) {
   constexpr size_t kMostMethods = 4;
-  static constexpr ferrule_transport kNoWorker{closed_line,
-                                               [](void* context, void* data, size_t bytes, uint32_t ms) {
-                                                 return closed_line(context, data, bytes, ms);
-                                               }};
-  // Starting a driver takes longer than thousands of inputs do.
-  const std::string_view text(reinterpret_cast<const char*>(program.bytes().data()), program.bytes().size());
-  if (text.find("vulkan") != std::string_view::npos) return;
+  if (names_vulkan(program)) return;
   for (size_t method = 0; method < std::min(program.method_count(), kMostMethods); ++method) {
     for (const bool packed : {false, true}) {
       attempt([&] {
@@ -194,6 +201,17 @@ void exercise(const Program& program) {
       });
     }
   }
+}
+
+void exercise_runner(const Program& program) {
+  if (names_vulkan(program)) return;
+  attempt([&] {
+    const std::optional<std::vector<tools::Array>> arrays = inputs_for(program, 0, 3);
+    if (!arrays) return;
+    std::vector<Input> inputs;
+    for (const tools::Array& array : *arrays) inputs.push_back({{}, array.view()});
+    PackRunner(program, {.instance = {.transport = &kNoWorker, .should_stop = always_stop}}).run(inputs);
+  });
 }
 
 void compile_and_exercise(ByteSpan model) {

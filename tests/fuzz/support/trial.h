@@ -20,6 +20,9 @@ inline ByteSpan span_of(const uint8_t* data, size_t size) { return std::as_bytes
 /// Ends the process, as a find.
 void require(bool holds, std::string_view what);
 
+/// For what is too slow to do with every input: true for one in `count`, but always in a replay.
+bool is_turn(uint64_t dice, uint64_t count);
+
 /// Tight, so that each input is quick.
 ferrule_limits small_limits();
 /// With those limits, the built-in backends, and a kernel for the operator of tests/format1.
@@ -37,6 +40,8 @@ void mend_programs(std::span<std::byte> bytes, size_t alignment);
 void exercise(Instance& instance);
 /// Exercises each form of each method.
 void exercise(const Program& program);
+/// Sends a request to the first method.
+void exercise_runner(const Program& program);
 
 /// Compiles a model with options that its bytes pick, and exercises what comes out.
 void compile_and_exercise(ByteSpan model);
