@@ -9,4 +9,6 @@ LD_PRELOAD="$(clang++ -print-runtime-dir)/libclang_rt.asan-$(uname -m).so libstd
 export LD_PRELOAD
 # Python frees little at its exit. The C++ tests and the fuzzers look for leaks.
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+# Without it OpenVINO's threads load their libraries in a way that the sanitizers refuse.
+export TBB_ENABLE_SANITIZERS=1
 exec "$@"

@@ -18,9 +18,11 @@ endfunction()
 ferrule_test(kernel_tests FOLDERS backends/cpu LIBRARIES ferrule::runtime)
 ferrule_test(library_tests FOLDERS support ir compile custom runtime LIBRARIES ferrule::compiler fmt::fmt)
 target_include_directories(library_tests SYSTEM PRIVATE ${JSON_INCLUDE_DIR})
-target_compile_definitions(library_tests PRIVATE ${format_files})
+target_compile_definitions(library_tests PRIVATE ${format_files}
+                           FERRULE_EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>)
 # It defines functions of the C library, which other headers may declare differently.
-set_source_files_properties(support/real_time.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(support/real_time.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS
+                            -fvisibility=default COMPILE_DEFINITIONS $<$<BOOL:${FERRULE_SANITIZE}>:FERRULE_SANITIZED>)
 set_target_properties(library_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 
 ferrule_test(runner_tests FOLDERS runners LIBRARIES ferrule::runners ferrule::compiler)

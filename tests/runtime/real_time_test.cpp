@@ -23,7 +23,7 @@ TEST(RealTime, TheWatchSeesEachKindOfHazard) {
   EXPECT_EQ(count_hazards([] {}), Hazards{});
   EXPECT_EQ(count_hazards([] { static_cast<void>(std::vector<int>(10)); }), Hazards{.allocations = 2});
   EXPECT_EQ(count_hazards([&] { const std::lock_guard lock(mutex); }), Hazards{.locks = 1});
-  EXPECT_EQ(count_hazards([] { getppid(); }), Hazards{.system_calls = 1});
+  EXPECT_EQ(count_hazards([] { getppid(); }), Hazards{.system_calls = kIsEmulated ? 0 : 1});
 }
 
 /// All that the promise covers, on an instance that has never been called. Returns how many functions did not

@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -59,10 +60,20 @@ FERRULE_WATCH_LOCK(sem_wait, sem_t)
 // The first use of a function's static variable.
 FERRULE_WATCH_LOCK(__cxa_guard_acquire, long long)
 
-#if defined(__SANITIZE_ADDRESS__)
+#ifdef FERRULE_SANITIZED
 // The address sanitizer has its own allocator, and offers hooks.
 void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t /*bytes*/) { note_allocation(); }
 void __sanitizer_free_hook(const volatile void* /*memory*/) { note_release(); }
+// It would make these two do nothing.
+int mlock(const void* memory, size_t bytes) noexcept {
+  return static_cast<int>(syscall(SYS_mlock, memory, bytes));
+}
+int munlock(const void* memory, size_t bytes) noexcept {
+  return static_cast<int>(syscall(SYS_munlock, memory, bytes));
+}
+// Mesa's software driver loses a few bytes of its own. The validation layer looks for Vulkan objects that are
+// left.
+const char* __lsan_default_suppressions() { return "leak:libvulkan_lvp.so"; }
 #else
 void* __libc_malloc(size_t bytes);
 void* __libc_calloc(size_t count, size_t bytes);
@@ -132,7 +143,7 @@ void* run_watched(void* argument) {
   // A thread's first allocation sets up its heap, with system calls that must not fail.
   void* volatile first = std::malloc(1);
   std::free(first);
-  watch.is_filtered = trap_system_calls();
+  watch.is_filtered = kIsEmulated || trap_system_calls();
   if (!watch.is_filtered) return nullptr;
   const long faults = page_faults_so_far();
   watched = &watch.hazards;
@@ -152,7 +163,14 @@ Hazards count_hazards(const std::function<void()>& body, long* page_faults) {
   });
   Watch watch{body};
   pthread_t thread{};
-  if (pthread_create(&thread, nullptr, run_watched, &watch) != 0 || pthread_join(thread, nullptr) != 0 ||
+  // Its abrupt end leaves thread-local data behind, which a later thread must not inherit with the stack.
+  constexpr size_t kStackBytes = 2 << 20;
+  pthread_attr_t own_stack;
+  pthread_attr_init(&own_stack);
+  pthread_attr_setstack(
+      &own_stack, mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+      kStackBytes);
+  if (pthread_create(&thread, &own_stack, run_watched, &watch) != 0 || pthread_join(thread, nullptr) != 0 ||
       !watch.is_filtered)
     throw std::runtime_error("cannot watch a thread's system calls: this system has no seccomp");
   if (page_faults != nullptr) *page_faults = watch.page_faults;

@@ -7,6 +7,9 @@
 
 namespace ferrule::test {
 
+/// QEMU has no seccomp, and takes page faults of its own. There the watch sees only allocations and locks.
+inline constexpr bool kIsEmulated = FERRULE_EMULATED;
+
 struct Hazards {
   size_t allocations = 0;
   size_t locks = 0;
