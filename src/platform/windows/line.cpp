@@ -25,7 +25,7 @@ int clamped(size_t bytes) { return static_cast<int>(std::min<size_t>(bytes, INT_
 bool wait_for(SOCKET socket, bool to_write, uint32_t timeout_ms) {
   fd_set ready{1, {socket}};
   fd_set failed{1, {socket}};
-  const timeval timeout{static_cast<long>(timeout_ms / 1000), static_cast<long>(timeout_ms % 1000 * 1000)};
+  timeval timeout{static_cast<long>(timeout_ms / 1000), static_cast<long>(timeout_ms % 1000 * 1000)};
   return select(0, to_write ? nullptr : &ready, to_write ? &ready : nullptr, &failed, &timeout) != 0;
 }
 
