@@ -3,7 +3,14 @@
 set -eu
 build=$(cd "$(dirname "$0")/../build/fuzz" && pwd)
 
-export FERRULE_BUILD="$build" PYTHONPATH="$build/python"
+# Programs that are not Python's or Ferrule's hang, complain or crawl with the sanitizers in them.
+mkdir -p "$build/plain"
+for program in cmake curl qemu-system-arm; do
+  printf '#!/bin/sh\nexec env -u LD_PRELOAD %s "$@"\n' "$(command -v $program)" >"$build/plain/$program"
+  chmod +x "$build/plain/$program"
+done
+
+export PATH="$build/plain:$PATH" FERRULE_BUILD="$build" PYTHONPATH="$build/python"
 # The sanitizers must come first, and catch exceptions only if the C++ library is there from the start.
 LD_PRELOAD="$(clang++ -print-runtime-dir)/libclang_rt.asan-$(uname -m).so libstdc++.so.6"
 export LD_PRELOAD

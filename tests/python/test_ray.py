@@ -19,7 +19,7 @@ from starlette.requests import Request
 import ferrule
 from ferrule.ray import Predictor, Replica, deployment
 from runner_models import ENCODER, sequence_feeds
-from support import AFFINE, affine, assert_agrees, floats, parse_model, run_program
+from support import AFFINE, affine, assert_agrees, floats, parse_model, run_program, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -129,13 +129,18 @@ def test_both_replicas_answer_in_batches(served, encoder):
     handle, _ = served
     instance, latest = encoder.instance(), {}
     requests = [sequence_feeds(1 + seed % 9, seed) for seed in range(100)]
-    responses = [handle.signed_run.remote(feeds) for feeds in requests]
-    for feeds, response in zip(requests, responses, strict=True):
-        process, runner, outputs, stats = response.result(timeout_s=60)
-        assert runner == "PackRunner"
-        assert_agrees(outputs, instance.run(feeds))
-        latest[process] = stats
-    assert len(latest) == 2
+
+    def both_have_answered():
+        responses = [handle.signed_run.remote(feeds) for feeds in requests]
+        for feeds, response in zip(requests, responses, strict=True):
+            process, runner, outputs, stats = response.result(timeout_s=60)
+            assert runner == "PackRunner"
+            assert_agrees(outputs, instance.run(feeds))
+            latest[process] = stats
+        return len(latest) == 2
+
+    # The handle may learn of the second replica a little after the first.
+    wait_until(both_have_answered)
     assert all(stats["batches"] < stats["rows"] for stats in latest.values())
 
 
