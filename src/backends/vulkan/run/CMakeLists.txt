@@ -18,6 +18,8 @@ set(private ${CMAKE_CURRENT_BINARY_DIR}/include)
 foreach(name volk.h volk.c)
   file(READ ${VOLK_SOURCE_DIR}/${name} text)
   string(REPLACE "extern \"C\" {" "namespace ferrule::vulkan {" text "${text}")
+  # It declares some of Windows' own functions there too.
+  string(REPLACE "__declspec(dllimport)" "extern \"C\" __declspec(dllimport)" text "${text}")
   file(CONFIGURE OUTPUT ${private}/${name} CONTENT "@text@" @ONLY)
 endforeach()
 
