@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/strided_copy.h"
+#include "base/user_limits.h"
 #include "platform/float_mode.h"
 
 namespace ferrule {
@@ -57,7 +58,24 @@ bool InstanceCore::init(const ferrule_program& program, const ferrule_instance_o
          executor_.init(program, *method_, for_delegates, pool_, status) &&
          input_bytes_.allocate(allocator_, method_->inputs()->size(), status) &&
          outputs_.allocate(allocator_, method_->outputs()->size(), status) && init_states(status) &&
-         reserve_bounds(status);
+         reserve_bounds(status) && check_outputs(true, status);
+}
+
+bool InstanceCore::check_outputs(bool only_fixed, Status& status) {
+  if constexpr (platform::kIsBareMetal) return true;
+  const auto is_open = [&](int size) {
+    return only_fixed ? sizes_.formula(size).op() != fb::SizeOp::Constant : sizes_.is_late(size);
+  };
+  for (const fb::Port* port : *method_->outputs()) {
+    if (std::any_of(port->shape()->begin(), port->shape()->end(), is_open)) continue;
+    auto bytes = static_cast<int64_t>(size_of(DType{port->dtype()}));
+    for (const int size : *port->shape()) bytes = saturating_mul(bytes, sizes_[size]);
+    if (bytes < 0 || static_cast<uint64_t>(bytes) <= program_->most_memory()) continue;
+    status.fail(FERRULE_OUT_OF_MEMORY, "out of memory: output ", Quoted{text(port->name())}, " would take ",
+                bytes, " bytes");
+    return name_limit(&ferrule_limits::memory_bytes, program_->most_memory(), status);
+  }
+  return true;
 }
 
 bool InstanceCore::borrow_or_make(const ferrule_program& program, const ferrule_instance_options& options,
@@ -131,7 +149,7 @@ bool InstanceCore::prepare(std::span<const ferrule_tensor> inputs, Status& statu
   Hold hold;
   if (!take(hold, true, status)) return false;
   const platform::FloatMode mode(float_mode_);
-  const bool succeeded = begin_call(inputs, status);
+  const bool succeeded = begin_call(inputs, status) && check_outputs(false, status);
   buffers_.release_old_block();
   arena_->last_user = this;
   known_ = succeeded ? Outputs::kShapes : Outputs::kNone;

@@ -74,6 +74,8 @@ class InstanceCore {
   bool borrow_or_make(const ferrule_program& program, const ferrule_instance_options& options,
                       Status& status);
   bool reserve_bounds(Status& status);
+  /// Callers make room for an output on the word of its shape, before the call has checked it.
+  bool check_outputs(bool only_fixed, Status& status);
   bool take(Hold& hold, bool with_arena, Status& status);
   void touch_pages();
   int bytes_of(const fb::Port& port) const { return at(method_->buffers(), port.buffer())->bytes(); }
