@@ -145,6 +145,10 @@ def as_path(value: object, what: str) -> bytes:
     return os.fsencode(value)
 
 
+def is_same_file(path: Path | bytes, other: Path | bytes) -> bool:
+    return os.path.exists(path) and os.path.exists(other) and os.path.samefile(path, other)
+
+
 def as_names(value: object, what: str) -> list[str]:
     if value is None:
         return []

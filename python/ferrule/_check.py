@@ -15,6 +15,7 @@ from ferrule._arguments import (
     as_int,
     as_options,
     as_path,
+    is_same_file,
     quoted,
 )
 from ferrule._comparison import Comparison, compare_calls
@@ -170,13 +171,9 @@ def check(
         return open_trial(source, compiled, method, inputs, seed, options, delegates, threads)
 
     given = [*(source if isinstance(source, list | tuple) else [source]), program]
-    for path in (each for each in given if isinstance(each, str | os.PathLike)):
-        if (
-            record_path
-            and all(map(os.path.exists, (path, record_path)))
-            and os.path.samefile(path, record_path)
-        ):
-            raise Error("the record is the model itself, and would replace it")
+    paths = [each for each in given if isinstance(each, str | os.PathLike)]
+    if record_path and any(is_same_file(path, record_path) for path in paths):
+        raise Error("the record is the model itself, and would replace it")
 
     if not isinstance(program, str | os.PathLike) or not is_export(program):
         with opener(compile_options, program) as trial:

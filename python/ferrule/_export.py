@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ferrule import _native
-from ferrule._arguments import Path, Source, as_models, as_name, as_options, as_path
+from ferrule._arguments import Path, Source, as_models, as_name, as_options, as_path, is_same_file
 from ferrule._native import Error
 from ferrule._program import CompileWarning, is_program
 
@@ -74,7 +74,7 @@ def export(
         raise Error("an export holds one model, but several were given")
     if is_program(model):
         raise Error("a compiled program cannot be exported: give the model that it was compiled from")
-    if model.path is not None and os.path.exists(path) and os.path.samefile(model.path, path):
+    if model.path is not None and is_same_file(model.path, path):
         raise Error("the output is the model itself, and would be replaced")
     if method is not None:
         model = replace(model, entry=as_name(method, "method"))

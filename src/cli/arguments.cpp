@@ -159,8 +159,9 @@ class VerbFlags {
     return verb_.add_option(name, value, help)->type_name(form);
   }
 
-  CLI::Option* path(const char* name, std::string& value, const char* help) {
-    return parsed(name, "FILE.npz", help, [name, &value](const std::string& given) {
+  /// For a value that is empty when the flag is absent.
+  CLI::Option* nonempty(const char* name, const char* form, std::string& value, const char* help) {
+    return parsed(name, form, help, [name, &value](const std::string& given) {
       if (given.empty()) throw UsageError(std::string(name) + " is empty");
       value = given;
     });
@@ -261,10 +262,7 @@ class VerbFlags {
 
   void delegate_flags(const char* token_flag) {
     const auto setting = [&](const char* name, const char* form, std::string& value, const char* help) {
-      parsed(name, form, help, [name, &value](const std::string& given) {
-        if (given.empty()) throw UsageError(std::string(name) + " is empty");
-        value = given;
-      })->group("Backend flags");
+      nonempty(name, form, value, help)->group("Backend flags");
     };
     setting("--device", "N|NAME", request_.device, "A GPU that `ferrule devices` lists (the best)");
     setting("--remote", "ADDRESS", request_.remote, "A worker's: unix:PATH or tcp:HOST:PORT (a local one)");
@@ -301,8 +299,8 @@ void define_verbs(CLI::App& app, Request& request) {
   run.text("--audio", "FILE", request.audio, "Play a sound file through it; -o takes sound, .csv or .npz");
   run.count("--block", request.block, 1, kMostBlockSamples, "New samples in each call (the model's, or 512)");
   run.count("--context", request.context, 0, kMostBlockSamples, "Earlier samples before each block (0)");
-  CLI::Option* expect =
-      run.path("--expect", request.expect, "Repeat the calls that `check --record` saved, and compare");
+  CLI::Option* expect = run.nonempty("--expect", "FILE.npz", request.expect,
+                                     "Repeat the calls that `check --record` saved, and compare");
   for (const char* other : {"--input", "--calls", "--seed", "-o", "--audio"}) expect->excludes(other);
   run.amount("--tolerance", request.tolerance, "With --expect: in place of the record's")->needs(expect);
 
@@ -330,7 +328,8 @@ void define_verbs(CLI::App& app, Request& request) {
       ->check(is_peer);
   check.amount("--tolerance", request.tolerance,
                "On max|got - ref| / (1 + max|ref|) (1e-4; wider at a lower precision)");
-  check.path("--record", request.record, "Save the inputs and the expected outputs, for `run --expect`");
+  check.nonempty("--record", "FILE.npz", request.record,
+                 "Save the inputs and the expected outputs, for `run --expect`");
 
   VerbFlags bench(app, request, Verb::kBench, "bench", "Time a model, alone or beside other engines",
                   kBenchExamples);

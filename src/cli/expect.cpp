@@ -202,12 +202,12 @@ Verdict Record::replay(Instance& instance, double tolerance) const {
                         ? fmt::format("a cosine of {:.6f}, which must reach {:g}", each.cosine, least_cosine)
                         : fmt::format("call {}, {}", each.call, each.worst)});
   }
-  return {
-      has_passed,
-      tools::table_text(rows, "<<><<") +
-          fmt::format("{} with {}: over {} call{}, the largest error is {:.1e}, {} the tolerance of {:g}\n",
-                      has_passed ? "passed" : "FAILED", instance.program().isa(), calls,
-                      calls == 1 ? "" : "s", error, error <= tolerance ? "within" : "past", tolerance)};
+  return {has_passed,
+          tools::table_text(rows, "<<><<") +
+              fmt::format("{} with {}: over {}, the largest error is {:.1e}, {} the tolerance of {:g}\n",
+                          has_passed ? "passed" : "FAILED", instance.program().isa(),
+                          tools::counted(calls, "call"), error, error <= tolerance ? "within" : "past",
+                          tolerance)};
 }
 
 }  // namespace ferrule::cli

@@ -1,10 +1,5 @@
 # ferrule::vulkan, if what it is built from is installed. It does not link to Vulkan's loader.
 
-option(FERRULE_VULKAN "Build the vulkan backend's run half, if its headers and glslang are installed" ON)
-if(NOT FERRULE_VULKAN)
-  return()
-endif()
-
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS ENV VULKAN_SDK PATH_SUFFIXES include)
 find_path(VOLK_SOURCE_DIR volk.c HINTS ENV VULKAN_SDK PATH_SUFFIXES include include/volk)
 find_program(GLSLANG NAMES glslangValidator glslang HINTS ENV VULKAN_SDK PATH_SUFFIXES bin)
