@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "arrays.h"
+#include "base/status_error.h"
 #include "base/user_limits.h"
 #include "bindings.h"
 #include "compile/atomic_file.h"
@@ -21,7 +22,7 @@ namespace {
 
 ferrule_limits limits_of(nb::handle text) {
   ferrule_limits limits{};
-  if (Status status; !parse_limits(to_text(text), limits, status)) throw Error(std::string(status.message()));
+  if (Status status; !parse_limits(to_text(text), limits, status)) throw to_error(status);
   return limits;
 }
 

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "base/checked.h"
+#include "base/status_error.h"
 #include "compile/halves.h"
 #include "format/header.h"
 #include "import/source_pages.h"
@@ -81,8 +82,7 @@ class MemorySink final : public Sink {
   void expect(uint64_t bytes) override {
     require_within(&ferrule_limits::memory_bytes, bytes, "the program would take {} bytes");
     Status status;
-    if (!memory_.allocate(platform::default_allocator(), bytes, status))
-      throw Error(std::string(status.message()), status.code());
+    if (!memory_.allocate(platform::default_allocator(), bytes, status)) throw to_error(status);
   }
 
   void write_at(uint64_t offset, std::span<const std::byte> bytes) override {

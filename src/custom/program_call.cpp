@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "base/status_error.h"
 #include "ir/ops.h"
 #include "ir/queries.h"
 #include "partition/delegated.h"
@@ -28,7 +29,7 @@ ir::Tensor nested_blob(const ir::Tensor& file, int64_t method, NestedPart& part)
     const std::span<const std::byte> blob(bytes->data(), bytes->size());
     if (open_nested(blob, part, status)) return {DType::kUInt8, {std::ssize(blob)}, blob, bytes};
   }
-  throw Error(std::string(status.message()), status.code());
+  throw to_error(status);
 }
 
 /// A method's sizes, as formulas over those of the values that it is called with.

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "base/status_error.h"
 #include "ferrule/error.hpp"
 #include "format/header.h"
 #include "import/source_pages.h"
@@ -48,8 +49,7 @@ void admit_source(uint64_t bytes) {
 SourceFile SourceFile::map(const std::filesystem::path& path) {
   const auto mapping = std::make_shared<platform::Mapping>();
   Status status;
-  if (!mapping->open(path.string().c_str(), status))
-    throw Error(std::string(status.message()), status.code());
+  if (!mapping->open(path.string().c_str(), status)) throw to_error(status);
   admit_source(mapping->bytes().size());
   track_source_pages(mapping);
   return {path, mapping->bytes(), mapping};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/status_error.h"
 #include "ir/error.h"
 #include "platform/platform.h"
 
@@ -15,7 +16,7 @@ ferrule_limits settled(ferrule_limits limits) {
   Status status;
   if (!settle_limits(limits, platform::environment_variable("FERRULE_LIMITS"), platform::memory_bytes(),
                      status))
-    throw Error(std::string(status.message()), status.code());
+    throw to_error(status);
   return limits;
 }
 
@@ -38,7 +39,7 @@ void require_within(Limit limit, uint64_t amount, std::string_view what) {
   status.fail(limit == &ferrule_limits::memory_bytes ? FERRULE_OUT_OF_MEMORY : FERRULE_PAST_LIMIT,
               what.substr(0, gap), amount, what.substr(gap + 2));
   name_limit(limit, most, status);
-  throw Error(std::string(status.message()), status.code());
+  throw to_error(status);
 }
 
 void allow_folding_for(uint64_t model_bytes) {

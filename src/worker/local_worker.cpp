@@ -10,6 +10,7 @@
 #include <set>
 #include <tuple>
 
+#include "base/status_error.h"
 #include "format/file.h"
 #include "runtime/calls/nested_program.h"
 
@@ -59,8 +60,7 @@ size_t depth_of(std::span<const std::byte> bytes, size_t method, size_t above, V
                             kMostLocalWorkers));
   File file;
   Status status;
-  if (!open_file(bytes, FERRULE_CHECK_NO_WEIGHTS, file, status))
-    throw Error(std::string(status.message()), status.code());
+  if (!open_file(bytes, FERRULE_CHECK_NO_WEIGHTS, file, status)) throw to_error(status);
   size_t depth = above;
   if (method >= file.metadata->methods()->size()) return depth;
   for (const fb::DelegateInfo* delegate :
@@ -69,8 +69,7 @@ size_t depth_of(std::span<const std::byte> bytes, size_t method, size_t above, V
       depth = std::max(depth, depth_of(file.weight(delegate->blob()), 0, above + 1, visited));
     if (text(delegate->backend()) != kNestedProgram) continue;
     NestedPart part;
-    if (!open_nested(file.weight(delegate->blob()), part, status))
-      throw Error(std::string(status.message()), status.code());
+    if (!open_nested(file.weight(delegate->blob()), part, status)) throw to_error(status);
     depth = std::max(depth, depth_of(part.bytes, part.method, above, visited));
   }
   return depth;

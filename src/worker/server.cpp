@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "backends/remote/run/framing.h"
+#include "base/status_error.h"
 #include "platform/platform.h"
 #include "tools/wording.h"
 #include "worker/client_process.h"
@@ -69,14 +70,14 @@ class Server {
   explicit Server(const ServerOptions& options) : options_(options) {
     Status status;
     platform::Address address;
-    if (!address.parse(options.listen, status)) throw Error(std::string(status.message()));
+    if (!address.parse(options.listen, status)) throw to_error(status);
     const bool is_serial = address.scheme == platform::Address::Scheme::kSerial;
     seats_ = std::vector<Seat>(is_serial ? 1 : options.max_connections);
     catch_signals();
     if (!is_serial) {
       listener_.emplace(address, options.listen, !options.token.empty());
     } else if (!seats_[0].line.open(options.listen.c_str(), 0, status)) {
-      throw Error(std::string(status.message()), status.code());
+      throw to_error(status);
     }
     void* shared = mmap(nullptr, seats_.size() * sizeof(Account), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
