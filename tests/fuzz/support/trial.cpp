@@ -124,11 +124,16 @@ void exercise_packed(Instance& instance) {
 constexpr ferrule_transport kNoWorker{[](void*, const void*, size_t, uint32_t) -> ptrdiff_t { return -1; },
                                       [](void*, void*, size_t, uint32_t) -> ptrdiff_t { return -1; }};
 
-/// Starting a driver takes longer than thousands of inputs do.
-bool names_vulkan(const Program& program) {
-  const std::string_view text(reinterpret_cast<const char*>(program.bytes().data()), program.bytes().size());
-  return text.find("vulkan") != std::string_view::npos;
+std::string_view text_of(ByteSpan bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+/// Starting a driver takes longer than thousands of inputs do.
+bool names_vulkan(const Program& program) { return contains(text_of(program.bytes()), "vulkan"); }
 
 }  // namespace
 
@@ -228,10 +233,9 @@ void compile_and_exercise(ByteSpan model) {
     try {
       exercise(compile({&source, 1}, options, &load_options()));
     } catch (const Error& error) {
-      const std::string_view message = error.what();
-      require(message.find("internal error") == std::string_view::npos &&
-                  message.find("the program is damaged") == std::string_view::npos,
-              message);
+      // libFuzzer learns the phrases, and writes them into names that messages then quote.
+      for (const std::string_view phrase : {"internal error", "the program is damaged"})
+        require(!contains(error.what(), phrase) || contains(text_of(model), phrase), error.what());
       throw;
     }
   });
