@@ -1,7 +1,6 @@
 // A .pt2 archive, through the whole compiler, and then run. So that changes can keep the JSON whole, an input
 // may also be an object of the archive's entries: each is JSON, a text, or a number of bytes.
-#include <nlohmann/json.hpp>
-
+#include "support/json.h"
 #include "support/mutators.h"
 #include "support/trial.h"
 
@@ -14,7 +13,7 @@ void put(std::string& to, size_t number, int bytes) {
 }
 
 /// Stored, and with no checksums, as torch may write it.
-std::string zipped(const nlohmann::ordered_json& entries) {
+std::string zipped(const fuzz::Json& entries) {
   constexpr size_t kMostBytes = 1 << 16;
   std::string body;
   std::string directory;
@@ -52,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Writing JSON recurses.
   constexpr int kDeepest = 500;
   const auto is_shallow = [](int depth, auto /*event*/, auto& /*value*/) { return depth < kDeepest; };
-  const auto entries = nlohmann::ordered_json::parse(data, data + size, is_shallow, false);
+  const auto entries = fuzz::Json::parse(data, data + size, is_shallow, false);
   const std::string archive = entries.is_object() ? zipped(entries) : std::string(data, data + size);
   fuzz::compile_and_exercise(std::as_bytes(std::span(archive)));
   return 0;

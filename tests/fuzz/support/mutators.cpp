@@ -5,18 +5,16 @@
 #include <cstring>
 #include <limits>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "support/json.h"
+
 namespace ferrule::fuzz {
 namespace {
-
-/// Not the product's type, whose instrumented code the linker would put in the place of this file's.
-using Json = nlohmann::ordered_json;
 
 class Dice {
  public:
