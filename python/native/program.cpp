@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "arrays.h"
-#include "base/status_error.h"
 #include "base/user_limits.h"
 #include "bindings.h"
 #include "compile/atomic_file.h"
@@ -12,6 +11,7 @@
 #include "extents.h"
 #include "ferrule/compiler.hpp"
 #include "ferrule/program_builder.hpp"
+#include "ir/status_error.h"
 #include "options/description.h"
 #include "tools/option_fit.h"
 #include "tools/progress.h"

@@ -8,12 +8,12 @@
 #include <xxhash.h>
 
 #include "base/checked.h"
-#include "base/status_error.h"
 #include "compile/halves.h"
 #include "format/header.h"
 #include "import/source_pages.h"
 #include "ir/budget.h"
 #include "ir/digest.h"
+#include "ir/status_error.h"
 #include "platform/platform.h"
 
 namespace ferrule {

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <map>
 
-#include "base/status_error.h"
 #include "ir/ops.h"
 #include "ir/queries.h"
+#include "ir/status_error.h"
 #include "partition/delegated.h"
 #include "platform/platform.h"
 #include "runtime/calls/nested_program.h"

@@ -2,11 +2,11 @@
 
 #include <string_view>
 
-#include "base/status_error.h"
 #include "ferrule/error.hpp"
 #include "format/header.h"
 #include "import/source_pages.h"
 #include "ir/budget.h"
+#include "ir/status_error.h"
 
 namespace ferrule {
 namespace {

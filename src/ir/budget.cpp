@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/status_error.h"
 #include "ir/error.h"
+#include "ir/status_error.h"
 #include "platform/platform.h"
 
 namespace ferrule {

@@ -10,8 +10,8 @@
 #include <set>
 #include <tuple>
 
-#include "base/status_error.h"
 #include "format/file.h"
+#include "ir/status_error.h"
 #include "runtime/calls/nested_program.h"
 
 extern char** environ;

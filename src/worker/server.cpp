@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "backends/remote/run/framing.h"
-#include "base/status_error.h"
+#include "ir/status_error.h"
 #include "platform/platform.h"
 #include "tools/wording.h"
 #include "worker/client_process.h"
