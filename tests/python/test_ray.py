@@ -31,6 +31,9 @@ ENVIRONMENT = {
     "RAY_SERVE_ENABLE_HA_PROXY": "0",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    # At Ray's own niceness of 15 a worker starves beside other tests, and Serve kills its slow proxy.
+    "RAY_worker_niceness": "0",
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
 }
 
 
