@@ -62,8 +62,19 @@ FERRULE_WATCH_LOCK(__cxa_guard_acquire, long long)
 
 #ifdef FERRULE_SANITIZED
 // The address sanitizer has its own allocator, and offers hooks.
-void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t /*bytes*/) { note_allocation(); }
+static thread_local bool is_finding_stack = false;
+void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t /*bytes*/) {
+  if (!is_finding_stack) note_allocation();
+}
 void __sanitizer_free_hook(const volatile void* /*memory*/) { note_release(); }
+// It calls this as each thread starts, which for a pool's worker may be in the middle of a counted call.
+int pthread_getattr_np(pthread_t thread, pthread_attr_t* attributes) noexcept {
+  is_finding_stack = true;
+  const auto real = reinterpret_cast<decltype(&pthread_getattr_np)>(dlsym(RTLD_NEXT, "pthread_getattr_np"));
+  const int result = real(thread, attributes);
+  is_finding_stack = false;
+  return result;
+}
 // It would make these two do nothing.
 int mlock(const void* memory, size_t bytes) noexcept {
   return static_cast<int>(syscall(SYS_mlock, memory, bytes));
